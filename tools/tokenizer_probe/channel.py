@@ -1,0 +1,78 @@
+"""A process's private pipes, and what a worker tells the server while it works."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Literal
+
+# An interpreter can print while it starts, before the pipes are private. Only what follows this mark is ours.
+MARK = b"\x00tokenizer-probe\x00"
+
+Party = Literal["loading", "conversion", "original", "probe"]
+
+
+@dataclass
+class Activity:
+    """Whose code a worker is running, so that its death or silence can be laid at the right door."""
+
+    party: Party = "probe"
+    texts: list[str] = field(default_factory=list)
+
+
+_replies: BinaryIO | None = None
+_activity = Activity()
+
+
+def take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Moves the pipes off the standard streams, where a tokenizer's code could read or print into them."""
+    global _replies
+    requests, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, _replies
+
+
+def send(event: str, value: Any = None) -> None:
+    if _replies:
+        message = json.dumps([event, value], default=_fields)
+        _replies.write(MARK + message.encode() + b"\n")
+        _replies.flush()
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {item.name: getattr(record, item.name) for item in dataclasses.fields(record)}
+
+
+def progress(message: str) -> None:
+    send("progress", message)
+
+
+@contextlib.contextmanager
+def running(party: Party, texts: Sequence[str] = ()) -> Iterator[None]:
+    global _activity
+    outer, _activity = _activity, Activity(party, list(texts) if len(texts) <= 2 else [])
+    send("activity", _activity)
+    try:
+        yield
+    finally:
+        _activity = outer
+        send("activity", outer)
+
+
+class Budget:
+    """The time that a job may take. Each phase stops at its own share, which leaves time for the later ones."""
+
+    def __init__(self, seconds: float, one_by_one: bool = False) -> None:
+        self.seconds = seconds
+        # Set on a second try after the original hung or crashed, so that the guilty input is known.
+        self.one_by_one = one_by_one
+        self._start = time.monotonic()
+
+    def spent(self, share: float = 1.0) -> bool:
+        return time.monotonic() - self._start > self.seconds * share

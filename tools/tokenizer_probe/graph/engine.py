@@ -1,0 +1,168 @@
+"""The process in which every compiled op runs. A crash or a hang here costs the worker half a second."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import channel
+from ..health import import_converter
+from ..wording import error_text
+from .genai_calls import ask_genai, open_genai
+from .ops import Array, Failure, Op, extension_nodes, read_ops
+from .single_op import build_op
+
+Feed = list[Any]
+_MOST_SINGLE_OPS = 64
+
+
+class Engine:
+    """Each public method yields one reply for each thing that it was asked."""
+
+    def __init__(self) -> None:
+        import openvino
+
+        import_converter()
+        self._ov = openvino
+        self._opset = importlib.import_module(
+            "openvino.opset13" if hasattr(openvino, "opset13") else "openvino.runtime.opset13"
+        )
+        self._core = openvino.Core()
+        self._models: dict[str, Any] = {}
+        self._compiled: dict[tuple[str, str], Any] = {}
+        self._single_ops: dict[int, Any] = {}
+
+    def describe(self, path: str) -> Iterator[dict[str, Any]]:
+        model = self._model(path)
+        info = {key: str(value.value) for key, value in model.get_rt_info().items() if hasattr(value, "value")}
+        types = [node.get_type_name() for node in extension_nodes(model)[0]]
+        yield {"rt_info": info, "op_types": types, "inputs": len(model.inputs)}
+
+    def ops(self, path: str) -> Iterator[list[Op]]:
+        def evaluate(value: Any) -> Array:
+            request = self._compile(self._ov.Model([value], []))
+            request.infer()
+            return request.get_output_tensor(0).data.copy()
+
+        yield read_ops(self._model(path).clone(), evaluate)
+
+    def run(self, path: str, feeds: list[Feed]) -> Iterator[dict[str, Any] | Failure]:
+        for feed in feeds:
+            try:
+                request, names = self._cached((path, "shipped"), lambda: self._shipped(path))
+                yield dict(zip(names, _infer(request, feed), strict=True))
+            except Exception as error:
+                yield Failure("exception", error_text(error))
+
+    def tap(self, path: str, feed: Feed, last: int | None, inputs_only: bool) -> Iterator[list[list[list[Array]]]]:
+        """The fed inputs and the outputs of each op, in a copy of the graph that is cut after op `last`."""
+        key = (path, f"tapped {last} {inputs_only}")
+        request, layout = self._cached(key, lambda: self._tapped(path, last, inputs_only))
+        values = _infer(request, feed)
+        yield [[[values[index] for index in side] for side in sides] for sides in layout]
+
+    def run_op(self, key: int, op: Op | None, fed: list[Array]) -> Iterator[list[Array] | None]:
+        """Yields None when it has not kept the op and must be sent it."""
+        if op:
+            if len(self._single_ops) >= _MOST_SINGLE_OPS:
+                self._single_ops.clear()
+            self._single_ops[key] = self._compile(build_op(op.type, op.attributes, op.with_constants(fed), op.fed))
+        yield _infer(self._single_ops[key], fed) if key in self._single_ops else None
+
+    def genai(self, folder: str, options: dict[str, Any], calls: list[tuple[list[str], list[int]]]) -> Iterator[Any]:
+        for texts, ids in calls:
+            try:
+                key = (folder, f"genai {options['pair']}")
+                yield ask_genai(self._cached(key, lambda: open_genai(folder, options)), options, texts, ids)
+            except Exception as error:
+                yield Failure("exception", error_text(error))
+
+    def forget(self, path: str) -> Iterator[None]:
+        """Drops what was compiled, and with it whatever the ops remember of earlier inputs."""
+        self._compiled = {key: value for key, value in self._compiled.items() if key[0] != path}
+        yield None
+
+    def _model(self, path: str) -> Any:
+        if path not in self._models:
+            self._models[path] = self._core.read_model(path)
+        return self._models[path]
+
+    def _cached(self, key: tuple[str, str], make: Callable[[], Any]) -> Any:
+        if key not in self._compiled:
+            self._compiled[key] = make()
+        return self._compiled[key]
+
+    def _compile(self, model: Any) -> Any:
+        # One thread: the other core is for the original.
+        return self._core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+
+    def _shipped(self, path: str) -> tuple[Any, list[str]]:
+        model = self._model(path)
+        # The converter's names are plain words; the ones that OpenVINO adds hold a digit or a colon.
+        names = [
+            min(output.get_names() or {""}, key=lambda name: (not name.replace("_", "").isalpha(), name))
+            for output in model.outputs
+        ]
+        return self._compile(model), names
+
+    def _tapped(self, path: str, last: int | None, inputs_only: bool) -> tuple[Any, list[list[list[int]]]]:
+        model = self._model(path).clone()
+        nodes, varying = extension_nodes(model)
+        nodes = nodes if last is None else nodes[: last + 1]
+        taps: list[Any] = []
+        positions: dict[tuple[str, int], int] = {}
+
+        def tap(value: Any) -> int:
+            key = (value.get_node().get_name(), value.get_index())
+            if key not in positions:
+                positions[key] = len(taps)
+                taps.append(self._opset.result(value))
+            return positions[key]
+
+        layout = []
+        for node in nodes:
+            ports = [port for port in node.inputs() if port.get_source_output().get_node().get_name() in varying]
+            fed = [tap(port.get_source_output()) for port in ports]
+            if node.get_type_name() == "Truncate":
+                self._shield(ports)
+            layout.append([fed, [] if inputs_only and node is nodes[-1] else [*map(tap, node.outputs())]])
+        tapped = self._ov.Model(taps, model.get_sinks(), model.get_parameters())
+        return self._compile(tapped), layout
+
+    def _shield(self, ports: list[Any]) -> None:
+        """Gives an op that overwrites its inputs copies of them, or the op before it would look wrong."""
+        lowest = np.int32(np.iinfo(np.int32).min)
+        for port in ports:
+            if port.get_partial_shape().rank.get_length() == 1:
+                port.replace_source_output(self._opset.maximum(port.get_source_output(), lowest).output(0))
+
+
+def _infer(request: Any, feed: Feed) -> list[Array]:
+    results = request.infer([np.asarray(value) for value in feed], share_inputs=False)
+    return [results[index] for index in range(len(results))]
+
+
+def main() -> None:
+    requests, replies = channel.take_pipes()
+    import openvino  # noqa: F401  (the slow import, done while the worker is still starting)
+
+    replies.write(channel.MARK + b"\n")
+    engine = None
+    while True:
+        try:
+            method, arguments = pickle.load(requests)
+        except EOFError:
+            os._exit(0)
+        try:
+            engine = engine or Engine()
+            for reply in getattr(engine, method)(*arguments):
+                pickle.dump(reply, replies)
+                replies.flush()
+        except Exception as error:
+            pickle.dump(Failure("exception", error_text(error)), replies)
+            replies.flush()

@@ -1,0 +1,65 @@
+"""What each op's parameters ask for. To support an op, write a class named after it and list it here."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..graph.ops import Array, Failure, Op, OpRun
+from ..graph.runner import Runner
+from .base import Meaning
+from .decoding import ByteFallback, FuzeRagged, UTF8Validate, VocabDecoder
+from .layouts import Piece, read_strings, write_strings
+from .models import BPETokenizer, UnigramTokenizer, VocabEncoder, WordpieceTokenizer
+from .patterned import RegexNormalization, RegexSplit, SpecialTokensSplit
+from .pcre import Dialect
+from .sentencepiece_ops import SentencepieceDetokenizer, SentencepieceTokenizer
+from .sequences import CombineSegments, RaggedToDense, Truncate
+from .unicode_forms import BytesToChars, CaseFold, CharsMapNormalization, CharsToBytes, NormalizeUnicode
+
+_CLASSES: tuple[type[Meaning], ...] = (
+    *(SpecialTokensSplit, RegexNormalization, RegexSplit),
+    *(CharsMapNormalization, NormalizeUnicode, CaseFold, BytesToChars),
+    *(BPETokenizer, WordpieceTokenizer, UnigramTokenizer, VocabEncoder),
+    *(Truncate, CombineSegments, RaggedToDense),
+    *(VocabDecoder, ByteFallback, FuzeRagged, UTF8Validate, CharsToBytes),
+    *(SentencepieceTokenizer, SentencepieceDetokenizer),
+)
+MEANINGS = {meaning.__name__: meaning for meaning in _CLASSES}
+
+
+class Ops:
+    """Both views of any op: what it should do, and what it really does when run alone."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.dialect = Dialect(self._matches)
+        self._meanings: dict[Op, Meaning] = {}
+
+    def meaning(self, op: Op) -> Meaning | None:
+        if op.type in MEANINGS and op not in self._meanings:
+            self._meanings[op] = MEANINGS[op.type](op, self.dialect)
+        return self._meanings.get(op)
+
+    def run_on(self, op: Op, pieces: list[Piece]) -> list[Piece] | Failure:
+        """A real op that takes and gives strings."""
+        outputs = self.runner.run_op(op, write_strings(pieces, len(op.fed)))
+        return outputs if isinstance(outputs, Failure) else read_strings(outputs)[0]
+
+    def _matches(self, pattern: str, text: str) -> bool:
+        constants = [np.frombuffer(value.encode(), np.uint8).copy() for value in (pattern, "<>")]
+        op = Op("dialect", "RegexNormalization", {"global_replace": True}, [None, None, None, *constants])
+        result = self.run_on(op, [(text.encode(), False)])
+        return not isinstance(result, Failure) and b"<>" in result[0][0]
+
+
+def with_carried_bytes(runs: list[OpRun]) -> list[OpRun]:
+    """An op that handles only offsets gets, as a last input and output, the bytes of the op before it."""
+    carried: list[Array] = []
+    for run in runs:
+        if isinstance(run.outputs, Failure):
+            run.inputs += carried if run.op.type == FuzeRagged.__name__ else []
+        elif run.op.type == FuzeRagged.__name__:
+            run.inputs, run.outputs = run.inputs + carried, run.outputs + carried
+        else:
+            carried = [tensor for tensor in run.outputs if tensor.dtype == np.uint8][:1]
+    return runs

@@ -1,0 +1,299 @@
+"""Every record that crosses the pipe between the server and a worker. Pydantic validates them on arrival."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Stage = Literal[
+    "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
+]
+Section = Literal["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
+Location = Literal["python", "cpp", "usage", "export", "original", "genai", "unconvertible"]
+Evidence = Literal["proven", "inferred"]
+Audience = Literal["caller", "checker", "ordinary", "crafted"]
+Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
+FixKind = Literal["missing_handler", "wrong_parameters", "merged_steps", "finalization", "operation"]
+Category = Literal["english", "multilingual", "emoji", "whitespace_edge", "code", "numbers", "special_tokens"]
+Depth = Literal["quick", "deep"]
+
+STAGE_OF_SECTION: dict[Section, Stage] = {
+    "normalizer": "normalization",
+    "pre_tokenizer": "pre_tokenization",
+    "model": "model",
+    "post_processor": "post_processing",
+    "decoder": "decoding",
+}
+
+
+class ProbeError(Exception):
+    """No diagnosis is possible. The message names the cause and the next step."""
+
+
+class Unconvertible(ProbeError):
+    """A loader's word that this tokenizer can never be a graph. `tokenize` shows its tokens, where it can be run."""
+
+    def __init__(self, type_name: str, why: str, tokenize: Callable[[str], list[str]] | None) -> None:
+        super().__init__(why)
+        self.type_name, self.tokenize = type_name, tokenize
+
+
+@dataclass(frozen=True)
+class Options:
+    """How both sides are called. None stands for what the installed converter does."""
+
+    add_special_tokens: bool | None = None
+    skip_special_tokens: bool | None = None
+    clean_up_tokenization_spaces: bool | None = None
+    truncation: bool | None = None
+    use_max_padding: bool | None = None
+    use_sentencepiece_backend: bool | None = None
+    with_detokenizer: bool = True
+    skip_missing_outputs: bool = False
+    max_length: int | None = None
+    padding_side: Literal["left", "right"] | None = None
+    truncation_side: Literal["left", "right"] | None = None
+    batch: bool = False
+    pair: bool = False
+    genai: Literal["text", "chat"] | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker loads: a module in `loaders`, its arguments, and the files whose change makes it stale."""
+
+    loader: str
+    arguments: dict[str, Any]
+    watched: tuple[str, ...] = ()
+    options: Options = Options()
+    exported: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which inputs to try. `texts` of None asks for a search."""
+
+    texts: list[str] | None = None
+    categories: tuple[Category, ...] = ()
+    failure_types: tuple[str, ...] = ()
+    depth: Depth = "quick"
+    with_op_case: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place in the converter's repository."""
+
+    file: str
+    symbol: str
+    line: int | None = None
+
+
+@dataclass
+class Characters:
+    """The code points that one cause affects."""
+
+    count: int
+    ranges: list[str]
+    categories: dict[str, int]
+
+
+@dataclass
+class Finding:
+    """One cause of a difference."""
+
+    stage: Stage
+    location: Location
+    evidence: Evidence
+    why: str
+    texts: list[str] = field(default_factory=list)
+    ids: list[int] = field(default_factory=list)
+    options: dict[str, bool | int | str] = field(default_factory=dict)
+    hf_type: str | None = None
+    ov_op: str | None = None
+    expected: str = ""
+    actual: str = ""
+    source: Source | None = None
+    related_sources: list[Source] = field(default_factory=list)
+    cause: str = ""
+    symptom: Symptom = "mismatch"
+    failure_types: list[str] = field(default_factory=list)
+    fix_kind: FixKind | None = None
+    known_as: Literal["regex_dialect", "unicode_version_skew"] | None = None
+    unsupported_type: bool = False
+    found_in: Audience | None = None
+    count: int = 0
+    passing_text: str | None = None
+    characters: Characters | None = None
+    workaround: str | None = None
+    traceback: str | None = None
+    reproducer: str | None = None
+
+
+@dataclass
+class Check:
+    """One group of inputs: how many ran and failed, and why any did not run."""
+
+    name: str
+    inputs: int = 0
+    failures: int = 0
+    not_run: str | None = None
+
+
+@dataclass
+class Installation:
+    """What an interpreter has. `blockers` are the problems that rule out any diagnosis."""
+
+    versions: dict[str, str] = field(default_factory=dict)
+    converter_path: str | None = None
+    checkout: str | None = None
+    blockers: list[str] = field(default_factory=list)
+    limitations: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Loading:
+    """How the original was loaded, and the conversion path that follows."""
+
+    tokenizer_class: str
+    chosen_by: str
+    backend: str
+    files: list[str]
+    reference: str
+    conversion_path: str | None = None
+
+
+@dataclass
+class StepMapping:
+    """What the converter made of one step of `tokenizer.json`."""
+
+    section: Section
+    hf_type: str
+    status: Literal["mapped", "emulated", "unsupported", "dropped"]
+    ov_steps: list[str] = field(default_factory=list)
+    finalize: list[str] = field(default_factory=list)
+    handler: Source | None = None
+
+
+@dataclass
+class Replay:
+    """The inputs behind a report: those that passed, and those that failed, by cause."""
+
+    passed: list[str] = field(default_factory=list)
+    failed: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
+class OpCase:
+    """One C++ op with an input that it gets wrong. `inputs` and `expected` are Python literals."""
+
+    ov_op: str
+    attributes: dict[str, Any]
+    inputs: str
+    fed: list[int]
+    arity: int
+    reader: str
+    expected: str
+
+
+@dataclass
+class Diagnosis:
+    """The result of the search and its experiments."""
+
+    options: Options
+    findings: list[Finding] = field(default_factory=list)
+    other_findings: list[Finding] = field(default_factory=list)
+    checked: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    mapping: list[StepMapping] = field(default_factory=list)
+    loading: Loading | None = None
+    failures_by_stage: dict[str, int] = field(default_factory=dict)
+    failing_inputs: int = 0
+    normalizer_differences: int = 0
+    unfinished: str | None = None
+    replay: Replay = field(default_factory=Replay)
+    op_case: OpCase | None = None
+
+
+@dataclass
+class Difference:
+    """One text that two normalizers treat differently."""
+
+    text: str
+    expected: str
+    actual: str
+    changes_output: bool | None = None
+
+
+@dataclass
+class NormalizerCheck:
+    """One normalizer step, or the whole chain, against the real ops."""
+
+    hf_type: str
+    ov_ops: list[str] = field(default_factory=list)
+    failures: int = 0
+    mismatches: list[Difference] = field(default_factory=list)
+    not_run: str | None = None
+
+
+@dataclass
+class Normalization:
+    """The result of comparing normalizers."""
+
+    inputs: int
+    mapping: list[StepMapping]
+    steps: list[NormalizerCheck]
+    chain: NormalizerCheck
+
+
+@dataclass
+class Maps:
+    """The installed converter's handlers and, with a model, what they made of it."""
+
+    maps: dict[str, dict[str, Source]]
+    model_types: dict[str, Source]
+    mapping: list[StepMapping] = field(default_factory=list)
+    unsupported_types: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StageValues:
+    """Both sides after one stage. A side is None where it has no value to show."""
+
+    stage: Stage
+    original: list[str] | None
+    converted: list[str] | None
+    first_difference: int | None = None
+
+
+@dataclass
+class Tracing:
+    """One text through both sides."""
+
+    stages: list[StageValues]
+    findings: list[Finding]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Fate:
+    """What became of a saved finding."""
+
+    cause: str
+    stage: Stage
+    location: Location
+    texts: list[str]
+    fate: Literal["fixed", "unchanged", "changed"]
+    detail: str
+    now: Finding | None = None
+
+
+@dataclass
+class Replayed:
+    """The result of replaying a saved report."""
+
+    findings: list[Fate]
+    regressions: list[Finding]
+    checked: list[Check]

@@ -1,0 +1,1 @@
+"""Finding inputs that fail, and making them small."""

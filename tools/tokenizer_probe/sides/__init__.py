@@ -1,0 +1,1 @@
+"""The two sides of a comparison: the original tokenizer and its conversion."""

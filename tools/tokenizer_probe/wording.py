@@ -1,0 +1,88 @@
+"""Shows text and values so that nothing in them is invisible or can start a line."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+# Letters and symbols by category, yet drawn as nothing.
+_BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
+_CONTEXT_ITEMS, _SHOWN_ITEMS = 2, 8
+_CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 12, 48
+
+
+def visible(text: str) -> str:
+    r"""One line, with escapes for invisible characters and combining marks.
+
+    >>> print(visible("a\u200b\n"))
+    a\u200b\n
+    """
+    return "".join(
+        character
+        if character.isprintable() and character not in _BLANKS and unicodedata.category(character) not in ("Mn", "Me")
+        else ascii(character)[1:-1]
+        for character in text
+    )
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quote(text: str | bytes, limit: int = 80) -> str:
+    if isinstance(text, bytes):
+        try:
+            text = text.decode()
+        except UnicodeDecodeError:
+            return clip(repr(text), limit)
+    return '"' + visible(clip(text, limit).replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def show(value: Any) -> str:
+    """A value as it appears in a sentence."""
+    if isinstance(value, (str, bytes)):
+        return quote(value)
+    if isinstance(value, (list, tuple)):
+        return _window(value, 0)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{visible(str(key))}: {show(item)}" for key, item in value.items()) + "}"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return visible(str(value))
+
+
+def first_difference(left: Sequence[Any], right: Sequence[Any]) -> int | None:
+    for index, (one, other) in enumerate(zip(left, right, strict=False)):
+        if one != other:
+            return index
+    return None if len(left) == len(right) else min(len(left), len(right))
+
+
+def contrast(expected: Any, actual: Any) -> tuple[str, str]:
+    """Both values, each shown around their first difference."""
+    if not all(isinstance(value, (str, bytes, list, tuple)) for value in (expected, actual)):
+        return show(expected), show(actual)
+    index = first_difference(expected, actual) or 0
+    if isinstance(expected, (list, tuple)) and len(expected) == len(actual) == 1:
+        return contrast(expected[0], actual[0])
+    return _window(expected, index), _window(actual, index)
+
+
+def _window(values: Sequence[Any], index: int) -> str:
+    if isinstance(values, bytes):
+        values, index = values.decode(errors="backslashreplace"), len(values[:index].decode(errors="ignore"))
+    if isinstance(values, str):
+        start = max(0, index - _CONTEXT_CHARACTERS) if len(values) > _SHOWN_CHARACTERS else 0
+        return ("…" if start else "") + quote(values[start:], _SHOWN_CHARACTERS)
+    start = max(0, index - _CONTEXT_ITEMS) if len(values) > _SHOWN_ITEMS else 0
+    items = [show(value) for value in values[start : start + _SHOWN_ITEMS]]
+    return "[" + ", ".join(["…"] * bool(start) + items + ["…"] * (len(values) > start + _SHOWN_ITEMS)) + "]"
+
+
+def error_text(error: BaseException | str, limit: int = 300) -> str:
+    """An error on one line, without the frames that OpenVINO wraps around an op's own message."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    message = " ".join(line for line in lines if line and not line.startswith("Exception from src/"))
+    prefix = "" if isinstance(error, str) else f"{type(error).__name__}: "
+    return visible(clip(prefix + message, limit))
