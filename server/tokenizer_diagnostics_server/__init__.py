@@ -1,0 +1,1 @@
+"""The two doors to tokenizer_diagnostics: MCP and the command line."""

@@ -157,7 +157,7 @@ def tokenizers_too_new() -> str | None:
             return False
         return True
 
-    import openvino.op  # noqa: F401  (old releases do not import it themselves)
+    import openvino.op
 
     written = json.loads(Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")])).to_str())
     if converts(written) or not converts({**written, "model": {**written["model"], "merges": ["a b"]}}):

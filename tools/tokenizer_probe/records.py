@@ -78,7 +78,6 @@ class Plan:
     categories: tuple[Category, ...] = ()
     failure_types: tuple[str, ...] = ()
     depth: Depth = "quick"
-    with_op_case: bool = False
 
 
 @dataclass(frozen=True)
@@ -208,12 +207,11 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)
     mapping: list[StepMapping] = field(default_factory=list)
     loading: Loading | None = None
-    failures_by_stage: dict[str, int] = field(default_factory=dict)
-    failing_inputs: int = 0
+    # How many inputs failed for each combination of causes.
+    failures: list[tuple[list[str], int]] = field(default_factory=list)
     normalizer_differences: int = 0
     unfinished: str | None = None
     replay: Replay = field(default_factory=Replay)
-    op_case: OpCase | None = None
 
 
 @dataclass
@@ -297,3 +295,5 @@ class Replayed:
     findings: list[Fate]
     regressions: list[Finding]
     checked: list[Check]
+    # False if time ran out before every input that had passed was run again.
+    complete: bool = True

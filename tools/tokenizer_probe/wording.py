@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import signal
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -86,3 +88,9 @@ def error_text(error: BaseException | str, limit: int = 300) -> str:
     message = " ".join(line for line in lines if line and not line.startswith("Exception from src/"))
     prefix = "" if isinstance(error, str) else f"{type(error).__name__}: "
     return visible(clip(prefix + message, limit))
+
+
+def describe_exit(code: int) -> str:
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-code).name
+    return f"exit code {code}"

@@ -74,17 +74,14 @@ class Engine:
             self._single_ops[key] = self._compile(build_op(op.type, op.attributes, op.with_constants(fed), op.fed))
         yield _infer(self._single_ops[key], fed) if key in self._single_ops else None
 
-    def genai(self, folder: str, options: dict[str, Any], calls: list[tuple[list[str], list[int]]]) -> Iterator[Any]:
-        for texts, ids in calls:
-            try:
-                key = (folder, f"genai {options['pair']}")
-                yield ask_genai(self._cached(key, lambda: open_genai(folder, options)), options, texts, ids)
-            except Exception as error:
-                yield Failure("exception", error_text(error))
+    def genai(self, folder: str, options: dict[str, Any], texts: list[str], ids: list[int]) -> Iterator[Any]:
+        tokenizer = self._cached((folder, f"genai {options['pair']}"), lambda: open_genai(folder, options))
+        yield ask_genai(tokenizer, options, texts, ids)
 
     def forget(self, path: str) -> Iterator[None]:
         """Drops what was compiled, and with it whatever the ops remember of earlier inputs."""
         self._compiled = {key: value for key, value in self._compiled.items() if key[0] != path}
+        self._models.pop(path, None)
         yield None
 
     def _model(self, path: str) -> Any:
@@ -143,7 +140,8 @@ class Engine:
 
 
 def _infer(request: Any, feed: Feed) -> list[Array]:
-    results = request.infer([np.asarray(value) for value in feed], share_inputs=False)
+    arrays = [np.array([], str) if isinstance(value, list) and not value else np.asarray(value) for value in feed]
+    results = request.infer(arrays, share_inputs=False)
     return [results[index] for index in range(len(results))]
 
 

@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .. import channel
+from ..wording import describe_exit
 from .ops import Array, Failure, Op
 
 HANG_SECONDS = 5.0
@@ -27,12 +27,6 @@ _GONE = object()
 
 def time_limit(characters: int) -> float:
     return HANG_SECONDS + characters * HANG_SECONDS_PER_CHARACTER
-
-
-def describe_exit(code: int) -> str:
-    with contextlib.suppress(ValueError):
-        return signal.Signals(-code).name
-    return f"exit code {code}"
 
 
 class Runner:

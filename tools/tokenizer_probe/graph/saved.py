@@ -53,6 +53,12 @@ class Graph:
         self.runner.ask("forget", self.path)
         self.runner.warm -= {key for key in self.runner.warm if key[0] == self.path}
 
+    def discard(self) -> None:
+        """Deletes a graph that we saved ourselves."""
+        self.forget()
+        for suffix in (".xml", ".bin"):
+            Path(self.path).with_suffix(suffix).unlink(missing_ok=True)
+
     def inside(self, feed: Feed, fails: bool = False) -> list[OpRun]:
         """Each op's real inputs and outputs. If an op fails, the list ends with it; `fails` says to expect that."""
         whole = None if fails else self._tap(feed, None)

@@ -40,6 +40,10 @@ class Ops:
             self._meanings[op] = MEANINGS[op.type](op, self.dialect)
         return self._meanings.get(op)
 
+    def keep_only(self, ops: set[Op]) -> None:
+        """A model op's meaning holds a whole vocabulary."""
+        self._meanings = {op: meaning for op, meaning in self._meanings.items() if op in ops}
+
     def run_on(self, op: Op, pieces: list[Piece]) -> list[Piece] | Failure:
         """A real op that takes and gives strings."""
         outputs = self.runner.run_op(op, write_strings(pieces, len(op.fed)))

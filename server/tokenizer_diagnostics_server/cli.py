@@ -1,0 +1,161 @@
+"""The command-line door."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tokenizer_diagnostics import DiagnosisError, handoff
+from tokenizer_diagnostics.inline import fit
+from tokenizer_diagnostics.packaged import install_skill
+from tokenizer_probe.wording import error_text, visible
+
+from . import terminal
+from .tools import TOOLS, Tool
+
+# How the checker spells the flags that switch something off.
+_NEGATIVES = {
+    "use_fast": "use-fast-false",
+    "add_special_tokens": "no-special-tokens",
+    "with_detokenizer": "no-detokenizer",
+}
+_SINGULARS = {
+    "texts": "text",
+    "failure_types": "failure-type",
+    "failing_categories": "failing-category",
+    "special_tokens": "special-token",
+}
+_TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*(name.replace("_", "-") for name in TOOLS), *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        tool = TOOLS.get(cmd_name.replace("-", "_"))
+        return _command(tool) if tool else super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, epilog="Exit codes: 0 the sides match, 1 they diverge, 2 inconclusive or an error.")
+@click.version_option(package_name="tokenizer-diagnostics")
+def commands() -> None:
+    """Show why a tokenizer converted by openvino-tokenizers differs from the original."""
+
+
+def flags(name: str, definition: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The spellings that set an argument, and for a switch those that clear it. The checker takes underscores too."""
+
+    def spellings(*words: str) -> list[str]:
+        return list(
+            dict.fromkeys(f"--{each}" for word in words for each in (word.replace("_", "-"), word.replace("-", "_")))
+        )
+
+    if definition["type"] != "boolean":
+        return spellings(*filter(None, [_SINGULARS.get(name), name])), []
+    return spellings(name), [] if definition.get("default") is False else spellings(_NEGATIVES.get(name, f"no_{name}"))
+
+
+def positional(tool: Tool) -> str | None:
+    return next((name for name in ("model_id", "report") if name in tool.arguments.model_fields), None)
+
+
+def _command(tool: Tool) -> click.Command:
+    schema = tool.input_schema()
+    parameters: list[click.Parameter] = []
+    for name, definition in schema["properties"].items():
+        required, text = name in schema.get("required", []), definition.get("description")
+        (first, *aliases), negatives = flags(name, definition)
+        item = definition.get("items", definition)
+        if name == positional(tool):
+            parameters.append(click.Argument([name], required=required))
+        elif item["type"] == "boolean":
+            switches = [(first, True, text), *((flag, False, f"The opposite of {first}.") for flag in negatives[:1])]
+            switches += [(flag, True, None) for flag in aliases] + [(flag, False, None) for flag in negatives[1:]]
+            parameters += [
+                click.Option(
+                    [flag, f"{name}__{place}"],
+                    is_flag=True,
+                    help=shown,
+                    hidden=not shown,
+                    callback=_switch(name, value),
+                    expose_value=False,
+                )
+                for place, (flag, value, shown) in enumerate(switches)
+            ]
+        else:
+            kind = click.Choice(item["enum"]) if "enum" in item else _TYPES[item["type"]]
+            many = "items" in definition
+            shown = f"{text} Repeat it for more." if many else text
+            parameters.append(
+                click.Option([first, *aliases, name], type=kind, multiple=many, required=required, help=shown)
+            )
+    parameters.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the structured result."))
+
+    def run(as_json: bool, **arguments: Any) -> None:
+        given = {name: value for name, value in arguments.items() if value != ()}
+        with terminal.progress():
+            whole = tool.call(given | click.get_current_context().meta.get(__name__, {}))
+        result = fit(whole)
+        if as_json:
+            click.echo(json.dumps(result.model_dump(mode="json"), separators=(",", ":")))
+        else:
+            terminal.show(result)
+        sys.exit(whole.exit_code())
+
+    return click.Command(
+        tool.name.replace("_", "-"), callback=run, params=parameters, help=tool.description, short_help=tool.title
+    )
+
+
+def _switch(name: str, value: bool) -> Any:
+    """Several flags set one argument, which stays unset if none is given."""
+
+    def record(context: click.Context, _: click.Parameter, given: bool) -> None:
+        if given:
+            context.meta.setdefault(__name__, {})[name] = value
+
+    return record
+
+
+@commands.command("handoff", short_help="Print the brief for a fix skill")
+@click.argument("report")
+@click.option("--fixer", type=click.Choice(["python", "cpp"]), help="By default, the one that the report suggests.")
+def _handoff(report: str, fixer: Any) -> None:
+    """Print the brief for a fix skill, filled from a saved REPORT."""
+    click.echo(handoff(report, fixer))
+
+
+@commands.command("install-skill", short_help="Install the agent skill")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--force", is_flag=True, help="Replace another skill of the same name.")
+def _install_skill(folder: Path, force: bool) -> None:
+    """Put the skill in DIR: .claude/skills for Claude Code, .agents/skills for Codex, Cursor and Copilot."""
+    click.echo(f"Installed {install_skill(folder.expanduser().absolute(), force)}")
+
+
+@commands.command("serve", short_help="Start the MCP server")
+@click.option("--http", is_flag=True, help="Speak streamable HTTP on 127.0.0.1, at /mcp, in place of stdio.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True, help="The port for --http.")
+def _serve(http: bool, port: int) -> None:
+    """Start the MCP server."""
+    from .mcp_server import serve  # It takes over a second to import.
+
+    serve(port if http else None)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        commands(prog_name="tokenizer-diagnostics", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:
+        sys.exit(2)
+    except Exception as error:  # Left alone it would exit 1, which means that the sides diverge.
+        message = visible(str(error)) if isinstance(error, DiagnosisError) else error_text(error)
+        click.echo(f"Error: {message}", err=True)
+        sys.exit(2)

@@ -1,0 +1,130 @@
+"""Each tool's result as Markdown."""
+
+from functools import singledispatch
+
+from tokenizer_diagnostics import Report, to_markdown
+from tokenizer_diagnostics.markdown import check_line, environment_line, findings_section, section, source_line
+from tokenizer_diagnostics.report import Result
+from tokenizer_diagnostics.steps.check_normalization import NormalizationResult
+from tokenizer_diagnostics.steps.discover_venv import Discovery
+from tokenizer_diagnostics.steps.generate_reproducer import Reproducer
+from tokenizer_diagnostics.steps.inspect_maps import MapsResult
+from tokenizer_diagnostics.steps.trace import TraceResult
+from tokenizer_diagnostics.steps.verify_fix import Verification
+from tokenizer_diagnostics.verdict import mapping_line
+from tokenizer_probe.records import StageValues
+from tokenizer_probe.wording import quote
+
+
+@singledispatch
+def lines_of(result: Result) -> list[str]:
+    raise NotImplementedError(type(result))
+
+
+@lines_of.register
+def _report(result: Report) -> list[str]:
+    return to_markdown(result).rstrip("\n").split("\n")
+
+
+@lines_of.register
+def _discovery(result: Discovery) -> list[str]:
+    lines = []
+    for venv in result.venvs:
+        facts = [f"path: {venv.path} ({venv.found_by})", f"python: {venv.python}", f"editable: {venv.editable}"]
+        facts += [f"{name}: {value}" for name, value in venv.versions.items() if name != "python"]
+        facts += [f"activate in {shell}: {command}" for shell, command in venv.activate]
+        lines += section(
+            "Usable environment" if venv.usable else "Unusable environment",
+            facts + [f"problem: {each}" for each in venv.problems],
+        )
+    return lines + section("Summary", [f"selected: {result.selected}", f"next_step: {result.next_step}"])
+
+
+@lines_of.register
+def _normalization(result: NormalizationResult) -> list[str]:
+    lines = section("Mapping", [*map(mapping_line, result.mapping)])
+    for check in (*result.steps, result.chain):
+        facts = [f"step: {check.hf_type}", *(f"op: {op}" for op in check.ov_ops)]
+        facts.append(
+            f"not run: {check.not_run}" if check.not_run else f"differs on: {check.failures} of {result.inputs}"
+        )
+        facts += [
+            f"input: {quote(each.text, 40)}: expected {each.expected}, got {each.actual}" for each in check.mismatches
+        ]
+        lines += section("Whole chain" if check is result.chain else "Step alone", facts)
+    summary = [f"status: {result.status}", f"normalization_failures: {result.normalization_failures}"]
+    return lines + section(
+        "Summary", [*summary, environment_line(result.environment), f"next_step: {result.next_step}"]
+    )
+
+
+@lines_of.register
+def _maps(result: MapsResult) -> list[str]:
+    lines = []
+    for title, handlers in (*result.maps.items(), ("Model types", result.model_types)):
+        lines += section(title, [f"{name}: {source_line(source)}" for name, source in handlers.items()])
+    summary = [f"unsupported_types: [{', '.join(result.unsupported_types)}]"] * bool(result.model_id)
+    return (
+        lines
+        + section("Mapping", [*map(mapping_line, result.mapping)])
+        + section("Summary", [*summary, *result.notes, environment_line(result.environment)])
+    )
+
+
+@lines_of.register
+def _reproducer(result: Reproducer) -> list[str]:
+    """The script itself, so that the output can be redirected to a file; the rest is comments."""
+    remarks = [result.description, *result.output.split("\n")]
+    if result.saved_to:
+        return section("Reproducer", [f"saved to: {result.saved_to}", *remarks])
+    return [*result.script.split("\n"), *(f"# {line}" for line in remarks)]
+
+
+@lines_of.register
+def _trace(result: TraceResult) -> list[str]:
+    lines = []
+    for values in result.stages:
+        sides = [f"original:  {_pieces(values, values.original)}", f"converted: {_pieces(values, values.converted)}"]
+        lines += section(stage_title(result, values), sides)
+    return lines + trace_summary(result)
+
+
+def stage_title(result: TraceResult, values: StageValues) -> str:
+    if values.stage == result.diverges_at:
+        return f"{values.stage} (the sides part here)"
+    return values.stage + (" (differs)" if values.first_difference is not None else "")
+
+
+def _pieces(values: StageValues, side: list[str] | None) -> str:
+    if side is None:
+        return "not available"
+    return (
+        " ".join(">>" * (place == values.first_difference) + quote(piece, 400) for place, piece in enumerate(side))
+        or "nothing"
+    )
+
+
+def trace_summary(result: TraceResult) -> list[str]:
+    summary = [f"status: {result.status}", *result.notes, environment_line(result.environment)]
+    return findings_section("Findings", result.findings) + section("Summary", summary)
+
+
+@lines_of.register
+def _verification(result: Verification) -> list[str]:
+    fates = [
+        f"{each.fate}: {each.stage}/{each.location} {' '.join(map(quote, each.texts))}: {each.detail}"
+        for each in result.findings
+    ]
+    now = [each.now for each in result.findings if each.now and each.fate != "fixed"]
+    lines = (
+        section("Saved findings", fates)
+        + findings_section("As they are now", now)
+        + findings_section("Regressions", result.regressions)
+    )
+    summary = [
+        f"fixed: {str(result.fixed).lower()}",
+        *result.notes,
+        environment_line(result.environment),
+        f"next_step: {result.next_step}",
+    ]
+    return lines + section("Checked", [*map(check_line, result.checked)]) + section("Summary", summary)

@@ -1,0 +1,76 @@
+"""The tools as both doors see them, derived from the Python functions."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+import tokenizer_diagnostics as steps
+from tokenizer_diagnostics.report import Result
+from tokenizer_diagnostics.request import Request, Shared, validate
+
+
+@dataclass
+class Tool:
+    function: Callable[..., Result]
+    title: str
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return "\n\n".join(" ".join(part.split()) for part in (self.function.__doc__ or "").split("\n\n"))
+
+    @property
+    def result(self) -> type[Result]:
+        return get_type_hints(self.function)["return"]
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        """An argument that `Request` has is defined there; any other, by its annotation."""
+        fields: dict[str, Any] = {}
+        for parameter in inspect.signature(self.function).parameters.values():
+            required = parameter.default is parameter.empty
+            for name in Shared.__annotations__ if parameter.kind is parameter.VAR_KEYWORD else [parameter.name]:
+                field = Request.model_fields.get(name)
+                if not field:
+                    fields[name] = (parameter.annotation, ... if required else parameter.default)
+                elif field.is_required() and not required:
+                    fields[name] = (str | None, type(field)(default=None, description=field.description))
+                else:
+                    fields[name] = (field.annotation, field)
+        return create_model(f"{self.name}_arguments", __config__=ConfigDict(extra="forbid"), **fields)
+
+    def input_schema(self) -> dict[str, Any]:
+        """Flat: several clients mishandle `anyOf` and `$ref`."""
+        schema = self.arguments.model_json_schema()
+        for definition in schema["properties"].values():
+            definition.update(definition.pop("anyOf", [{}])[0])
+            definition.pop("title", None)
+            if definition.get("default", ...) is None:
+                del definition["default"]
+        del schema["title"]
+        return schema
+
+    def call(self, arguments: Mapping[str, Any]) -> Result:
+        checked = validate(self.arguments, arguments)
+        return self.function(**{name: getattr(checked, name) for name in checked.model_fields_set})
+
+
+TOOLS = {
+    tool.name: tool
+    for tool in (
+        Tool(steps.discover_venv, "Find the environment"),
+        Tool(steps.diagnose, "Diagnose a tokenizer"),
+        Tool(steps.check_normalization, "Compare the normalizers"),
+        Tool(steps.inspect_maps, "Inspect the converter's maps"),
+        Tool(steps.generate_reproducer, "Write a reproducer"),
+        Tool(steps.trace, "Trace one text"),
+        Tool(steps.verify_fix, "Verify a fix"),
+    )
+}

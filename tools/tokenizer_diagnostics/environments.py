@@ -1,0 +1,140 @@
+"""Finds Python environments, and chooses the one to diagnose."""
+
+import os
+import shutil
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from tokenizer_probe.records import Installation
+
+from .errors import DiagnosisError
+from .workers.worker import Worker
+
+_FOLDER_NAMES = (".venv", "venv", "env")
+_INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+_ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
+_SURVEY_SECONDS = 30
+OWN = "our own"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    folder: Path
+    python: Path | None
+    found_by: str
+
+    @property
+    def is_conda(self) -> bool:
+        return (self.folder / "conda-meta").is_dir()
+
+
+def repository_root(workspace: Path) -> Path:
+    return next((folder for folder in (workspace, *workspace.parents) if (folder / ".git").exists()), workspace)
+
+
+def converter_checkout(workspace: Path) -> Path | None:
+    folders = (workspace, *workspace.parents)
+    return next((folder for folder in folders if (folder / "python/openvino_tokenizers/hf_parser.py").is_file()), None)
+
+
+def _candidate(folder: Path, found_by: str) -> Candidate:
+    # The interpreter's link is not followed: that would leave the environment.
+    return Candidate(
+        folder, next((folder / name for name in _INTERPRETERS if (folder / name).is_file()), None), found_by
+    )
+
+
+def _is_environment(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")
+
+
+def candidates(workspace: Path) -> list[Candidate]:
+    """In order of preference."""
+    roots = list(dict.fromkeys(filter(None, [repository_root(workspace), converter_checkout(workspace), workspace])))
+    found = [_candidate(root / name, "found in the workspace") for root in roots for name in _FOLDER_NAMES]
+    found = [each for each in found if each.python or _is_environment(each.folder)]
+    # Under `uv run`, or with our own environment activated, the variable names us and not the user's choice.
+    active = [(name, workspace / os.environ[name]) for name in _ACTIVE_VARIABLES if os.environ.get(name)]
+    found += [
+        _candidate(folder, f"activated (${name})")
+        for name, folder in active
+        if folder.is_dir() and folder.resolve() != Path(sys.prefix).resolve()
+    ]
+    for root in roots:
+        found += [
+            _candidate(each, "found in the workspace") for each in sorted(root.iterdir()) if _is_environment(each)
+        ]
+        found += [_candidate(each, "the conda environment that environment.yml names") for each in _named_conda(root)]
+    unique: dict[Path, Candidate] = {}
+    for each in found:
+        unique.setdefault(each.folder.resolve(), each)
+    return list(unique.values())
+
+
+def _named_conda(root: Path) -> list[Path]:
+    try:
+        name = yaml.safe_load(next(root.glob("environment.y*ml")).read_bytes())["name"]
+        known = (Path.home() / ".conda/environments.txt").read_text(encoding="utf-8").splitlines()
+    except (StopIteration, OSError, ValueError, LookupError, TypeError, RecursionError, yaml.YAMLError):
+        return []
+    return [Path(line) for line in known if line and Path(line).name == name and _is_environment(Path(line))]
+
+
+def survey(candidate: Candidate, workspace: Path) -> Installation:
+    if not candidate.python:
+        return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
+    try:
+        worker = Worker(str(candidate.python), workspace, "health")
+        try:
+            return worker.wait_for("installation", time.monotonic() + _SURVEY_SECONDS)
+        finally:
+            worker.child.end()
+    except DiagnosisError as error:
+        return Installation(blockers=[str(error)])
+
+
+def has_converter(candidate: Candidate) -> bool:
+    patterns = ("lib/python*/site-packages/openvino_tokenizers*", "Lib/site-packages/openvino_tokenizers*")
+    return any(any(candidate.folder.glob(pattern)) for pattern in patterns)
+
+
+def choose(venv: Path | None, workspace: Path) -> Candidate:
+    """An environment that has the converter is chosen even when it is broken: another would be the wrong code."""
+    if venv:
+        return _given(venv)
+    found = candidates(workspace)
+    if len(found) == 1 and found[0].python and has_converter(found[0]):
+        return found[0]
+    surveyed = []
+    for candidate in found:
+        installation = survey(candidate, workspace)
+        if not installation.blockers:
+            return candidate
+        surveyed.append((candidate, installation))
+    for candidate, installation in surveyed:
+        if installation.converter_path or has_converter(candidate):
+            raise DiagnosisError(
+                f"The environment {candidate.folder} cannot be used. {' '.join(installation.blockers)}"
+            )
+    if checkout := converter_checkout(workspace):
+        raise DiagnosisError(
+            f"{checkout} is a checkout of the converter, and no environment with the converter was found in it. Our "
+            "own would diagnose other code. Ask the user which environment to use, and pass it as `venv`."
+        )
+    return Candidate(Path(sys.prefix), Path(sys.executable), OWN)
+
+
+def _given(venv: Path) -> Candidate:
+    if venv.is_file():
+        return Candidate(venv.parents[1], venv, "given")
+    if (candidate := _candidate(venv, "given")).python:
+        return candidate
+    problem = "has no interpreter in bin/ or Scripts/" if venv.is_dir() else "does not exist"
+    hint = f" (did you mean {found}?)" if (found := shutil.which(venv.name)) and not venv.exists() else ""
+    raise DiagnosisError(
+        f"The venv {venv} {problem}{hint}. Pass an environment's folder or interpreter; discover_venv lists them."
+    )

@@ -1,0 +1,62 @@
+"""Fills the prompts: the one that starts a diagnosis, and the handoff to each fix skill."""
+
+import json
+import shlex
+from pathlib import Path
+from string import Template
+from typing import Literal
+
+from tokenizer_probe.wording import quote, visible
+
+from .errors import DiagnosisError
+from .markdown import diagnosis_block, finding_lines
+from .packaged import read_packaged
+from .saving import load_report
+
+Fixer = Literal["python", "cpp"]
+
+_ADVICE = {
+    "missing_handler": "A missing handler. Add one that returns steps with this type's exact behaviour, and register it.",
+    "wrong_parameters": "Wrong parameters. Change what the function at `source` gives its step or op.",
+    "merged_steps": "Steps wrongly merged. Keep them apart unless one op provably does the same as both in turn.",
+    "finalization": "Finalization. A finalize() pass changes or drops a step that was right; narrow that pass.",
+    "operation": "The op does not do what its parameters ask.",
+}
+
+
+def start_prompt(model_id: str, checker_result: str, workspace: str) -> str:
+    values = {"model_id": model_id, "checker_result": checker_result, "workspace": workspace}
+    as_data = {name: visible(json.dumps(value, ensure_ascii=False)) for name, value in values.items()}
+    return Template(read_packaged("prompts/start-diagnosis.md")).substitute(as_data)
+
+
+def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
+    """The brief for a fix skill, from a saved report. `fixer` defaults to the skill that the report suggests."""
+    path = Path(report).expanduser().absolute()
+    saved = load_report(path)
+    fixer = fixer or ("cpp" if saved.root_cause_location == "cpp" else "python")
+    mine = [(number, finding) for number, finding in enumerate(saved.findings, 1) if finding.location == fixer]
+    if not mine:
+        raise DiagnosisError(
+            f"The report has no {fixer} finding, so there is nothing to hand over. {visible(saved.next_step)}"
+        )
+    lines = []
+    for number, finding in mine:
+        lines += [f"### Finding {number}: {finding.stage} ({finding.evidence})", *finding_lines(finding)]
+        lines += [f"- what to do: {_ADVICE[finding.fix_kind]}"] if finding.fix_kind else []
+        lines.append("")
+    order = {
+        "python": "The report also has C++ findings. Fix these Python ones first and verify them; the C++ ones will "
+        "still fail, and go to tokenizer-fix-cpp afterwards.",
+        "cpp": "The report also has Python findings. They go first: start only once verify_fix shows them as fixed.",
+    }
+    return Template(read_packaged(f"prompts/tokenizer-fix-{fixer}.md")).substitute(
+        model_id=quote(saved.model_id, 4096),
+        diagnosis="\n".join(diagnosis_block(saved)),
+        findings="\n".join(lines).rstrip(),
+        order=order[fixer] if saved.root_cause_location == "both" else "No other layer is at fault.",
+        python=quote(saved.environment.python, 4096),
+        converter=quote(saved.environment.converter_path or "unknown", 4096),
+        report=visible(shlex.quote(str(path))),
+        first=mine[0][0],
+    )

@@ -1,0 +1,90 @@
+"""The report. Its fields are a promise: add to them, and never rename or remove one."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, StepMapping
+
+from .environments import Candidate
+from .request import Request
+
+Layer = Literal["python", "cpp", "both", "none"]
+Status = Literal["match", "diverges", "inconclusive"]
+FixSkill = Literal["tokenizer-fix-python", "tokenizer-fix-cpp", "none"]
+AffectedStage = Literal[
+    "special_tokens", "normalization", "pre_tokenization", "encode", "decode",
+    "normalizer", "pre_tokenizer", "model", "post_processor", "decoder",
+]  # fmt: skip
+
+
+class Environment(BaseModel):
+    """The interpreter that was diagnosed."""
+
+    python: str
+    chosen: str = Field(description="How it was chosen.")
+    versions: dict[str, str]
+    converter_path: str | None = Field(description="The folder that python/openvino_tokenizers in a source stands for.")
+    checkout: str | None = Field(description="The converter's repository, when it is run from one.")
+
+    @classmethod
+    def of(cls, candidate: Candidate, installation: Installation) -> "Environment":
+        return cls(
+            python=str(candidate.python),
+            chosen=candidate.found_by,
+            versions=installation.versions,
+            converter_path=installation.converter_path,
+            checkout=installation.checkout,
+        )
+
+
+class RuleOfThumb(BaseModel):
+    """What the fix skills' four rules would say. It never overrules an experiment."""
+
+    rule: Literal[1, 2, 3, 4] | None
+    location: Layer
+    agrees: bool
+
+
+class Result(BaseModel):
+    """What every tool returns."""
+
+    def exit_code(self) -> int:
+        return 0
+
+
+class Report(Result):
+    """Why a converted tokenizer differs from the original."""
+
+    root_cause_location: Layer = Field(description="The layers among `findings`. `none`: do not change the converter.")
+    affected_stages: list[AffectedStage]
+    unsupported_types: list[str] = Field(description="Types with no handler that cause a failure.")
+    normalization_failures: int = Field(description="Failing inputs that were traced to normalization.")
+    pre_tokenization_failures: int = Field(description="Failing inputs that were traced to pre-tokenization.")
+    full_pipeline_failures: int = Field(description="Inputs on which any output or the decoded text differs.")
+    description: str
+    suggested_fix_skill: FixSkill
+    details: str
+    schema_version: Literal[1] = 1
+    model_id: str = Field(description="Exactly as given.")
+    status: Status
+    findings: list[Finding] = Field(description="One for each cause, the one that matters most first.")
+    other_findings: list[Finding] = Field(description="What else the search met. It does not bear on the verdict.")
+    request: Request
+    rule_of_thumb: RuleOfThumb
+    notes: list[str]
+    checked: list[Check]
+    environment: Environment
+    next_step: str
+    original: Loading | None = None
+    omitted: list[str] = Field([], description="What an inline report leaves out. A saved one leaves out nothing.")
+    model_path: str | None = Field(None, description="Where `model_id` is, if it is a local path.")
+    options: Options | None = Field(None, description="The options in effect, with the converter's defaults filled in.")
+    mapping: list[StepMapping] = []
+    replay: Replay | None = None
+
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+
+EXIT_CODES: dict[Status, int] = {"match": 0, "diverges": 1, "inconclusive": 2}

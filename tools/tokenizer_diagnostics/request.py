@@ -1,0 +1,129 @@
+"""The arguments, defined once. MCP schemas, command-line flags and the tool reference are all made from these."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from tokenizer_probe.records import Category, Depth
+from tokenizer_probe.wording import clip, visible
+
+from .errors import DiagnosisError
+
+MAX_TEXT_CHARACTERS = 1_000_000
+MAX_TEXTS = 2_000_000
+DEFAULT_TIME_BUDGET = 45.0
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"has a lone surrogate at {error.start}, which is not text that can be tokenized") from None
+    return text
+
+
+def _one_name(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("has a NUL character")
+    return _encodable(text)
+
+
+def _as_items(value: Any) -> Any:
+    return [f"{token}={index}" for token, index in value.items()] if isinstance(value, dict) else value
+
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS), AfterValidator(_encodable)]
+Name = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_one_name)]
+_DEFAULT = " By default, what the installed converter does."
+
+
+class Request(BaseModel):
+    """Every argument of a call."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model_id: Name = Field(description="A hub id, a model folder, or a tokenizer or training configuration file.")
+    venv: Name | None = Field(None, description="The converter's environment: a folder or an interpreter.")
+    workspace: Name | None = Field(
+        None, description="Where environments are looked for and relative paths start. Always pass it from an agent."
+    )
+    trust_remote_code: bool = Field(False, description="Run the model's own Python code. Only if the user says so.")
+    subfolder: Name | None = Field(None, description="The tokenizer's subfolder in the model.")
+    use_fast: bool = Field(True, description="False loads the slow tokenizer class.")
+    max_length: int | None = Field(None, gt=0, le=2**24, description="The length to truncate or pad to.")
+    add_special_tokens: bool | None = Field(None, description="Add special tokens when encoding." + _DEFAULT)
+    skip_special_tokens: bool | None = Field(None, description="Skip special tokens when decoding." + _DEFAULT)
+    clean_up_tokenization_spaces: bool | None = Field(None, description="Clean up spaces when decoding." + _DEFAULT)
+    truncation: bool | None = Field(None, description="Truncate to the maximum length." + _DEFAULT)
+    use_max_padding: bool | None = Field(None, description="Pad to the maximum length." + _DEFAULT)
+    use_sentencepiece_backend: bool | None = Field(None, description="Convert to the SentencePiece op." + _DEFAULT)
+    with_detokenizer: bool = Field(True, description="Convert and compare the detokenizer too.")
+    skip_missing_outputs: bool = Field(False, description="Ignore outputs that only the original has.")
+    entry: Name | None = Field(None, description="Which tokenizer of a configuration, such as src_vocab.en.")
+    split_pattern: Text | None = Field(None, description="The regular expression of a tiktoken rank file.")
+    special_tokens: Annotated[list[Name], BeforeValidator(_as_items)] = Field(
+        [], max_length=100_000, description="The special tokens of a tiktoken rank file: TOKEN or TOKEN=ID."
+    )
+    time_budget: float = Field(DEFAULT_TIME_BUDGET, gt=0, le=86_400, description="Seconds that the work may take.")
+    exported: Name | None = Field(None, description="A saved export to examine: its folder, or openvino_tokenizer.xml.")
+    texts: list[Text] = Field(
+        [], max_length=MAX_TEXTS, description="Inputs to try. With none, inputs are searched for."
+    )
+    texts_file: Name | None = Field(
+        None, description="Inputs from a file: a JSON array (.json), JSON Lines (.jsonl), or one input per line."
+    )
+    failure_types: list[Name] = Field([], max_length=100, description="The checker's failure types; these come first.")
+    failing_categories: list[Category] = Field([], max_length=100, description="Try only these categories of text.")
+    depth: Depth = Field("quick", description="quick: does it work on real text? deep: where does it differ at all?")
+    save_to: Name | None = Field(None, description="A file to write the whole result to.")
+
+
+class Shared(TypedDict, total=False):
+    """The arguments that every tool that loads a tokenizer takes. `Request` describes them."""
+
+    venv: str | None
+    workspace: str | None
+    trust_remote_code: bool
+    subfolder: str | None
+    use_fast: bool
+    max_length: int | None
+    add_special_tokens: bool | None
+    skip_special_tokens: bool | None
+    clean_up_tokenization_spaces: bool | None
+    truncation: bool | None
+    use_max_padding: bool | None
+    use_sentencepiece_backend: bool | None
+    with_detokenizer: bool
+    skip_missing_outputs: bool
+    entry: str | None
+    split_pattern: str | None
+    special_tokens: list[str]
+    time_budget: float
+
+
+def validate(model: type[Model], arguments: Mapping[str, Any]) -> Model:
+    """An argument of None counts as not given."""
+    given = {name: value for name, value in arguments.items() if value is not None or name not in model.model_fields}
+    try:
+        return model.model_validate({name: _path_as_text(value) for name, value in given.items()})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False)[:5]:
+            where = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                likely = difflib.get_close_matches(where, model.model_fields, 1)
+                hint = f"did you mean {likely[0]}?" if likely else f"the arguments are {', '.join(model.model_fields)}"
+                problems.append(f"there is no argument {clip(where, 60)}; {hint}")
+            else:
+                problems.append(f"{clip(where, 60)}: {problem['msg'].removeprefix('Value error, ')}")
+        raise DiagnosisError(
+            visible(f"Bad arguments: {'; '.join(problems)}") + " Correct them and call again."
+        ) from None
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if hasattr(value, "__fspath__") else value

@@ -1,0 +1,90 @@
+"""Writes reproducer scripts. Their code is real source from this package and the probe; their data is literals."""
+
+import ast
+import dataclasses
+import importlib
+import inspect
+import pprint
+from pathlib import Path
+from typing import Any
+
+from tokenizer_probe.graph import genai_calls, single_op
+from tokenizer_probe.meanings import layouts
+from tokenizer_probe.records import Finding, OpCase, Options, Setup
+
+from ..workers.child import QUIET
+from . import parts
+
+HEADER = "# Written by tokenizer-diagnostics."
+_PREAMBLE = f"""{HEADER} Exits 1 while the two sides differ, and 0 once they agree.
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+os.environ.update({QUIET!r})
+"""
+
+
+def is_script(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(HEADER)) == HEADER.encode()
+    except OSError:
+        return False
+
+
+def pipeline_script(
+    setup: Setup, options: Options, finding: Finding | None, texts: list[str], as_test: bool = False
+) -> str:
+    """Both sides on `texts`, or on the finding's ids, with the options that the finding needs."""
+    options = dataclasses.replace(options, **(finding.options if finding else {}))  # type: ignore[arg-type]
+    from_export = not finding or finding.location in ("export", "usage", "genai")
+    arguments = setup.arguments | ({"sample": texts} if "sample" in setup.arguments else {})
+    case = {
+        "load": arguments,
+        "exported": setup.exported if from_export else None,
+        "options": dataclasses.asdict(options),
+        "texts": texts,
+        "ids": finding.ids if finding else [],
+    }
+    loader = importlib.import_module(f"tokenizer_probe.loaders.{setup.loader}")
+    helpers: list[Any] = [parts.prepare, parts.graphs_for, parts.compare_pipeline]
+    if options.genai:
+        helpers = [parts.prepare, parts.graphs_for, genai_calls.open_genai, genai_calls.ask_genai, parts.compare_genai]
+    code = [_module_body(loader), *map(inspect.getsource, helpers)]
+    return _assemble(_literal(case), code, f"{helpers[-1].__name__}(load, CASE)", finding, as_test)
+
+
+def op_script(case: OpCase, finding: Finding, as_test: bool = False) -> str:
+    data = dataclasses.asdict(case) | {name: ast.literal_eval(getattr(case, name)) for name in ("inputs", "expected")}
+    code = [
+        inspect.getsource(each) for each in (single_op.build_op, getattr(layouts, data.pop("reader")), parts.compare_op)
+    ]
+    return _assemble(_literal(data), code, f"compare_op(CASE, {case.reader})", finding, as_test)
+
+
+def _assemble(case: str, code: list[str], comparison: str, finding: Finding | None, as_test: bool) -> str:
+    dies = finding and finding.symptom in ("crash", "hang")
+    code += [inspect.getsource(parts.verdict)] + [inspect.getsource(parts.in_a_child)] * bool(dies)
+    run = f"in_a_child(lambda: verdict({comparison}))" if dies else f"verdict({comparison})"
+    if as_test:
+        name = f"test_{finding.stage if finding else 'tokenizer'}_matches_the_original"
+        code.append(f'def {name}() -> None:\n    assert {run} == 0, "the sides differ: see the captured output"\n')
+        run = f"{name}()"
+    ending = f'if __name__ == "__main__":\n    sys.exit({run})\n'
+    return "\n\n".join([f"{_PREAMBLE}\nCASE = {case}\n", *code, ending])
+
+
+def _literal(value: Any) -> str:
+    """ASCII only, so that no editor, locale or invisible character can change what it says."""
+    return pprint.pformat(value, width=116, compact=True, sort_dicts=False).encode("ascii", "backslashreplace").decode()
+
+
+def _module_body(module: Any) -> str:
+    """Without the docstring and the imports that the preamble has."""
+    source = inspect.getsource(module)
+    lines = source.splitlines(keepends=True)[ast.parse(source).body[0].end_lineno :]
+    repeated = ("from __future__ import annotations\n", "from typing import Any\n")
+    return "".join(line for line in lines if line not in repeated).lstrip("\n")

@@ -1,0 +1,164 @@
+"""The functions that reproducers are assembled from. They are never called here, and import what they need."""
+
+import os
+import sys
+from typing import Any
+
+from tokenizer_probe.graph.genai_calls import ask_genai, open_genai
+from tokenizer_probe.graph.single_op import build_op
+
+
+def prepare(load: Any, case: dict[str, Any]) -> tuple[Any, Any]:
+    try:
+        tokenizer, reference = load(**case["load"])
+    except Exception as error:
+        print(f"The original does not load: {error!a}")
+        sys.exit(2)
+    options = case["options"]
+    tokenizer.model_max_length = options["max_length"] or tokenizer.model_max_length
+    tokenizer.padding_side = options["padding_side"] or tokenizer.padding_side
+    tokenizer.truncation_side = options["truncation_side"] or tokenizer.truncation_side
+    if tokenizer.pad_token is None and (options["batch"] or options["use_max_padding"]):
+        tokenizer.pad_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
+    return tokenizer, reference
+
+
+def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) -> list[Any]:
+    import inspect
+
+    import openvino
+    from openvino_tokenizers import convert_tokenizer
+
+    if exported:
+        folder, name = os.path.split(exported)
+        paths = [exported, os.path.join(folder, name.replace("tokenizer", "detokenizer"))][
+            : 1 + options["with_detokenizer"]
+        ]
+        return [openvino.Core().read_model(path) for path in dict.fromkeys(paths) if os.path.exists(path)]
+    known = inspect.signature(convert_tokenizer).parameters
+    if "truncation" not in known and not options["truncation"] and not options["use_max_padding"]:
+        tokenizer.model_max_length = int(1e30)
+    flags = {name: value for name, value in options.items() if name in known and value is not None}
+    graphs = convert_tokenizer(tokenizer, **flags, **({"number_of_inputs": 2} if options["pair"] else {}))
+    return list(graphs) if isinstance(graphs, tuple) else [graphs]
+
+
+def compare_pipeline(load: Any, case: dict[str, Any]) -> Any:
+    import numpy as np
+    import openvino
+
+    options, texts = case["options"], [text.rstrip("\0") for text in case["texts"]]
+    tokenizer, reference = prepare(load, case)
+    models = graphs_for(tokenizer, case["exported"], options)
+    encode, *decoders = [openvino.Core().compile_model(model, "CPU") for model in models]
+    together, padding = (
+        options["batch"] or options["pair"],
+        "max_length" if options["use_max_padding"] else options["batch"],
+    )
+    plain = not (together or padding or (options["truncation"] and options["max_length"]))
+    add, skip, clean = (
+        options[name] for name in ("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces")
+    )
+    to_decode = [case["ids"]] if case["ids"] else []
+    yield "conversion", "succeeds", "succeeds"
+    for call in [texts] if together else [[text] for text in texts]:
+        rows = [tuple(call)] if options["pair"] else call
+        expected = dict(tokenizer(rows, add_special_tokens=add, truncation=options["truncation"], padding=padding))
+        if reference and plain:
+            expected = {"input_ids": [list(reference.encode(call[0], add))]}
+        feed = [[text] for text in call] if options["pair"] else [call, []][: len(encode.inputs)]
+        result = encode([np.array(port, str) for port in feed])
+        actual = {name: values.tolist() for output, values in result.items() for name in output.get_names()}
+        for name in expected:
+            if name in actual or not options["skip_missing_outputs"]:
+                yield f"{name} of {call!a}", expected[name], actual.get(name)
+        to_decode += [] if together else expected["input_ids"]
+    for ids in to_decode if decoders else ():
+        text = tokenizer.decode(ids, skip_special_tokens=skip, clean_up_tokenization_spaces=clean)
+        text = reference.decode(ids, skip) if reference and not clean else text
+        yield f"text of {ids}", [text.rstrip("\0")], decoders[0](np.array([ids], np.int64))["string_output"].tolist()
+
+
+def compare_genai(load: Any, case: dict[str, Any]) -> Any:
+    import tempfile
+
+    import openvino
+
+    options, texts = case["options"], case["texts"]
+    tokenizer, _ = prepare(load, case)
+    # GenAI takes these when it is called, not from the conversion.
+    plain = (
+        options
+        | dict.fromkeys(("add_special_tokens", "skip_special_tokens", "use_max_padding"), None)
+        | {"pair": False}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for model, name in zip(
+            graphs_for(tokenizer, case["exported"], plain), ("tokenizer", "detokenizer"), strict=False
+        ):
+            openvino.save_model(model, os.path.join(folder, f"openvino_{name}.xml"), compress_to_fp16=False)
+        genai = open_genai(folder, options)
+        yield "conversion", "succeeds", "succeeds"
+        if options["genai"] == "chat":
+            chat = [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
+            prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+            yield "chat", {"prompt": [prompt]}, ask_genai(genai, options, texts, [])
+            return
+        padding = "max_length" if options["use_max_padding"] else options["batch"]
+        rows = [tuple(texts)] if options["pair"] else texts
+        ids = tokenizer(
+            rows, add_special_tokens=options["add_special_tokens"], truncation=options["truncation"], padding=padding
+        )["input_ids"]
+        yield f"ids of {texts!a}", {"input_ids": ids}, ask_genai(genai, options, texts, [])
+        if len(texts) == 1 and ids[0]:
+            text = tokenizer.decode(ids[0], skip_special_tokens=options["skip_special_tokens"])
+            yield f"text of {ids[0]}", {"string_output": [text]}, ask_genai(genai, options, [], ids[0])
+
+
+def compare_op(case: dict[str, Any], read: Any) -> Any:
+    import numpy as np
+    import openvino
+
+    arrays = [
+        np.frombuffer(each, np.uint8).copy() if isinstance(each, bytes) else np.array(each[1], each[0])
+        for each in case["inputs"]
+    ]
+    model = build_op(case["ov_op"], case["attributes"], arrays[: case["arity"]], case["fed"])
+    compiled = openvino.Core().compile_model(model, "CPU")
+    yield "building the op", "succeeds", "succeeds"
+    result = compiled([arrays[position] for position in case["fed"]])
+    yield case["ov_op"], case["expected"], read([*result.to_tuple(), *arrays[case["arity"] :]])
+
+
+def verdict(comparisons: Any) -> int:
+    import faulthandler
+    import traceback
+
+    differs = False
+    try:
+        for label, expected, actual in comparisons:
+            differs |= expected != actual
+            print(f"{'same' if expected == actual else 'DIFFERENT'}: {label[:300]}", flush=True)
+            print(f"  expected: {ascii(expected)[:600]}\n  actual:   {ascii(actual)[:600]}", flush=True)
+            if "--child" in sys.argv:  # Set-up is over, so a long silence from here on is a hang.
+                faulthandler.dump_traceback_later(8, exit=True)
+    except Exception:
+        print(traceback.format_exc(limit=-3))
+        differs = True
+    print("MISMATCH" if differs else "MATCH")
+    return int(differs)
+
+
+def in_a_child(compare: Any) -> int:
+    """The fault can kill or hang the process."""
+    import subprocess
+
+    if "--child" in sys.argv:
+        return compare()
+    code = subprocess.run([sys.executable, __file__, "--child"], check=False).returncode
+    print(
+        f"The comparison ended with exit code {code}.",
+        "MISMATCH" if code not in (0, 2) else "MATCH" if not code else "",
+        sep="\n",
+    )
+    return code if code in (0, 2) else 1

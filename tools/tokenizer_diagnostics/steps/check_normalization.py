@@ -1,0 +1,59 @@
+from collections.abc import Sequence
+from typing import Unpack
+
+from pydantic import Field
+
+from tokenizer_probe.records import Category, Normalization, NormalizerCheck, StepMapping
+
+from ..call import Call
+from ..report import EXIT_CODES, Environment, Result, Status
+from ..request import Shared
+
+
+class NormalizationResult(Result):
+    model_id: str
+    status: Status
+    inputs: int
+    normalization_failures: int = Field(description="Inputs on which the whole chain differs from the original's.")
+    mapping: list[StepMapping]
+    steps: list[NormalizerCheck]
+    chain: NormalizerCheck
+    environment: Environment
+    next_step: str
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+
+def check_normalization(
+    model_id: str,
+    *,
+    texts: Sequence[str] = (),
+    texts_file: str | None = None,
+    failing_categories: Sequence[Category] = (),
+    **shared: Unpack[Shared],
+) -> NormalizationResult:
+    """Compare each normalizer step alone, and the chain as a whole, between the original and the real ops.
+
+    Use this for more detail when diagnose names normalization. A difference here is a fault only if it changes an
+    output, which diagnose decides.
+    """
+    inputs = {"texts": texts, "texts_file": texts_file, "failing_categories": failing_categories}
+    call = Call({**shared, **inputs, "model_id": model_id})
+    found = call.run("normalization", Normalization, call.plan)
+    checks = [*found.steps, found.chain]
+    status: Status = "match"
+    next_step = "The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer."
+    if any(check.failures for check in checks) or any(step.status == "unsupported" for step in found.mapping):
+        status, next_step = "diverges", "Call diagnose on the mismatched texts, to learn if an output changes and why."
+    elif any(check.not_run for check in checks):
+        status, next_step = "inconclusive", "Not everything could be compared. Call diagnose."
+    return NormalizationResult(
+        model_id=call.request.model_id,
+        status=status,
+        normalization_failures=found.chain.failures,
+        environment=call.environment,
+        next_step=next_step,
+        **vars(found),
+    )

@@ -1,0 +1,87 @@
+import shlex
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from .. import environments
+from ..call import resolve_workspace
+from ..report import Result
+
+
+class Activation(BaseModel):
+    posix: str
+    cmd: str
+    powershell: str
+
+
+class Venv(BaseModel):
+    path: str
+    python: str | None
+    found_by: str
+    activate: Activation
+    versions: dict[str, str]
+    editable: bool = Field(description="Whether the converter runs from a checkout.")
+    converter_path: str | None
+    usable: bool
+    problems: list[str] = Field(description="Each names its cause and the command that would mend it.")
+
+
+class Discovery(Result):
+    venvs: list[Venv]
+    selected: str | None = Field(description="The path of the environment that the other tools will use.")
+    next_step: str
+
+    def exit_code(self) -> int:
+        return 0 if self.selected else 2
+
+
+def discover_venv(workspace: str | None = None) -> Discovery:
+    """List the Python environments of a workspace, what is wrong with each, and which one will be diagnosed.
+
+    Use this before the first diagnosis in a workspace, or when another tool reports a problem with the environment.
+    It installs and changes nothing.
+    """
+    folder = resolve_workspace(workspace)
+    venvs = [_describe(candidate, folder) for candidate in environments.candidates(folder)]
+    selected = next((venv.path for venv in venvs if venv.usable), None)
+    if selected:
+        next_step = "Call diagnose with this workspace; it will use the selected environment."
+    else:
+        next_step = "No usable environment was found. Ask the user where theirs is, and pass it as `venv`; do not install anything."
+        if not environments.converter_checkout(folder) and not any(venv.converter_path for venv in venvs):
+            next_step += " Without one, the tools diagnose the converter release in our own environment."
+    return Discovery(venvs=venvs, selected=selected, next_step=next_step)
+
+
+def _describe(candidate: environments.Candidate, workspace: Path) -> Venv:
+    found = environments.survey(candidate, workspace)
+    return Venv(
+        path=str(candidate.folder),
+        python=str(candidate.python) if candidate.python else None,
+        found_by=candidate.found_by,
+        activate=_activation(candidate),
+        versions=found.versions,
+        editable=found.checkout is not None,
+        converter_path=found.converter_path,
+        usable=not found.blockers,
+        problems=found.blockers + found.limitations,
+    )
+
+
+def _activation(candidate: environments.Candidate) -> Activation:
+    def for_powershell(path: Path) -> str:
+        return "'" + str(path).replace("'", "''") + "'"
+
+    folder = candidate.folder
+    if candidate.is_conda:
+        return Activation(
+            posix=f"conda activate {shlex.quote(str(folder))}",
+            cmd=f'conda activate "{folder}"',
+            powershell=f"conda activate {for_powershell(folder)}",
+        )
+    scripts = folder / ("Scripts" if (folder / "Scripts").is_dir() else "bin")
+    return Activation(
+        posix=f"source {shlex.quote((scripts / 'activate').as_posix())}",
+        cmd=f'"{folder}\\Scripts\\activate.bat"',
+        powershell=f"& {for_powershell(scripts / 'Activate.ps1')}",
+    )

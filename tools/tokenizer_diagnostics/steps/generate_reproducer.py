@@ -1,0 +1,139 @@
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Unpack
+
+from pydantic import Field
+
+from tokenizer_probe.records import Finding, OpCase, Options
+from tokenizer_probe.wording import clip, visible
+
+from ..call import Call
+from ..errors import DiagnosisError
+from ..report import Environment, Result
+from ..request import Name, Shared
+from ..saved_call import reopen
+from ..saving import check_target, save
+from ..scripts import is_script, op_script, pipeline_script
+from ..workers import monitor
+from ..workers.child import Child
+from ..workers.keeper import deadline_for
+from .diagnose import run_diagnosis
+
+Kind = Literal["pipeline", "op", "pytest"]
+_KINDS = (
+    "pipeline: both sides end to end. op: the one C++ op, with no model and no transformers. pytest: a regression test."
+)
+_OUTPUT_LINES = 30
+
+
+class Reproducer(Result):
+    script: str
+    kind: Kind
+    reproduces: bool = Field(description="Whether the script, run just now, showed the mismatch.")
+    script_exit_code: int | None = Field(description="None if it did not finish in time.")
+    output: str = Field(description="The end of what it printed.")
+    description: str
+    saved_to: str | None
+    environment: Environment
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return 1 if self.reproduces else 0 if self.script_exit_code == 0 else 2
+
+
+def generate_reproducer(
+    model_id: str | None = None,
+    *,
+    texts: Sequence[str] = (),
+    kind: Annotated[Kind, Field(description=_KINDS)] = "pipeline",
+    report: Annotated[
+        Name | None, Field(description="A saved report to take a finding from, in place of model_id.")
+    ] = None,
+    finding: Annotated[int, Field(ge=1, description="Which finding, counting from 1, through other_findings.")] = 1,
+    exported: str | None = None,
+    save_to: str | None = None,
+    **shared: Unpack[Shared],
+) -> Reproducer:
+    """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
+
+    Use this to give a fixer or a bug report something to run. The script needs only the converter's environment, and
+    exits 1 while the mismatch stands and 0 once it is fixed. Pass `model_id` and the failing `texts`, or a `report`.
+    """
+    if kind not in ("pipeline", "op", "pytest"):
+        raise DiagnosisError("There is no such kind. Pass pipeline, op or pytest.")
+    arguments: dict[str, Any] = {**shared, "exported": exported, "save_to": save_to}
+    if report and not texts:
+        saved, call = reopen(str(report), arguments.pop("workspace", None), **arguments)
+    elif model_id and not report:
+        saved, call = None, Call({**arguments, "model_id": model_id, "texts": texts})
+    else:
+        raise DiagnosisError("Pass either model_id, with any texts, or report.")
+    target, deadline = (
+        Path(call.request.save_to) if call.request.save_to else None,
+        deadline_for(call.request.time_budget),
+    )
+    if target:
+        check_target(target, is_script)
+    source = saved or run_diagnosis(call)
+    findings = source.findings + source.other_findings
+    if not 1 <= finding <= max(len(findings), bool(call.texts)):
+        raise DiagnosisError(
+            f"There are {len(findings)} findings, so finding {finding} cannot be reproduced. Pass failing texts, or see diagnose."
+        )
+    if kind == "op" and finding == 1:
+        finding = next((number for number, each in enumerate(findings, 1) if each.location == "cpp"), 1)
+    assert source.options
+    script = _write(call, source.options, findings[finding - 1] if findings else None, kind)
+    if target:
+        save(target, script, is_script)
+    code, output = _run(call, script, deadline)
+    reproduces = code == 1 and "MISMATCH" in output
+    did = "shows the mismatch" if reproduces else "finds no mismatch" if code == 0 else "could not make the comparison"
+    return Reproducer(
+        script=script,
+        kind=kind,
+        reproduces=reproduces,
+        script_exit_code=code,
+        output="\n".join(visible(clip(line, 200)) for line in output[-_OUTPUT_LINES:]),
+        description=f"The script was run: it {did}, "
+        + ("and did not finish in time." if code is None else f"and exits {code}."),
+        saved_to=call.request.save_to,
+        environment=saved.environment if saved and saved.environment.python == call.python else call.environment,
+    )
+
+
+def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) -> str:
+    if finding and finding.location == "unconvertible":
+        raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
+    if kind != "pipeline" and finding and finding.location == "cpp":
+        case = call.run("op_case", OpCase | None, finding)  # type: ignore[arg-type,var-annotated]
+        if case:
+            return op_script(case, finding, as_test=kind == "pytest")
+    if kind == "op":
+        found = (
+            f"the finding is {finding.stage}/{finding.location} ({finding.evidence})" if finding else "the sides agree"
+        )
+        raise DiagnosisError(f"An op reproducer needs an op that is shown to be wrong, but {found}. Use kind=pipeline.")
+    as_given = call.texts and kind == "pipeline" and not (finding and (finding.options or finding.ids))
+    texts = finding.texts if finding and not as_given else call.texts
+    return pipeline_script(call.setup, options, finding, texts, as_test=kind == "pytest")
+
+
+def _run(call: Call, script: str, deadline: float) -> tuple[int | None, list[str]]:
+    def write(folder: Path) -> list[str]:
+        (folder / "reproducer.py").write_text(script, encoding="utf-8")
+        return [str(folder / "reproducer.py")]
+
+    monitor.current().progress("Running the script")
+    child = Child(call.python, write, call.workspace)
+    output: list[str] = []
+    try:
+        while line := child.read_line(deadline):
+            output.append(line.decode(errors="replace").rstrip())
+        while line is not None and child.process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        code = child.process.poll()
+    finally:
+        child.end()
+    return code, output if {"MATCH", "MISMATCH"} & set(output) else output + child.log()[-3:]

@@ -1,0 +1,44 @@
+from typing import Unpack
+
+from pydantic import Field
+
+from tokenizer_probe.records import Maps, Source, StepMapping
+
+from .. import environments
+from ..call import Call, locate, resolve_workspace
+from ..report import Environment, Result
+from ..request import Request, Shared, validate
+from ..workers.keeper import KEEPER
+
+
+class MapsResult(Result):
+    model_id: str | None
+    maps: dict[str, dict[str, Source]] = Field(description="For each of the four maps, each type's handler.")
+    model_types: dict[str, Source]
+    mapping: list[StepMapping]
+    unsupported_types: list[str] = Field(description="The model's types with no handler that are not emulated either.")
+    notes: list[str]
+    environment: Environment
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return int(bool(self.unsupported_types))
+
+
+def inspect_maps(model_id: str | None = None, **shared: Unpack[Shared]) -> MapsResult:
+    """List the types that the installed converter handles, with each handler's file and line.
+
+    Use this before adding a handler. With a model, it also shows each step of its tokenizer.json as mapped, emulated,
+    dropped or unsupported, the steps that it became, and what finalize() merged or dropped.
+    """
+    if model_id is not None:
+        call = Call({**shared, "model_id": model_id})
+        found = call.run("mapping", Maps)
+        return MapsResult(model_id=call.request.model_id, environment=call.environment, **vars(found))
+    request = validate(Request, {**shared, "model_id": "none"})
+    workspace = resolve_workspace(request.workspace)
+    candidate = environments.choose(locate(request.venv, workspace) if request.venv else None, workspace)
+    found, installation = KEEPER.run(
+        str(candidate.python), workspace, ("mapping", None, request.time_budget, False, ()), Maps
+    )
+    return MapsResult(model_id=None, environment=Environment.of(candidate, installation), **vars(found))

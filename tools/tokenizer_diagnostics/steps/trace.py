@@ -1,0 +1,63 @@
+from typing import Annotated, Unpack
+
+from pydantic import Field
+
+from tokenizer_probe.records import Finding, Stage, StageValues, Tracing
+
+from ..call import Call
+from ..cpp_lines import add_cpp_lines
+from ..report import EXIT_CODES, Environment, Result, Status
+from ..request import Shared, Text
+
+# Enough around the first difference to read, of a text that may have a million characters.
+_ITEMS_BEFORE, _MOST_ITEMS = 20, 200
+
+
+class TraceResult(Result):
+    model_id: str
+    text: str
+    status: Status
+    stages: list[StageValues]
+    diverges_at: Stage | None = Field(
+        description="Where the sides part for good. Earlier values may differ harmlessly."
+    )
+    findings: list[Finding]
+    notes: list[str]
+    environment: Environment
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+
+def trace(
+    model_id: str,
+    text: Annotated[Text, Field(description="The one text to follow.")],
+    *,
+    exported: str | None = None,
+    **shared: Unpack[Shared],
+) -> TraceResult:
+    """Follow one text through both sides, stage by stage, with the first difference marked.
+
+    Use this to see a finding's input in full, or to try an idea while fixing.
+    """
+    call = Call({**shared, "model_id": model_id, "texts": [text], "exported": exported})
+    found = call.run("trace", Tracing, text)
+    add_cpp_lines(call, found.findings)
+    for values in found.stages:
+        if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:
+            start = max(0, (values.first_difference or 0) - _ITEMS_BEFORE)
+            values.original, values.converted = (
+                side and side[start : start + _MOST_ITEMS] for side in (values.original, values.converted)
+            )
+            values.first_difference = None if values.first_difference is None else values.first_difference - start
+            found.notes.append(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}.")
+    failed = any(finding.location == "original" and finding.symptom != "mismatch" for finding in found.findings)
+    return TraceResult(
+        model_id=call.request.model_id,
+        text=text,
+        status="inconclusive" if failed else "diverges" if found.findings else "match",
+        diverges_at=next((finding.stage for finding in found.findings), None),
+        environment=call.environment,
+        **vars(found),
+    )

@@ -1,0 +1,51 @@
+"""Reads the caller's inputs from a file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from .errors import DiagnosisError
+from .files import parse_json, read_text
+from .request import MAX_TEXT_CHARACTERS, MAX_TEXTS
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*".*"\s*\]\s*', re.DOTALL)
+
+
+def read_texts(path: Path) -> list[str]:
+    """The extension tells the format. Blank lines are skipped, so blank inputs need JSON."""
+    content, extension = read_text(path), path.suffix.lower()
+    if content.count("\n") > 2 * MAX_TEXTS:
+        raise _too_many(path)
+    looks_like_array = _ARRAY_OF_STRINGS.fullmatch(content)
+    if extension == ".json" or (looks_like_array and extension != ".txt"):
+        items = parse_json(content, path)
+        if not isinstance(items, list):
+            raise DiagnosisError(f"{path} holds no JSON array. Write the inputs as an array of strings.")
+        texts = [_text(item, f"{path}, item {number}") for number, item in enumerate(items, 1)]
+    elif looks_like_array:
+        raise DiagnosisError(f"{path} could be lines of text or a JSON array. Name it .json if it is an array.")
+    else:
+        lines = [(number, line) for number, line in enumerate(_LINE_END.split(content), 1) if line.strip(" \t")]
+        read = parse_json if extension in (".jsonl", ".ndjson") else lambda line, _: line
+        texts = [_text(read(line, f"{path}, line {number}"), f"{path}, line {number}") for number, line in lines]
+    if not texts:
+        raise DiagnosisError(f"{path} holds no inputs. Add some, or leave texts_file out to search for them.")
+    if len(texts) > MAX_TEXTS:
+        raise _too_many(path)
+    return texts
+
+
+def _too_many(path: Path) -> DiagnosisError:
+    return DiagnosisError(f"{path} is over the limit of {MAX_TEXTS:,} inputs. Split it.")
+
+
+def _text(item: Any, where: str) -> str:
+    text = item.get("text") if isinstance(item, dict) else item
+    if not isinstance(text, str):
+        raise DiagnosisError(f'{where} is neither a string nor an object with a string under "text". Correct it.')
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise DiagnosisError(f"{where} is over the limit of {MAX_TEXT_CHARACTERS:,} characters. Split it.")
+    if re.search("[\ud800-\udfff]", text):
+        raise DiagnosisError(f"{where} has a lone surrogate, which is not text that can be tokenized. Remove it.")
+    return text

@@ -1,0 +1,136 @@
+"""A child of the user's interpreter, with a temporary folder of its own, that cannot outlive us."""
+
+import atexit
+import contextlib
+import os
+import queue
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import tokenizer_probe
+
+from ..errors import DiagnosisError
+from . import janitor, monitor
+
+LAUNCHER = Path(tokenizer_probe.__file__).with_name("launch.py")
+QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_SETTINGS = {
+    **QUIET,
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONIOENCODING": "utf-8",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_POLL_SECONDS = 0.1
+_LONGEST_LOG_LINE = 2000
+
+
+class _Housekeeping:
+    def __init__(self) -> None:
+        self.folder = tempfile.mkdtemp(prefix="tokenizer-diagnostics-")
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", janitor.__file__, self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        atexit.register(self._janitor.communicate)
+
+    def tell(self, line: str) -> None:
+        assert self._janitor.stdin
+        with contextlib.suppress(OSError, ValueError):
+            self._janitor.stdin.write(f"{line}\n".encode())
+
+
+_housekeeping: _Housekeeping | None = None
+_lock = threading.Lock()
+
+
+def _shared_housekeeping() -> _Housekeeping:
+    global _housekeeping
+    with _lock:
+        _housekeeping = _housekeeping or _Housekeeping()
+        return _housekeeping
+
+
+class Child:
+    def __init__(self, python: str, arguments: Callable[[Path], list[str]], workspace: Path) -> None:
+        """`arguments` is given the child's temporary folder."""
+        self._housekeeping = _shared_housekeeping()
+        self._folder = tempfile.mkdtemp(dir=self._housekeeping.folder)
+        temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._folder)
+        try:
+            self.process = subprocess.Popen(
+                [python, *arguments(Path(self._folder))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=workspace,
+                env=os.environ | _SETTINGS | temporary,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise DiagnosisError(
+                f"{python} cannot be run ({error.strerror}). Pass a working environment or interpreter as `venv`."
+            ) from error
+        self._housekeeping.tell(f"+{self.process.pid}")
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._log: deque[bytes] = deque(maxlen=12)
+        threading.Thread(target=_pump, args=(self.process.stdout, self._lines.put, -1), daemon=True).start()
+        self._logger = threading.Thread(
+            target=_pump, args=(self.process.stderr, self._log.append, _LONGEST_LOG_LINE), daemon=True
+        )
+        self._logger.start()
+
+    def write(self, data: bytes) -> None:
+        """In the background: a child that is stuck must not block its keeper."""
+
+        def write() -> None:
+            assert self.process.stdin
+            with contextlib.suppress(OSError, ValueError):
+                self.process.stdin.write(data)
+                self.process.stdin.flush()
+
+        threading.Thread(target=write, daemon=True).start()
+
+    def read_line(self, deadline: float) -> bytes | None:
+        """An empty line once the child has ended, and None at the deadline."""
+        while time.monotonic() < deadline:
+            monitor.current().stop_if_cancelled()
+            with contextlib.suppress(queue.Empty):
+                return self._lines.get(timeout=_POLL_SECONDS)
+        return None
+
+    def log(self) -> list[str]:
+        """The last lines of its standard error."""
+        self._logger.join(0.5)
+        return [text for line in list(self._log) if (text := line.decode(errors="replace").strip())]
+
+    def end(self) -> int:
+        """Kills it, which also skips a slow or crashing teardown, and returns its exit code."""
+        if self.process.returncode is None or os.path.exists(self._folder):
+            janitor.kill_tree(self.process.pid)
+            self.process.wait()
+            self._housekeeping.tell(f"-{self.process.pid}")
+            with contextlib.suppress(OSError):
+                assert self.process.stdin
+                self.process.stdin.close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+        return self.process.wait()
+
+
+def _pump(stream: IO[bytes], deliver: Callable[[bytes], None], longest: int) -> None:
+    with stream:
+        while line := stream.readline(longest):
+            deliver(line)
+    deliver(b"")

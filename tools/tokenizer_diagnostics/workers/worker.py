@@ -1,0 +1,101 @@
+"""The server's end of the conversation with one probe process."""
+
+import json
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from tokenizer_probe.channel import MARK, Activity
+from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
+from tokenizer_probe.records import Installation, Setup
+from tokenizer_probe.wording import clip, describe_exit, visible
+
+from ..errors import DiagnosisError
+from . import monitor
+from .child import LAUNCHER, Child
+
+# The original is given small pieces of work, so this long a silence is a hang.
+ORIGINAL_SECONDS = 15.0
+_WHERE = {
+    "loading": "loading the original",
+    "conversion": "converting",
+    "original": "running the original",
+    "probe": "running our own experiments",
+}
+
+
+class Stale(Exception):
+    """Something that the worker has read has changed."""
+
+
+class WorkerLost(DiagnosisError):
+    """The worker died, or was killed at its time limit."""
+
+    def __init__(self, activity: Activity, hung: bool, how: str, installation: Installation) -> None:
+        self.activity, self.hung, self.installation = activity, hung, installation
+        # It was cut off by the call's own limit, so it may only have been slow.
+        self.at_deadline = False
+        self.happened = f"The worker {how} while {_WHERE[activity.party]}."
+        advice = "If it is only slow, raise time_budget." if hung else "diagnose reports this as a finding."
+        super().__init__(f"{self.happened} The next call starts a new one. {advice}")
+
+
+class Worker:
+    def __init__(self, python: str, workspace: Path, module: str = "worker") -> None:
+        self.python = python
+        self.child = Child(python, lambda _: [str(LAUNCHER), module], workspace)
+        self.setup: Setup | None = None
+        self.installation: Installation | None = None
+
+    def ask(self, message: tuple[Any, ...], deadline: float) -> Any:
+        # Protocol 4 is one that every interpreter that the probe supports can read.
+        self.child.write(pickle.dumps(message, protocol=4))
+        return self.wait_for("result", deadline)
+
+    def wait_for(self, wanted: str, deadline: float) -> Any:
+        activity, limit = Activity(), deadline
+        while line := self.child.read_line(limit):
+            if MARK not in line:
+                continue
+            event, value = json.loads(line.partition(MARK)[2])
+            if event == "installation":
+                self.installation = value = TypeAdapter(Installation).validate_python(value)
+            if event == wanted:
+                return value
+            if event == "progress":
+                monitor.current().progress(value)
+            elif event == "activity":
+                activity = Activity(**value)
+                limit = min(deadline, time.monotonic() + ORIGINAL_SECONDS) if activity.party == "original" else deadline
+            elif event == "stale":
+                raise Stale
+            elif event == "error":
+                raise DiagnosisError(value)
+            elif event == "fault":
+                raise WorkerLost(Activity(), False, f"failed ({value})", self.installation or Installation())
+        error = self._lost(activity, hung=line is None)
+        if isinstance(error, WorkerLost):
+            error.at_deadline = line is None and limit == deadline
+        raise error
+
+    def _lost(self, activity: Activity, hung: bool) -> DiagnosisError:
+        code = self.child.end()
+        log = self.child.log()
+        how = "passed its time limit" if hung else f"died ({describe_exit(code)})"
+        if log and not hung:
+            how += f", last saying: {visible(clip(log[-1], 200))},"
+        if self.installation:
+            return WorkerLost(activity, hung, how, self.installation)
+        if any(TOO_OLD in line or "SyntaxError" in line for line in log):
+            oldest = ".".join(map(str, OLDEST_PYTHON))
+            return DiagnosisError(
+                f"{self.python} is too old: the probe needs Python {oldest} or later. To mend it, make a new "
+                "environment with `python3.11 -m venv .venv`, and install the converter there."
+            )
+        return DiagnosisError(
+            f"{self.python} {how} before any tokenizer was loaded. Check that it can import openvino_tokenizers and "
+            "transformers, or pass another environment as `venv`."
+        )

@@ -1,0 +1,54 @@
+"""Blames an op that throws, crashes or hangs, and an original that does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..graph.ops import Failure, OpRun
+from ..records import Finding, Stage
+from ..wording import show
+from .lab import Cause, Lab, cpp_source, plain
+
+_VERBS = {"exception": "threw", "crash": "crashed", "hang": "hung"}
+
+
+def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage: Stage) -> list[Cause]:
+    happened = f"{_VERBS[failure.symptom]}: {failure.message}"
+    if not runs or not isinstance(runs[-1].outputs, Failure):
+        why = f"The graph {happened}. No op does so when the graph is cut after it, so none can be named."
+        finding = Finding(stage, "cpp", "inferred", why, actual=happened, symptom=failure.symptom, fix_kind="operation")
+        return [lab.cause(finding, failure.symptom), *_strayed(lab, runs)]
+    run = runs[-1]
+    verdict, meaning = lab.judge(run), lab.ops.meaning(run.op)
+    if verdict.status == "invalid":
+        why = f"{run.op.type} {happened}. It cannot work as built: {verdict.reason}."
+        cause = lab.python_cause(run.op, why, ("a result", happened), failure.symptom)
+    else:
+        proven = verdict.status == "deviates"
+        expected = show(plain(verdict.wanted)) if proven else "a result"
+        why = f"Given {show(plain(verdict.given))}, {lab.describe(run.op)} {happened}. "
+        why += f"Its parameters ask for {expected}." if proven else f"The layer is a guess, as {verdict.reason}."
+        finding = Finding(lab.stage(run.op), "cpp", "proven" if proven else "inferred", why)
+        finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(run.op), run.op.type, "operation"
+        finding.expected, finding.actual = expected, happened
+        finding.source = cpp_source(run.op.type, meaning.cpp_file if meaning else None)
+        cause = lab.cause(finding, run.op.type, lab.ordinal(run.op), failure.symptom, op=run.op, run=run)
+    cause.finding.symptom = failure.symptom
+    return [cause, *_strayed(lab, runs[:-1])]
+
+
+def _strayed(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
+    """An op before the failure that was already wrong may have fed it."""
+    causes = [lab.cpp_cause(run, verdict) for run in runs if (verdict := lab.judge(run)).status == "deviates"]
+    for cause in causes:
+        cause.finding.evidence = "inferred"
+        cause.finding.why += " A later op then failed on this output."
+    return causes
+
+
+def blame_original(lab: Lab, failure: Failure, decoding: bool) -> Cause:
+    happened = f"{_VERBS[failure.symptom]}: {failure.message}"
+    why = f"The original tokenizer itself {happened}. There is nothing to compare the graph with on this input."
+    stage: Stage = "decoding" if decoding else "conversion"
+    finding = Finding(stage, "original", "proven", why, expected=happened, symptom=failure.symptom)
+    return lab.cause(finding, failure.symptom)

@@ -1,0 +1,96 @@
+"""Each normalizer step alone, and the chain as a whole, against the real ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..blame.conversion import has_handler
+from ..blame.lab import Lab
+from ..channel import Budget, progress, running
+from ..graph.ops import Failure, Op
+from ..records import Difference, Normalization, NormalizerCheck, Plan, ProbeError
+from ..search.starting import checker_texts, corpus_texts
+from ..sides.bench import Case
+from ..sides.conversion import Breakdown
+from ..sides.session import Session
+from ..sides.stages import HfStep
+from ..wording import contrast
+from .mapping import map_steps
+
+_CHUNK = 4096
+_SHOWN = 5
+_SAMPLE = 200
+
+
+def run(session: Session, budget: Budget, plan: Plan) -> Normalization:
+    bench = session.converted(session.options)
+    lab = Lab(session, bench)
+    if not lab.stages or bench.graphs.provenance.path not in (None, "fast"):
+        raise ProbeError(
+            f"{type(session.original.tokenizer).__name__} is not converted step by step, so it has no normalizer "
+            "steps to compare. Use diagnose."
+        )
+    texts = (
+        plan.texts if plan.texts is not None else checker_texts(plan.categories) + corpus_texts(bench, plan.categories)
+    )
+    texts, steps = list(dict.fromkeys(texts)), lab.stages.steps["normalizer"]
+    checks, all_ops = [], []
+    for step in steps:
+        progress(f"Comparing {step.type}")
+        parsed = session.parsed(step) if has_handler(step) else None
+        if parsed is None or isinstance(parsed, Breakdown):
+            checks.append(NormalizerCheck(step.type, not_run=parsed.message if parsed else "it has no handler"))
+        else:
+            all_ops += (ops := [op for op, _ in parsed])
+            checks.append(_compare(lab, step.type, [step], ops, texts, budget))
+    if bench.graphs.encoder:
+        chain = _compare(lab, "chain", steps, _shipped_ops(lab), texts, budget)
+        for each in chain.mismatches:
+            encoding = bench.check(Case((each.text.rstrip("\0"),))).encoding
+            each.changes_output = bool(encoding and encoding.differing())
+    else:
+        chain = NormalizerCheck("chain", not_run="conversion fails, so there is no finished chain; use diagnose")
+    mapping = [step for step in map_steps(lab) if step.section == "normalizer"]
+    return Normalization(len(texts), mapping, checks, chain)
+
+
+def count_chain_differences(lab: Lab, texts: Sequence[str]) -> int:
+    """On a sample of short texts, whether or not an output changes."""
+    if not lab.stages or not lab.stages.steps["normalizer"] or lab.bench.graphs.provenance.path != "fast":
+        return 0
+    sample = [text for text in texts[:_SAMPLE] if len(text) < 1000]
+    return _compare(lab, "chain", lab.stages.steps["normalizer"], _shipped_ops(lab), sample, None).failures
+
+
+def _shipped_ops(lab: Lab) -> list[Op]:
+    assert lab.bench.graphs.encoder
+    return [op for op in lab.bench.graphs.encoder.ops if lab.stage(op) == "normalization"]
+
+
+def _compare(
+    lab: Lab, name: str, steps: list[HfStep], ops: list[Op], texts: Sequence[str], budget: Budget | None
+) -> NormalizerCheck:
+    check = NormalizerCheck(name, [lab.describe(op) for op in ops])
+    for start in range(0, len(texts), _CHUNK):
+        if start and budget and budget.spent():
+            check.not_run = f"{len(texts) - start} inputs not reached: the time budget ran out"
+            break
+        chunk = texts[start : start + _CHUNK]
+        pieces = [(text.encode(), False) for text in chunk]
+        for op in ops:
+            result = lab.ops.run_on(op, pieces)
+            if isinstance(result, Failure):
+                check.not_run = f"{op.type} failed ({result.message}); use diagnose"
+                return check
+            pieces = result
+        expected = list(chunk)
+        with running("original", chunk):
+            for step in steps:
+                expected = [*map(step.component.normalize_str, expected)]
+        for text, wanted, (got, _) in zip(chunk, expected, pieces, strict=True):
+            if wanted.encode() != got:
+                check.failures += 1
+                check.mismatches += (
+                    [Difference(text, *contrast(wanted.encode(), got))] if check.failures <= _SHOWN else []
+                )
+    return check

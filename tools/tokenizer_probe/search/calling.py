@@ -1,0 +1,111 @@
+"""The ways of calling, tried on texts that pass when called plainly."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import health
+from ..blame.conversion import blame_conversion
+from ..blame.lab import Lab
+from ..sides import converter
+from ..sides.bench import Bench, Case
+from .tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
+
+_SAMPLE = 24
+_LONGEST_TEXT = 2000
+
+
+def _sample(tally: Tally) -> list[str]:
+    usable = [text for text in tally.passed[:400] if len(text) <= _LONGEST_TEXT]
+    return usable[:: max(1, len(usable) // _SAMPLE)][:_SAMPLE]
+
+
+def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
+    options, tokenizer = tally.session.options, tally.session.original.tokenizer
+    short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
+    other_side = {"left": "right", "right": "left"}
+    tally.session.original.configure(options)
+    return {
+        "batches": {"batch": True},
+        "special_tokens_switched": {
+            "add_special_tokens": not options.add_special_tokens,
+            "skip_special_tokens": not options.skip_special_tokens,
+        },
+        "truncation": short,
+        "max_padding": {**short, "max_length": 32, "use_max_padding": True},
+        "other_padding_side": {"batch": True, "padding_side": other_side[tokenizer.padding_side]},
+        "pairs": {"pair": True},
+        "other_truncation_side": {**short, "truncation_side": other_side[tokenizer.truncation_side]},
+        "truncated_pairs": {
+            "pair": True,
+            "truncation": True,
+            "max_length": tokenizer.num_special_tokens_to_add(True) + 7,
+        },
+    }
+
+
+def try_ways_of_calling(tally: Tally) -> None:
+    texts, session = _sample(tally), tally.session
+    for name, changes in _ways(tally).items():
+        if not texts:
+            tally.skip(name, "no text passes when called plainly")
+        elif session.export and changes != {"batch": True}:
+            tally.skip(name, "an export's options are fixed")
+        elif changes.get("pair") and not converter.can_pair():
+            tally.skip(name, "this release cannot convert for pairs")
+        elif tally.budget.spent(SEARCH_SHARE):
+            tally.skip(name, OUT_OF_TIME)
+        else:
+            _try(tally, name, session.bench(**changes), texts)
+            session.release_others()
+
+
+def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
+    options, encoder = bench.options, bench.graphs.encoder
+    if not encoder and bench.graphs.breakdown and not options.pair:
+        for cause in blame_conversion(Lab(tally.session, bench), bench.graphs.breakdown):
+            tally.causes.setdefault(cause.key, Traced(cause, "ordinary", Case(), failure_types={"conversion_error"}))
+        return tally.skip(name, "conversion fails with these options")
+    if not encoder or (options.pair and not options.genai and encoder.inputs != 2):
+        return tally.skip(name, "the converter declines to make a graph for this tokenizer's pairs")
+    if options.pair:
+        cases = [Case((first, second)) for first, second in zip(texts, texts[1:] + texts[:1], strict=True) if second]
+    elif options.batch:
+        blank = [""] if tally.session.bench().check(Case(("",))).passes else []
+        batches = [texts, texts[:2], blank + texts[:1], texts[:1] + blank + texts[-1:], blank * 2]
+        cases = [Case(tuple(batch)) for batch in batches if batch]
+    else:
+        return tally.texts(name, "ordinary", bench, texts, plain=False)
+    tally.cases(name, "ordinary", bench, [bench.check(case) for case in cases])
+
+
+def try_genai(tally: Tally) -> None:
+    session, texts = tally.session, _sample(tally)
+    options = session.options
+    if not health.is_installed("openvino_genai"):
+        return tally.skip("genai", "openvino-genai is not in the environment")
+    if not texts or not session.bench().graphs.decoder:
+        return tally.skip("genai", "it needs a detokenizer, and a text that the graphs get right")
+    switched = {
+        "add_special_tokens": not options.add_special_tokens,
+        "skip_special_tokens": not options.skip_special_tokens,
+    }
+    ways: dict[str, dict[str, Any]] = {
+        "genai": {},
+        "genai_special_tokens_switched": switched,
+        "genai_batches": {"batch": True},
+        "genai_left_padding": {"batch": True, "padding_side": "left"},
+        "genai_max_padding": {"batch": True, "use_max_padding": True, "truncation": True, "max_length": 32},
+        "genai_pairs": {"pair": True},
+    }
+    for name, changes in ways.items():
+        if tally.budget.spent(SEARCH_SHARE):
+            tally.skip(name, OUT_OF_TIME)
+            continue
+        _try(tally, name, session.bench(genai="text", **changes), texts if changes else tally.passed[:200])
+    if not getattr(session.original.tokenizer, "chat_template", None):
+        return tally.skip("genai_chat_template", "the tokenizer has no chat template")
+    if missing := health.missing_optional("jinja2"):
+        return tally.skip("genai_chat_template", missing[0])
+    chat = session.bench(genai="chat")
+    tally.cases("genai_chat_template", "ordinary", chat, [chat.check(Case(tuple(texts[:turns]))) for turns in (1, 3)])

@@ -1,0 +1,155 @@
+"""Converts the original, and keeps the graphs and how they were made."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import tempfile
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..channel import progress, running
+from ..graph.ops import Op, read_ops
+from ..graph.runner import Runner
+from ..graph.saved import Graph
+from ..records import Options, Source, Stage
+from ..wording import clip, error_text, visible
+from . import converter
+from .original import Original
+from .provenance import Origin, Provenance, source_at
+from .stages import HfStep, StepKey
+
+ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
+
+
+@dataclass
+class Breakdown:
+    """An exception out of the converter, and what it was working on."""
+
+    message: str
+    stage: Stage | None
+    hf_steps: frozenset[StepKey]
+    frames: list[Source]
+    traceback: str
+    # What the error was raised in place of, as when a handler's KeyError is reported as an unsupported type.
+    underlying: str | None
+    raised_by_converter: bool
+
+
+@dataclass
+class Graphs:
+    encoder: Graph | None = None
+    decoder: Graph | None = None
+    provenance: Provenance = field(default_factory=Provenance)
+    breakdown: Breakdown | None = None
+
+    def each(self) -> list[Graph]:
+        return [graph for graph in (self.encoder, self.decoder) if graph]
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Loading and converting make millions of small objects, and the collector would walk them again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
+    return Graphs(Graph(runner, encoder, "a"), Graph(runner, decoder, [0]) if decoder else None)
+
+
+def convert(original: Original, options: Options, runner: Runner) -> Graphs:
+    """If only the detokenizer cannot be made, the tokenizer is still returned."""
+    progress("Converting")
+    flags = converter.flags(options)
+    models, provenance, breakdown = _convert(original, options, flags)
+    if breakdown and breakdown.stage == "decoding" and options.with_detokenizer:
+        models, second, again = _convert(original, options, flags | {"with_detokenizer": False})
+        provenance = provenance if again else second
+    if not models:
+        return Graphs(provenance=provenance, breakdown=breakdown)
+
+    import openvino
+
+    folder = Path(tempfile.mkdtemp())
+    for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
+        openvino.save_model(model, str(folder / name), compress_to_fp16=False)
+    graphs = open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if len(models) == 2 else None)
+    graphs.provenance, graphs.breakdown = provenance, breakdown
+    return graphs
+
+
+def _convert(
+    original: Original, options: Options, flags: dict[str, Any]
+) -> tuple[list[Any], Provenance, Breakdown | None]:
+    provenance = Provenance()
+    try:
+        with running("conversion"), without_collection(), provenance.recording():
+            tokenizer = original.for_conversion(options, converter.always_truncates())
+            made = converter.module().convert_tokenizer(tokenizer, **flags)
+        return list(made) if isinstance(made, tuple) else [made], provenance, None
+    except BaseException as error:  # A Rust panic is not an Exception.
+        return [], provenance, _breakdown(error, provenance)
+    finally:
+        provenance.release()
+
+
+def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
+    first = error.__context__ or error
+    entries = [
+        *traceback.walk_tb(error.__traceback__),
+        *(traceback.walk_tb(first.__traceback__) if first is not error else ()),
+    ]
+    lines = dict(entries)
+    frames = provenance.converter_frames(frame for frame, _ in reversed(entries))
+    frames = [frame for frame in dict.fromkeys(frames) if Path(frame.f_code.co_filename).name != "__init__.py"]
+    stage, hf_steps, _ = provenance.place(frames)
+    summary = traceback.StackSummary.extract(iter([(frame, lines[frame]) for frame in reversed(frames[:4])]))
+    shown = [
+        f"{Path(entry.filename).name}:{entry.lineno} in {entry.name}: {visible(clip(entry.line or '', 120))}"
+        for entry in summary
+    ]
+    return Breakdown(
+        message=error_text(error),
+        stage=stage,
+        hf_steps=hf_steps,
+        frames=[source_at(frame, lines[frame]) for frame in frames[:4]],
+        traceback="\n".join([*shown, error_text(error, 200)]),
+        underlying=error_text(first) if first is not error else None,
+        raised_by_converter=bool(frames) and entries[-1][0] is frames[0],
+    )
+
+
+def parse_alone(step: HfStep) -> list[tuple[Op, Origin]] | Breakdown:
+    """The ops that the handler of a normalizer or pre-tokenizer asks for, before anything merges or moves them."""
+    import openvino as ov
+
+    nodes = ov.op if hasattr(ov, "op") else ov.runtime.op
+    pipeline = converter.module("tokenizer_pipeline")
+    provenance = Provenance()
+    found = []
+    try:
+        with provenance.recording():
+            made = converter.handlers(step.section)[step.type](step.config)
+            for each in made if isinstance(made, list) else [made]:
+                types = [ov.Type.i32, ov.Type.i32, ov.Type.u8]
+                if not isinstance(each, pipeline.NormalizationStep):
+                    types = [ov.Type.i32, ov.Type.i32, *types]
+                if hasattr(pipeline, "SpecialTokensSplit"):
+                    types.append(ov.Type.boolean)
+                inputs = [nodes.Parameter(kind, ov.PartialShape([-1])) for kind in types]
+                model = ov.Model(each.get_ov_subgraph([value.output(0) for value in inputs]), inputs)
+                found += read_ops(model, _not_constant)
+        return [(op, provenance.origins[op.name]) for op in found]
+    except Exception as error:
+        return _breakdown(error, provenance)
+
+
+def _not_constant(value: Any) -> Any:
+    raise NotImplementedError(f"an input from {value.get_node().get_type_name()} is not a constant")

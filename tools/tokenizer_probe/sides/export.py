@@ -1,0 +1,66 @@
+"""Graphs that were saved earlier, and the flags recorded in them."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ..graph.runner import Runner
+from ..graph.saved import UnreadableGraph
+from ..records import ProbeError
+from .bench import Bench
+from .conversion import Graphs, open_graphs
+
+SWITCHES = (
+    *("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces"),
+    *("truncation", "use_max_padding", "use_sentencepiece_backend"),
+)
+
+
+class ExportBench(Bench):
+    """Its graphs were read from the caller's files, not converted now."""
+
+
+def open_export(runner: Runner, encoder: Path, with_detokenizer: bool) -> Graphs:
+    decoder = encoder.with_name(encoder.name.replace("tokenizer", "detokenizer"))
+    found = [encoder, decoder] if with_detokenizer and decoder != encoder and decoder.is_file() else [encoder]
+    try:
+        for path in found:
+            _check_weights(path)
+        graphs = open_graphs(runner, encoder, decoder if decoder in found else None)
+    except (UnreadableGraph, ElementTree.ParseError) as error:
+        raise ProbeError(
+            f"The export in {encoder.parent} is damaged, or was made by a newer release than this environment has "
+            f"({error}). Export it again, or pass the environment that made it as `venv`."
+        ) from error
+    assert graphs.encoder
+    if not graphs.encoder.op_types or any(
+        "Detokenizer" in name or "Decoder" in name for name in graphs.encoder.op_types
+    ):
+        raise ProbeError(f"{encoder} is not a tokenizer's graph. Pass openvino_tokenizer.xml or its folder.")
+    return graphs
+
+
+def _check_weights(path: Path) -> None:
+    """Some releases read past the end of a truncated file without a word."""
+    spans = [data.attrib for data in ElementTree.parse(path).iter("data") if {"offset", "size"} <= set(data.attrib)]
+    needed = max((int(span["offset"]) + int(span["size"]) for span in spans), default=0)
+    weights = path.with_suffix(".bin")
+    if needed and not weights.is_file():
+        raise ProbeError(f"{weights} is missing. Copy it beside {path.name}, or export the tokenizer again.")
+    if needed and (size := weights.stat().st_size) < needed:
+        raise ProbeError(f"{weights} is truncated: {size} of {needed} bytes. Copy or export it again.")
+
+
+def recorded_flags(graphs: Graphs) -> dict[str, Any]:
+    """Empty for an export from before the converter recorded them."""
+    assert graphs.encoder
+    info = graphs.encoder.rt_info
+    flags: dict[str, Any] = {name: info[name] == "True" for name in SWITCHES if info.get(name) in ("True", "False")}
+    with contextlib.suppress(KeyError, ValueError):
+        flags["max_length"] = int(info["max_length"])
+    if flags and "truncation" not in flags:
+        flags["truncation"] = True  # It was always on before it became a flag.
+    return flags

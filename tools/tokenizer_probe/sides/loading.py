@@ -1,0 +1,89 @@
+"""Says how the original was loaded, or why it could not be."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import health
+from ..records import Loading, Setup
+from ..wording import error_text, quote
+from .original import Original, Referenced
+
+_SETTINGS = ("tokenizer_config.json", "config.json")
+_OTHER_FILES = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
+
+
+def model_folder(setup: Setup) -> Path | None:
+    """Where a pretrained tokenizer's files are: its own folder, or its snapshot in the hub's cache."""
+    if "model_id" not in setup.arguments:
+        return None
+    model_id, subfolder = setup.arguments["model_id"], setup.arguments["subfolder"] or ""
+    if os.path.isdir(model_id):
+        return Path(model_id, subfolder)
+    from huggingface_hub import try_to_load_from_cache
+
+    names = (Path(subfolder, name).as_posix() for name in (*_SETTINGS, *_OTHER_FILES))
+    cached = (try_to_load_from_cache(model_id, name) for name in names)
+    return next((Path(path).parent for path in cached if isinstance(path, str)), None)
+
+
+def describe(setup: Setup, original: Original, conversion_path: str | None) -> Loading:
+    tokenizer, folder = original.tokenizer, model_folder(setup)
+    name = type(tokenizer).__name__
+    backend = "tokenizers" if tokenizer.is_fast else "sentencepiece" if hasattr(tokenizer, "sp_model") else "python"
+    if isinstance(original, Referenced):
+        files = [Path(path).name for path in setup.watched]
+        return Loading(name, original.reference.wrapping, backend, files, original.reference.name, conversion_path)
+    wanted = dict.fromkeys([*_SETTINGS, *_OTHER_FILES, *tokenizer.vocab_files_names.values()])
+    files = [file for file in wanted if folder and (folder / file).is_file()]
+    chosen_by = next(_class_settings(folder, setup.arguments.get("trust_remote_code", False)), "the default")
+    return Loading(name, chosen_by, backend, files, "transformers", conversion_path)
+
+
+def _class_settings(folder: Path | None, remote_code: bool) -> Iterator[str]:
+    """The settings that can choose the class, in the order that AutoTokenizer consults them."""
+    configs = {name: read_json(folder / name) for name in _SETTINGS if folder}
+    for key in ("auto_map", "tokenizer_class", "model_type")[0 if remote_code else 1 :]:
+        for name, config in configs.items():
+            if config.get(key):
+                yield f"{key} in {name}" + (f", {quote(config[key])}" if isinstance(config[key], str) else "")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def explain_load_failure(setup: Setup, error: BaseException) -> str:
+    chain: list[BaseException] = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    said = " ".join(f"{type(each).__name__} {each}" for each in chain)
+    name = quote(setup.arguments.get("model_id") or setup.watched[0], 200)
+    detail = error_text(error, 240)
+    is_local = "model_id" not in setup.arguments or os.path.isdir(setup.arguments["model_id"])
+    if "trust_remote_code" in said:
+        return f"{name} needs its own Python code. If the user trusts that code, pass trust_remote_code=true."
+    if missing := health.missing_optional(said):
+        return f"{name} cannot be loaded in this environment. {missing[0]}"
+    if is_local:
+        return f"{name} does not load ({detail}). Check that its tokenizer files are present and well formed."
+    if "GatedRepo" in said or "gated repo" in said:
+        return f"{name} is gated. Accept its terms on the hub, and set HF_TOKEN where this program is started."
+    if any(status in said for status in ("RepositoryNotFound", "HFValidationError", "401", "403", "404")):
+        return (
+            f"{name} is not a local path, and the hub has no such model or will not give it out. Check the id with "
+            "the user; a private or gated model needs HF_TOKEN set where this program is started."
+        )
+    if any(word in said for word in ("Offline", "LocalEntryNotFound", "Connect", "Timeout")):
+        return f"{name} is not cached and the hub is offline or out of reach. Pass a local folder, or restore access."
+    return (
+        f"{name} does not load ({detail}). Check `subfolder`, and that AutoTokenizer can load it in this environment."
+    )

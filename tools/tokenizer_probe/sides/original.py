@@ -1,0 +1,132 @@
+"""The original side: a transformers tokenizer, or the library that the user trains with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ..channel import running
+from ..graph.ops import Failure
+from ..records import Options
+from ..wording import error_text
+from .stages import Stages
+
+# Each output by name, with one row for each text of the call.
+Encoded = dict[str, list[Any]]
+Result = TypeVar("Result")
+_NO_LIMIT = int(1e30)
+
+
+def attempt(call: Callable[[], Result]) -> Result | Failure:
+    try:
+        return call()
+    except Exception as error:
+        return Failure("exception", error_text(error))
+    except BaseException as error:  # A Rust panic is not an Exception.
+        return Failure("crash", error_text(error))
+
+
+class Original:
+    """A transformers tokenizer, called the way that the options were given to the converter."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.backend = getattr(tokenizer, "backend_tokenizer", None) if tokenizer.is_fast else None
+        self._as_loaded = (tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side)
+        self._backend_as_loaded = self.backend and (self.backend.padding, self.backend.truncation)
+        self.lacks_padding = tokenizer.pad_token is None
+        self._configured: Options | None = None
+
+    @cached_property
+    def stages(self) -> Stages | None:
+        stages = attempt(lambda: Stages(self.backend)) if self.backend else None
+        return None if isinstance(stages, Failure) else stages
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.tokenizer)
+
+    def token(self, index: int) -> str:
+        name = attempt(lambda: self.tokenizer.convert_ids_to_tokens(index))
+        return name if isinstance(name, str) else ""
+
+    def configure(self, options: Options) -> None:
+        if options == self._configured:
+            return
+        self._configured, tokenizer = options, self.tokenizer
+        max_length, padding_side, truncation_side = self._as_loaded
+        tokenizer.model_max_length = options.max_length or max_length
+        tokenizer.padding_side = options.padding_side or padding_side
+        tokenizer.truncation_side = options.truncation_side or truncation_side
+        if self.lacks_padding:
+            # As the checker does: the end token pads, or else id 0.
+            pads = options.batch or options.use_max_padding
+            tokenizer.pad_token = (tokenizer.eos_token or self.token(0)) if pads else None
+
+    def for_conversion(self, options: Options, always_truncates: bool) -> Any:
+        """The tokenizer as a user would hand it over: calls leave settings behind that the converter would read."""
+        self.configure(options)
+        self._configured = None
+        if always_truncates and not options.truncation and not options.use_max_padding:
+            self.tokenizer.model_max_length = _NO_LIMIT
+        if self.backend:
+            padding, truncation = self._backend_as_loaded
+            self.backend.enable_padding(**padding) if padding else self.backend.no_padding()
+            self.backend.enable_truncation(**truncation) if truncation else self.backend.no_truncation()
+        return self.tokenizer
+
+    def encode_each(self, texts: Sequence[str], options: Options) -> list[Encoded | Failure]:
+        """Each text as a call of its own would encode it."""
+        with running("original", texts):
+            together = attempt(lambda: self._encode(list(texts), options))
+        if not isinstance(together, Failure):
+            return [{name: [rows[row]] for name, rows in together.items()} for row in range(len(texts))]
+        return [together] if len(texts) == 1 else [self.encode_each([text], options)[0] for text in texts]
+
+    def encode_together(self, texts: Sequence[str], options: Options) -> Encoded | Failure:
+        """A batch or a pair, as the options say."""
+        with running("original", texts):
+            return attempt(lambda: self._encode([tuple(texts)] if options.pair else list(texts), options))
+
+    def _encode(self, rows: list[Any], options: Options) -> Encoded:
+        self.configure(options)
+        padding = "max_length" if options.use_max_padding else options.batch
+        return dict(
+            self.tokenizer(
+                rows, add_special_tokens=options.add_special_tokens, truncation=options.truncation, padding=padding
+            )
+        )
+
+    def decode_each(self, rows: Sequence[list[int]], options: Options) -> list[str | Failure]:
+        with running("original"):
+            return [attempt(lambda ids=ids: self._decode(ids, options)) for ids in rows]  # type: ignore[misc]
+
+    def _decode(self, ids: list[int], options: Options) -> str:
+        return self.tokenizer.decode(
+            ids,
+            skip_special_tokens=options.skip_special_tokens,
+            clean_up_tokenization_spaces=options.clean_up_tokenization_spaces,
+        )
+
+
+class Referenced(Original):
+    """The library that the user trains with. It knows nothing of padding and truncation, so our wrapper does those."""
+
+    def __init__(self, wrapper: Original, reference: Any) -> None:
+        super().__init__(wrapper.tokenizer)
+        self.wrapper, self.reference = wrapper, reference
+
+    def for_conversion(self, options: Options, always_truncates: bool) -> Any:
+        return self.wrapper.for_conversion(options, always_truncates)
+
+    def _encode(self, rows: list[Any], options: Options) -> Encoded:
+        if options.batch or options.pair or options.use_max_padding or (options.truncation and options.max_length):
+            return self.wrapper._encode(rows, options)
+        ids = [list(self.reference.encode(text, options.add_special_tokens)) for text in rows]
+        return {"input_ids": ids, "attention_mask": [[1] * len(row) for row in ids]}
+
+    def _decode(self, ids: list[int], options: Options) -> str:
+        if options.clean_up_tokenization_spaces:
+            return self.wrapper._decode(ids, options)
+        return self.reference.decode(ids, options.skip_special_tokens)

@@ -1,0 +1,113 @@
+"""A worker: it imports the slow libraries, then does jobs on one tokenizer until something that it read changes."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import sys
+import traceback
+from typing import Any
+
+from . import channel, health
+from .freshness import Watch
+from .graph.runner import Runner
+from .records import Installation, ProbeError, Setup, Unconvertible
+from .wording import error_text
+
+MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
+DEFAULT_MEMORY_MB = 4096
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.watch = Watch()
+        # Installing or removing a package changes its folder.
+        self.watch.add(filter(None, sys.path), depth=0)
+        self.runner = Runner()
+        self.installation: Installation | None = None
+        self.session: Any = None
+        # The converter is left for the first job: it is what gets edited while a spare worker waits.
+        with contextlib.suppress(Exception):
+            import openvino  # noqa: F401
+        try:
+            from transformers import AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
+
+            self._import_error = None
+        except Exception as error:
+            self._import_error = error_text(error)
+
+    def do(self, job: str, setup: Setup | None, budget: channel.Budget, arguments: tuple[Any, ...]) -> Any:
+        self.installation = self.installation or self._examine()
+        channel.send("installation", self.installation)
+        if self.installation.blockers:
+            raise ProbeError(" ".join(self.installation.blockers))
+        from .jobs import unconvertible
+        from .sides.loading import model_folder
+        from .sides.session import Session
+
+        try:
+            if setup and not self.session:
+                self.watch.add([*setup.watched, *([os.path.dirname(setup.exported)] if setup.exported else [])])
+                self.session = Session(setup, self.runner)
+                if (folder := model_folder(setup)) and not setup.watched:
+                    self.watch.add(parent / "refs" for parent in folder.parents if (parent / "refs").is_dir())
+        except Unconvertible as reason:
+            return unconvertible.answer(job, reason, arguments)
+        return importlib.import_module(f".jobs.{job}", __package__).run(
+            self.session if setup else None, budget, *arguments
+        )
+
+    def _examine(self) -> Installation:
+        if folder := health.converter_folder():
+            self.watch.add([folder], depth=3)
+        self.watch.add(filter(None, [os.environ.get("OV_TOKENIZER_PREBUILD_EXTENSION_PATH")]))
+        found = health.examine()
+        if self._import_error and not found.blockers:
+            mend = health.pip_install("-U", "transformers")
+            found.blockers.append(f"transformers does not import ({self._import_error}). To mend it, run {mend}.")
+        if not found.blockers:
+            self.watch.add(filter(None, [getattr(health.import_converter(), "_ext_path", None)]))
+        return found
+
+
+def _limit_memory() -> None:
+    """The engine inherits the limit. Windows has no such call."""
+    if sys.platform != "win32":
+        import resource
+
+        limit = int(os.environ.get(MEMORY_VARIABLE, DEFAULT_MEMORY_MB)) * 2**20
+        with contextlib.suppress(ValueError):  # A lower limit is already in force.
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def main() -> None:
+    requests, _ = channel.take_pipes()
+    _limit_memory()
+    gc.disable()
+    worker = Worker()
+    gc.freeze()
+    gc.enable()
+    while True:
+        try:
+            job, setup, seconds, one_by_one, arguments = pickle.load(requests)
+        except EOFError:
+            os._exit(0)
+        if worker.watch.changed():
+            channel.send("stale")
+            continue
+        try:
+            channel.send("result", worker.do(job, setup, channel.Budget(seconds, one_by_one), arguments))
+        except ProbeError as error:
+            channel.send("error", str(error))
+        except BaseException as error:  # A Rust panic is not an Exception.
+            where = traceback.extract_tb(error.__traceback__)[-2:]
+            trail = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(where))
+            traceback.print_exc()
+            channel.send("fault", f"{error_text(error)} at {trail}")
+        else:
+            if worker.session:
+                worker.session.tidy()
