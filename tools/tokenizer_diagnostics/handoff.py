@@ -16,7 +16,9 @@ from .saving import load_report
 Fixer = Literal["python", "cpp"]
 
 _ADVICE = {
-    "missing_handler": "A missing handler. Add one that returns steps with this type's exact behaviour, and register it.",
+    "missing_handler": (
+        "A missing handler. Add one that returns steps with this type's exact behaviour, and register it."
+    ),
     "wrong_parameters": "Wrong parameters. Change what the function at `source` gives its step or op.",
     "merged_steps": "Steps wrongly merged. Keep them apart unless one op provably does the same as both in turn.",
     "finalization": "Finalization. A finalize() pass changes or drops a step that was right; narrow that pass.",

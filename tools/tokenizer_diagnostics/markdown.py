@@ -22,7 +22,8 @@ def to_markdown(report: Report) -> str:
     if original := report.original:
         about.append(
             f"original: {original.tokenizer_class} ({original.backend} back end) from {', '.join(original.files)}; "
-            f"chosen by: {original.chosen_by}; reference: {original.reference}; conversion path: {original.conversion_path}"
+            f"chosen by: {original.chosen_by}; reference: {original.reference}; conversion path: "
+            f"{original.conversion_path}"
         )
     about += [f"left out: {', '.join(report.omitted)}"] * bool(report.omitted)
     return "\n".join(lines + section("Summary", [*about, f"next_step: {report.next_step}"])) + "\n"

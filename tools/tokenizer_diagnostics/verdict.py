@@ -35,7 +35,8 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     notes = diagnosis.notes + environment_notes(call)
     if not rule.agrees:
         notes.append(
-            f"The rule of thumb (rule {rule.rule}) says {rule.location}; the findings say {location}, and take precedence."
+            f"The rule of thumb (rule {rule.rule}) says {rule.location}; the findings say {location}, and "
+            "take precedence."
         )
     description = _describe(diagnosis, status)
     if call.candidate.found_by == OWN:
@@ -79,7 +80,8 @@ def environment_notes(call: Call) -> list[str]:
         and str(checkout) != call.installation.checkout
     ):
         return [
-            f"The converter that ran is not the workspace's checkout but {call.installation.converter_path}; edits to the checkout have no effect."
+            "The converter that ran is not the workspace's checkout but "
+            f"{call.installation.converter_path}; edits to the checkout have no effect."
         ]
     return []
 
@@ -133,7 +135,10 @@ def _describe(diagnosis: Diagnosis, status: Status) -> str:
     first = (in_converter or diagnosis.findings)[0]
     more = f" {len(diagnosis.findings) - 1} more cause(s) follow." if len(diagnosis.findings) > 1 else ""
     if not in_converter:
-        return f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix. {clip(first.why, 260)}{more}"
+        return (
+            f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix. "
+            f"{clip(first.why, 260)}{more}"
+        )
     layer = "the converter's Python" if first.location == "python" else f"the C++ op {first.ov_op or ''}".strip()
     effect = "Conversion fails at" if first.symptom == "conversion_error" else "The sides part at"
     step = f" ({visible(first.hf_type)})" if first.hf_type else ""

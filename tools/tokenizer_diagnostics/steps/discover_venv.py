@@ -47,7 +47,10 @@ def discover_venv(workspace: str | None = None) -> Discovery:
     if selected:
         next_step = "Call diagnose with this workspace; it will use the selected environment."
     else:
-        next_step = "No usable environment was found. Ask the user where theirs is, and pass it as `venv`; do not install anything."
+        next_step = (
+            "No usable environment was found. Ask the user where theirs is, and pass it as `venv`; do not "
+            "install anything."
+        )
         if not environments.converter_checkout(folder) and not any(venv.converter_path for venv in venvs):
             next_step += " Without one, the tools diagnose the converter release in our own environment."
     return Discovery(venvs=venvs, selected=selected, next_step=next_step)

@@ -79,7 +79,8 @@ def generate_reproducer(
     findings = source.findings + source.other_findings
     if not 1 <= finding <= max(len(findings), bool(call.texts)):
         raise DiagnosisError(
-            f"There are {len(findings)} findings, so finding {finding} cannot be reproduced. Pass failing texts, or see diagnose."
+            f"There are {len(findings)} findings, so finding {finding} cannot be reproduced. Pass failing "
+            "texts, or see diagnose."
         )
     if kind == "op" and finding == 1:
         finding = next((number for number, each in enumerate(findings, 1) if each.location == "cpp"), 1)

@@ -108,7 +108,10 @@ def _explain_genai(lab: Lab, outcome: Outcome) -> list[Cause]:
     why = (
         "openvino_genai renders the chat template differently from transformers. No graph takes part in that."
         if options.genai == "chat"
-        else "The converted graph matches the original when it is called directly, and differs only through openvino_genai."
+        else (
+            "The converted graph matches the original when it is called directly, and differs only through "
+            "openvino_genai."
+        )
     )
     way = "chat" if options.genai == "chat" else "pair" if options.pair else "batch" if options.batch else "text"
     return [cause_elsewhere(lab, outcome, "genai", why, way)]

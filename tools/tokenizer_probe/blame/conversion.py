@@ -84,7 +84,10 @@ def _explain_refusal(finding: Finding, refusal: Refusal, breakdown: Breakdown) -
         and not refusal.op_type.startswith("Sentencepiece")
         and not any(refusal.input_types[: len(types)] == types for types in layouts)
     ):
-        finding.why += " Its text must come first, as i32 offsets and then u8 bytes; the bytes are missing, so the step's caller dropped an input."
+        finding.why += (
+            " Its text must come first, as i32 offsets and then u8 bytes; the bytes are missing, so the "
+            "step's caller dropped an input."
+        )
         if len(breakdown.frames) > 1:
             finding.source, finding.related_sources = breakdown.frames[1], breakdown.frames[:1]
     else:

@@ -67,7 +67,10 @@ def _blame_python(lab: Lab, ids: list[int], ops: list[Op], expected: list[str], 
             own = [op for op in ops if step in lab.hf_steps(op)]
             if not is_emulated(lab, step) and decoded(cleaners + own) == decode_without(lab, ids, step):
                 if own:
-                    why = f"{said} tokenizer.json has {step.type} {show(step.config)}, which became {lab.describe(own[0])}."
+                    why = (
+                        f"{said} tokenizer.json has {step.type} {show(step.config)}, which became "
+                        f"{lab.describe(own[0])}."
+                    )
                     return lab.python_cause(own[0], why, values, step.index)
                 return _blame_skipped(lab, step, said, values)
         expected = [backend_text] if cleaners else expected

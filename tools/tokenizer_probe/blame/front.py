@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from ..graph.ops import Op, OpRun
@@ -18,7 +19,7 @@ def blame_front(hybrid: Hybrid, original_ids: list[int]) -> list[Cause]:
     """Hands more and more steps to the graph. A step that moves the ids, for good, is at fault."""
     cuts = [-1, *hybrid.cuts()]
     results = [original_ids]
-    for before, cut in zip(cuts, cuts[1:], strict=False):
+    for before, cut in itertools.pairwise(cuts):
         idle = before >= 0 and not hybrid.ops_between(before, cut) and not hybrid.steps_after(before, cut)
         results.append(results[-1] if idle else hybrid.finish(hybrid.pieces(cut), cut))
     last_agreement = max(place for place, ids in enumerate(results) if ids == original_ids)

@@ -50,7 +50,8 @@ def _python_cause(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Cause:
     if verdict.status in ("invalid", "unknown") or not isinstance(meaning, Model):
         values = contrast(hybrid.finish(hybrid.pieces(last), last), verdict.got[0] if verdict.got else "unreadable")
         proven = verdict.status == "invalid"
-        why = f"{lab.describe(run.op)} {'cannot work as built' if proven else 'differs from the original, and could not be checked'}: {verdict.reason}."
+        state = "cannot work as built" if proven else "differs from the original, and could not be checked"
+        why = f"{lab.describe(run.op)} {state}: {verdict.reason}."
         cause = lab.python_cause(run.op, why, values, verdict.status)
         cause.finding.evidence = "proven" if proven else "inferred"
         return cause
@@ -66,7 +67,10 @@ def _python_cause(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Cause:
     piece = next((piece for piece in pieces if len(set(map(tuple, both(piece)))) > 1), pieces[0])
     original, meant = both(piece)
     values = contrast(named(lab, original), named(lab, meant))
-    why = f"For the word {quote(piece[0])} the original's model gives {values[0]}; the op's parameters ask for {values[1]}. "
+    why = (
+        f"For the word {quote(piece[0])} the original's model gives {values[0]}; the op's parameters ask for "
+        f"{values[1]}. "
+    )
     tokens = {index: lab.bench.original.token(index) for index in original}
     absent = [
         index
@@ -76,7 +80,8 @@ def _python_cause(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Cause:
     if absent:
         held = meaning.token(absent[0])
         identity = "added token" if tokens[absent[0]] in stages.added else "vocabulary"
-        why += f"Id {absent[0]} is {'the added token ' if identity == 'added token' else ''}{quote(tokens[absent[0]])}, but "
+        noun = "added token" if identity == "added token" else "token"
+        why += f"Id {absent[0]} is the {noun} {quote(tokens[absent[0]])}, but "
         why += f"the op's vocabulary has {quote(held) if held else 'nothing'} there."
     else:
         given = meaning.parameters()

@@ -12,6 +12,8 @@ from ..sides.original import Encoded
 from ..wording import contrast, show
 from .lab import Cause, Lab, plain
 
+MISSING_OUTPUT = "missing output"
+
 
 def blame_post_processing(lab: Lab, runs: Sequence[OpRun], expected: Encoded, actual: Encoded) -> list[Cause]:
     """`runs` are those after the model; `expected` is what the original makes of the ids that they were given."""
@@ -97,8 +99,11 @@ def _missing_output(lab: Lab, name: str) -> Cause:
     provenance = lab.bench.graphs.provenance
     parser = converter.module("hf_parser")
     maker = next((value for key, value in vars(parser).items() if key.startswith(f"convert_{provenance.path}_")), None)
-    why = f"The original returns {name}, and the graph has no such output. If it is not needed, pass skip_missing_outputs."
+    why = (
+        f"The original returns {name}, and the graph has no such output. If it is not needed, pass "
+        "skip_missing_outputs."
+    )
     finding = Finding("post_processing", "python", "proven", why, expected=name, actual="no such output")
     finding.source, finding.fix_kind = converter.source_of(maker) if maker else None, "wrong_parameters"
     finding.related_sources = [converter.method_source("post_processor")]
-    return lab.cause(finding, "missing", name)
+    return lab.cause(finding, MISSING_OUTPUT, name)

@@ -128,7 +128,9 @@ class Engine:
             if node.get_type_name() == "Truncate":
                 self._shield(ports)
             layout.append([fed, [] if inputs_only and node is nodes[-1] else [*map(tap, node.outputs())]])
-        tapped = self._ov.Model(taps, model.get_sinks(), model.get_parameters())
+        # A graph compiles only if it has the sinks of the state that it reads, and no others.
+        reads_state = any(node.get_type_name() == "ReadValue" for node in _upstream(taps))
+        tapped = self._ov.Model(taps, model.get_sinks() if reads_state else [], model.get_parameters())
         return self._compile(tapped), layout
 
     def _shield(self, ports: list[Any]) -> None:
@@ -137,6 +139,16 @@ class Engine:
         for port in ports:
             if port.get_partial_shape().rank.get_length() == 1:
                 port.replace_source_output(self._opset.maximum(port.get_source_output(), lowest).output(0))
+
+
+def _upstream(nodes: list[Any]) -> list[Any]:
+    found: dict[str, Any] = {}
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if found.setdefault(node.get_name(), node) is node:
+            pending += [value.get_node() for value in node.input_values() if value.get_node().get_name() not in found]
+    return list(found.values())
 
 
 def _infer(request: Any, feed: Feed) -> list[Array]:

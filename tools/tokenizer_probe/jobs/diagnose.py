@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..blame.conversion import blame_conversion
 from ..blame.lab import Lab
+from ..blame.post_processing import MISSING_OUTPUT
 from ..channel import Budget, progress
 from ..records import Check, Diagnosis, Finding, Plan
 from ..search import generators
@@ -42,6 +43,8 @@ def run(session: Session, budget: Budget, plan: Plan) -> Diagnosis:
             "decoding", "there is no detokenizer" if session.options.with_detokenizer else "with_detokenizer is false"
         )
 
+    # Every input lacks a missing output, so it is the answer to the caller's inputs only when nothing else is.
+    decisive = {key for key in decisive if MISSING_OUTPUT not in key} or decisive
     conclusions = _conclude(tally, plan)
     for finding, conclusion in conclusions:
         is_aside = finding.cause not in decisive if decisive else _is_our_own_doing(finding)

@@ -128,5 +128,8 @@ def _native_sentencepiece(bench: Bench, result: Diagnosis) -> Iterator[str]:
             if not isinstance(side, Failure)
         ]
         if len(tokens) == 2 and tokens[0] != tokens[1] == [*map(native.id_to_piece, native.encode(text))]:  # type: ignore[union-attr]
-            yield f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model trained with it expects the graph's ids."
+            yield (
+                f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model "
+                "trained with it expects the graph's ids."
+            )
             return

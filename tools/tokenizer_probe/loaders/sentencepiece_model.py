@@ -83,7 +83,7 @@ def slow_tokenizer(proto: Any, reference: SentencePieceReference, **settings: An
     processor = processor_of(proto)
 
     class SentencePieceFileTokenizer(PreTrainedTokenizer):  # type: ignore[misc]
-        vocab_files_names = {"vocab_file": "tokenizer.model"}  # noqa: RUF012
+        vocab_files_names = {"vocab_file": "tokenizer.model"}
         vocab_size = len(proto.pieces)
         add_bos_token = add_eos_token = False
 

@@ -1,0 +1,19 @@
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tokenizer_diagnostics.workers.child import QUIET
+
+os.environ.update(QUIET)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def here(tmp_path_factory):
+    """Arguments that diagnose the converter in the tests' own environment, from an empty workspace."""
+    return {"venv": sys.executable, "workspace": str(tmp_path_factory.mktemp("workspace"))}
