@@ -65,6 +65,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         environment=call.environment,
         next_step=_next_step(call, diagnosis, status, location),
         original=diagnosis.loading,
+        omitted=[],
         model_path=call.model_path,
         options=diagnosis.options,
         mapping=diagnosis.mapping,
@@ -143,9 +144,9 @@ def _describe(diagnosis: Diagnosis, status: Status) -> str:
     effect = "Conversion fails at" if first.symptom == "conversion_error" else "The sides part at"
     step = f" ({visible(first.hf_type)})" if first.hf_type else ""
     place = f", in {first.source.symbol}" if first.source else ""
-    return (
-        f"{effect} {first.stage}{step}; the fault is in {layer}{place} ({first.evidence}). {clip(first.why, 200)}{more}"
-    )
+    shown = f"On {clip(inputs_of(first), 60)}, expected {clip(first.expected, 70)} but got {clip(first.actual, 70)}."
+    detail = shown if first.symptom == "mismatch" else clip(first.why, 200)
+    return f"{effect} {first.stage}{step}; the fault is in {layer}{place} ({first.evidence}). {detail}{more}"
 
 
 def _next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 import unicodedata
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 # Letters and symbols by category, yet drawn as nothing.
 _BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
+_FAILED_CHECK = re.compile(r"Check '.{0,300}?' failed at \S*?([\w.]+:\d+):")
 _CONTEXT_ITEMS, _SHOWN_ITEMS = 2, 8
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 12, 48
 
@@ -73,7 +75,7 @@ def contrast(expected: Any, actual: Any) -> tuple[str, str]:
 
 def _window(values: Sequence[Any], index: int) -> str:
     if isinstance(values, bytes):
-        values, index = values.decode(errors="backslashreplace"), len(values[:index].decode(errors="ignore"))
+        return _window(values.decode(errors="backslashreplace"), len(values[:index].decode(errors="ignore")))
     if isinstance(values, str):
         start = max(0, index - _CONTEXT_CHARACTERS) if len(values) > _SHOWN_CHARACTERS else 0
         return ("…" if start else "") + quote(values[start:], _SHOWN_CHARACTERS)
@@ -86,6 +88,7 @@ def error_text(error: BaseException | str, limit: int = 300) -> str:
     """An error on one line, without the frames that OpenVINO wraps around an op's own message."""
     lines = [line.strip() for line in str(error).splitlines()]
     message = " ".join(line for line in lines if line and not line.startswith("Exception from src/"))
+    message = _FAILED_CHECK.sub(r"\1:", message)
     prefix = "" if isinstance(error, str) else f"{type(error).__name__}: "
     return visible(clip(prefix + message, limit))
 

@@ -108,7 +108,7 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) ->
     if finding and finding.location == "unconvertible":
         raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
     if kind != "pipeline" and finding and finding.location == "cpp":
-        case = call.run("op_case", OpCase | None, finding)  # type: ignore[arg-type,var-annotated]
+        case = call.run("op_case", OpCase | None, finding)  # type: ignore[arg-type]
         if case:
             return op_script(case, finding, as_test=kind == "pytest")
     if kind == "op":

@@ -5,13 +5,14 @@ from __future__ import annotations
 from ..meanings import MEANINGS
 from ..records import Finding, Section
 from ..sides import converter
-from ..sides.conversion import Breakdown
+from ..sides.conversion import Breakdown, converts
 from ..sides.provenance import Refusal
 from ..sides.stages import HfStep
-from ..wording import show
+from ..wording import clip, show
 from .lab import Cause, Lab
 
 _STRING_TYPES = ["i32", "i32", "u8"]
+_GIVEN_NO_TEXT = ("Sentencepiece", "VocabDecoder", "FuzeRagged", "CharsToBytes")
 
 
 def blame_conversion(lab: Lab, breakdown: Breakdown) -> list[Cause]:
@@ -39,60 +40,74 @@ def has_handler(step: HfStep) -> bool:
 
 
 def _blame(lab: Lab, breakdown: Breakdown, step: HfStep | None, refusal: Refusal | None) -> Cause:
-    tokenizer = lab.bench.original.tokenizer
     if step and not has_handler(step) and step.section != "decoder":
         cause = _unsupported(lab, step)
-    elif not breakdown.stage and not lab.bench.graphs.provenance.path and "not supported" in breakdown.message:
-        name = type(tokenizer).__name__
+    elif refuses_the_class(lab, breakdown):
+        name = type(lab.bench.original.tokenizer).__name__
         why = f"The converter has no path for the class {name}: it is not a fast, SentencePiece or tiktoken tokenizer."
         finding = Finding("conversion", "python", "proven", why, hf_type=name, fix_kind="missing_handler")
         finding.unsupported_type, finding.source = True, next(iter(breakdown.frames), None)
         cause = lab.cause(finding, "class")
     else:
         finding = Finding(breakdown.stage or (step.stage if step else "conversion"), "python", "proven", "")
-        finding.hf_type, finding.fix_kind = step.type if step else None, "wrong_parameters"
-        finding.source, *finding.related_sources = breakdown.frames or [None]  # type: ignore[list-item,assignment]
+        finding.hf_type, finding.fix_kind = step.type if step else None, breakdown.fix_kind
+        finding.source, finding.related_sources = next(iter(breakdown.frames), None), breakdown.frames[1:]
         if refusal:
-            _explain_refusal(finding, refusal, breakdown)
+            _explain_refusal(lab, finding, refusal, breakdown)
         else:
-            what = (
-                f"{step.type} {show({key: value for key, value in step.config.items() if key != 'type'})}"
-                if step
-                else "this tokenizer"
-            )
+            what = show(step.config) if step else "this tokenizer"
             finding.why = f"The converter's Python raised on {what}: {breakdown.underlying or breakdown.message}"
-            if not breakdown.frames or not (breakdown.raised_by_converter or breakdown.stage):
+            if not (breakdown.raised_by_converter or breakdown.stage):
                 finding.evidence = "inferred"
                 finding.why += " It was raised in a library that the converter called."
         cause = lab.cause(finding, "conversion", finding.source.symbol if finding.source else "")
     cause.finding.symptom, cause.finding.traceback = "conversion_error", breakdown.traceback
-    cause.finding.expected, cause.finding.actual = "a graph", breakdown.message
+    cause.finding.expected, cause.finding.actual = "a graph", clip(breakdown.message, 120)
     return cause
 
 
-def _explain_refusal(finding: Finding, refusal: Refusal, breakdown: Breakdown) -> None:
+def refuses_the_class(lab: Lab, breakdown: Breakdown) -> bool:
+    return not breakdown.stage and not lab.bench.graphs.provenance.path and "not supported" in breakdown.message
+
+
+def _explain_refusal(lab: Lab, finding: Finding, refusal: Refusal, breakdown: Breakdown) -> None:
     """The error names a .cpp file, but the inputs and attributes that the op checks were chosen in Python."""
-    finding.ov_op = refusal.op_type
-    finding.why = (
-        f"{refusal.op_type} refused the inputs that Python gave it, of types {', '.join(refusal.input_types[:6])}, …"
-    )
+    finding.ov_op, types = refusal.op_type, refusal.input_types
     meaning = MEANINGS.get(refusal.op_type)
-    takes_text = meaning and meaning.stage in ("special_tokens", "normalization", "pre_tokenization", "model")
-    layouts = (_STRING_TYPES, ["i32", "i32", *_STRING_TYPES])
-    if (
-        takes_text
-        and not refusal.op_type.startswith("Sentencepiece")
-        and not any(refusal.input_types[: len(types)] == types for types in layouts)
-    ):
-        finding.why += (
-            " Its text must come first, as i32 offsets and then u8 bytes; the bytes are missing, so the "
-            "step's caller dropped an input."
-        )
-        if len(breakdown.frames) > 1:
-            finding.source, finding.related_sources = breakdown.frames[1], breakdown.frames[:1]
-    else:
+    takes_text = meaning and meaning.stage != "post_processing" and not refusal.op_type.startswith(_GIVEN_NO_TEXT)
+    layouts = [_STRING_TYPES] + [["i32", "i32", *_STRING_TYPES]] * bool(meaning and meaning.stage != "decoding")
+    if not takes_text or any(types[: len(layout)] == layout for layout in layouts):
         finding.evidence = "inferred"
-        finding.why += f" with {show(refusal.attributes)}. It said: {breakdown.message}"
+        finding.why = f"{refusal.op_type} refused what Python gave it, {show(refusal.attributes)}: {breakdown.message}"
+        places = breakdown.step_frames + breakdown.frames
+    else:
+        finding.why = (
+            f"{refusal.op_type} takes its text first, as i32 offsets and then u8 bytes, but Python gave it "
+            f"{', '.join(types[:6])}: an input was dropped or added on the way."
+        )
+        places = breakdown.frames[1:2] + breakdown.frames
+        if upsetting := _step_that_upsets_the_rest(lab):
+            made = [step for step in lab.bench.graphs.provenance.steps if upsetting.key in step.hf_steps]
+            finding.stage, finding.hf_type = upsetting.stage, upsetting.type
+            finding.why += f" Without {show(upsetting.config)} it converts, so that step's ops are misplaced."
+            # The parser's method that placed the steps comes first, then the handler that made them.
+            frames = made[0].frames if made else []
+            places = (
+                sorted(frames[:3], key=lambda place: converter.parser_class().__name__ not in place.symbol) + places
+            )
+        elif lab.stages and not lab.stages.added:
+            finding.why += " This tokenizer has no added tokens, so its strings carry no skip mask."
+    finding.source, finding.related_sources = next(iter(places), None), places[1:]
+
+
+def _step_that_upsets_the_rest(lab: Lab) -> HfStep | None:
+    """An op can refuse its inputs because of an earlier step, so each is left out in turn."""
+    for step in lab.stages.front if lab.stages else ():
+        assert lab.stages
+        with lab.stages.without(step):
+            if converts(lab.bench.original, lab.bench.options):
+                return step
+    return None
 
 
 def _unsupported(lab: Lab, step: HfStep) -> Cause:

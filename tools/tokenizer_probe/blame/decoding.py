@@ -41,57 +41,66 @@ def _strings(rows: Rows) -> list[str]:
     return [text.decode(errors="replace").rstrip("\0") for text, _ in rows[0]]
 
 
+def _decoded(lab: Lab, ids: list[int], ops: Sequence[Op], without: Sequence[Op]) -> str:
+    rows: Rows = [ids]
+    for op in ops:
+        rows = rows if op in without else lab.wanted(op, rows)
+    return b"".join(text for row in rows for text, _ in row).decode(errors="replace")
+
+
 def _blame_python(lab: Lab, ids: list[int], ops: list[Op], expected: list[str], meant: list[str]) -> Cause:
     """Takes parts away from the two sides until they agree."""
     values = contrast(expected, meant)
     said = f"The original decodes to {values[0]}, and the ops' parameters ask for {values[1]}."
-
-    def decoded(without: Sequence[Op]) -> str:
-        rows: Rows = [ids]
-        for op in ops:
-            rows = rows if op in without else lab.wanted(op, rows)
-        return b"".join(text for row in rows for text, _ in row).decode(errors="replace")
-
     if len(meant) != 1:
         return _cause(lab, f"{said} No op joins the tokens into one string.", values, "not joined")
-    cleaners = [op for op in ops if (step := lab.origin(op).step) and "clean_up" in step.frames[0].symbol]
-    vocabulary = lab.ops.meaning(ops[0])
+    # Taking away an op that only joins proves nothing: the strings are joined for comparing anyway.
+    removable = [op for op in ops[1:] if op.type not in ("FuzeRagged", "CharsToBytes")]
+    vocabulary, target = lab.ops.meaning(ops[0]), expected[0]
+    cleaners: list[Op] = []
     if lab.stages and isinstance(vocabulary, VocabDecoder):
         if cause := _blame_tokens(lab, ids, vocabulary, said, values):
             return cause
-        skip = lab.bench.options.skip_special_tokens
-        backend_text = lab.stages.backend.decode(ids, skip_special_tokens=skip)
-        if decoded(cleaners) == backend_text:
-            return _blame_last_touches(lab, ids, cleaners, backend_text, said, values)
+        cleaners = [op for op in ops if (made := lab.origin(op).step) and "clean_up" in made.frames[0].symbol]
+        target = lab.stages.backend.decode(ids, skip_special_tokens=lab.bench.options.skip_special_tokens)
+        if _decoded(lab, ids, ops, cleaners) == target:
+            return _blame_last_touches(lab, ids, cleaners, target, said, values)
         for step in lab.stages.steps["decoder"]:
-            own = [op for op in ops if step in lab.hf_steps(op)]
-            if not is_emulated(lab, step) and decoded(cleaners + own) == decode_without(lab, ids, step):
-                if own:
-                    why = (
-                        f"{said} tokenizer.json has {step.type} {show(step.config)}, which became "
-                        f"{lab.describe(own[0])}."
-                    )
-                    return lab.python_cause(own[0], why, values, step.index)
-                return _blame_skipped(lab, step, said, values)
-        expected = [backend_text] if cleaners else expected
-    else:
-        cleaners = [] if decoded(cleaners) == expected[0] else cleaners
-    for op in ops[1:]:
-        if op not in cleaners and decoded([*cleaners, op]) == expected[0]:
-            why = f"{said} They agree without {lab.describe(op)}."
-            return lab.python_cause(op, why, values, lab.ordinal(op))
-    for step in lab.stages.steps["decoder"] if lab.stages else ():
-        if not any(step in lab.hf_steps(op) for op in ops) and step.type not in converter.handlers("decoder"):
-            if not is_emulated(lab, step):
-                return _blame_skipped(lab, step, said, values)
-            tokens = [vocabulary.apply_to_row([index])[0][0] for index in ids[:8]] if vocabulary else []
-            why = f"{said} The {step.type} decoder is emulated by rewriting the vocabulary, here to {show(tokens)}."
-            cause = lab.python_cause(ops[0], why, values, "emulation")
-            cause.finding.hf_type = step.type
-            return cause
-    return lab.python_cause(
-        ops[0], f"{said} No single step explains it; the vocabulary is the likeliest.", values, "other"
-    )
+            own = [op for op in removable if step in lab.hf_steps(op)]
+            if step.type == "Fuse" or is_emulated(lab, step):
+                continue
+            if _decoded(lab, ids, ops, cleaners + own) == decode_without(lab, ids, step):
+                if not own:
+                    return _blame_skipped(lab, step, said, values)
+                why = f"{said} tokenizer.json has {show(step.config)}, which became {lab.describe(own[0])}."
+                return lab.python_cause(own[0], why, values, step.index)
+    for op in removable:
+        if op not in cleaners and _decoded(lab, ids, ops, [*cleaners, op]) == target:
+            return lab.python_cause(op, f"{said} They agree without {lab.describe(op)}.", values, lab.ordinal(op))
+    return _blame_vocabulary(lab, ids, ops[0], said, values)
+
+
+def _blame_vocabulary(lab: Lab, ids: list[int], op: Op, said: str, values: tuple[str, str]) -> Cause:
+    """What is left: the converter imitates some decoders by rewriting the tokens themselves."""
+    if not lab.stages or op.type != VocabDecoder.__name__:
+        return lab.python_cause(op, said, values, "model")
+    if lab.stages.backend.decoder is None:
+        why = f"{said} With no decoder the original joins the tokens with spaces; the graph does not do the same."
+        return _cause(lab, why, values, "no decoder")
+    kept = _kept(lab, ids)
+    tokens = [token for token, _ in lab.wanted(op, [kept])[0]]
+    unhandled = [step for step in lab.stages.steps["decoder"] if step.type not in converter.handlers("decoder")]
+    # A space in front of each token stands for having no decoder at all.
+    raw = [lab.bench.original.token(index).encode() for index in kept]
+    rewritten = tokens not in (raw, [b" " + token for token in raw])
+    for step in unhandled:
+        if not is_emulated(lab, step) and (not rewritten or step.type != lab.stages.steps["model"][0].type):
+            return _blame_skipped(lab, step, said, values)
+    emulating = f", to emulate the {unhandled[0].type} decoder" if unhandled else ""
+    why = f"{said} No one step explains it. The op's vocabulary gives {show(tokens)} for {show(raw)}{emulating}."
+    cause = lab.python_cause(op, why, values, "vocabulary")
+    cause.finding.hf_type = unhandled[0].type if unhandled else None
+    return cause
 
 
 def _blame_tokens(

@@ -50,7 +50,8 @@ def _blame_layer(hybrid: Hybrid, before: int, cut: int, expected_ids: Any) -> li
     if before < 0:
         python = [_blame_added_tokens(hybrid, ops, sound)]
     else:
-        python = blame_python(Parting(hybrid, before, cut, expected_ids, hybrid.pieces(cut, sound)))
+        refused = [hybrid.lab.pattern(op) for op in ops if verdicts[op].status == "invalid"]
+        python = blame_python(Parting(hybrid, before, cut, expected_ids, hybrid.pieces(cut, sound), refused))
     for cause in python:
         _admit(cause.finding, verdicts)
     return causes + python
@@ -105,7 +106,6 @@ def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op]) -> Cause
     finding.hf_type = "AddedToken"
     step_knew = token and (token.content, token.lstrip, token.rstrip) in held
     if step_knew and not token.single_word and not (token.normalized and stages.steps["normalizer"]):  # type: ignore[union-attr]
-        meaning = lab.ops.meaning(ops[0])
-        finding.why += f" The step holds the token correctly, yet built {show(meaning.pattern() if meaning else '')}."
+        finding.why += f" The step holds the token correctly, yet built {show(lab.pattern(ops[0]))}."
         finding.source, finding.related_sources = origin.builder, [*filter(None, [finding.source])]
     return cause

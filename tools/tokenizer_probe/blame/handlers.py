@@ -28,27 +28,29 @@ class Parting:
     cut: int
     expected_ids: Any
     pieces: list[Piece]
+    # Patterns that our regex engine reads and PCRE2 does not.
+    refused: list[str | None]
 
 
 def blame_python(parting: Parting) -> list[Cause]:
     """Tries what each handler asked for, before any pass touched it. If all of that is right, a pass is at fault."""
     hybrid = parting.hybrid
     pieces = hybrid.pieces(parting.before)
-    as_parsed = []
     for place in range(parting.before + 1, parting.cut + 1):
         step = hybrid.slots[place].step
         parsed = hybrid.lab.session.parsed(step) if step else None
         if not step or parsed is None or isinstance(parsed, Breakdown):
             break
         made = [(op, origin) for op, origin in parsed if hybrid.maps_bytes or op.type != "BytesToChars"]
+        if made and not hybrid.ops_between(parting.before, parting.cut):
+            break  # Right or wrong, what the handler asked for never reached the graph.
         trail = [pieces]
         for op, _ in made:
-            trail.append(hybrid.meant(op, trail[-1]))
+            never_matches = (pattern := hybrid.lab.pattern(op)) and pattern in parting.refused
+            trail.append(hybrid.actual(op, trail[-1]) if never_matches else hybrid.meant(op, trail[-1]))
         pieces = trail[-1]
-        if not as_parsed and hybrid.finish(pieces, place) != parting.expected_ids:
-            as_parsed = [(step, place, made, trail)]
-    if as_parsed and (hybrid.ops_between(parting.before, parting.cut) or not as_parsed[0][2]):
-        return _blame_handler(parting, *as_parsed[0])
+        if hybrid.finish(pieces, place) != parting.expected_ids:
+            return _blame_handler(parting, step, place, made, trail)
     return [_blame_arrangement(parting)]
 
 
@@ -107,8 +109,7 @@ def _blame_handler(
 
 
 def _name_pattern_trouble(finding: Finding, step: HfStep, op: Op, hybrid: Hybrid) -> None:
-    meaning = hybrid.lab.ops.meaning(op)
-    pattern, written = meaning.pattern() if meaning else None, step.config.get("pattern", {})
+    pattern, written = hybrid.lab.pattern(op), step.config.get("pattern", {})
     if pattern and pattern == written.get("String") and re.search(r"[.^$*+?()[\]{}|\\]", pattern):
         finding.why += " The String pattern is a literal, but reached the op unescaped."
     elif pattern and pattern == written.get("Regex"):
@@ -165,7 +166,11 @@ def _blame_arrangement(parting: Parting) -> Cause:
             order.index(op) < order.index(early) for op in ops for early in hybrid.ops_between(-1, parting.before)
         )
         places.insert(0 if hoisted and not combined else len(places), converter.source_of(builder))
-    made_at = [place for step in (shipped if not steps else recorded) for place in step.frames[:1]]
+    made_at = [
+        place
+        for step in ([root for each in merged for root in each.ancestors()] or recorded or shipped)
+        for place in step.frames[:1]
+    ]
     finding.source, *finding.related_sources = made_at + places if not steps else places + made_at
     finding.hf_type = "+".join(step.type for step in steps) or None
     finding.ov_op = next((op.type for op in ops if not merged or lab.origin(op).step in merged), None)

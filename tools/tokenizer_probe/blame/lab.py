@@ -16,6 +16,9 @@ from ..sides.session import Session
 from ..sides.stages import HfStep
 from ..wording import contrast, error_text, show
 
+# Left out of an op's description, with whatever is off or empty.
+_USUAL = (("max_splits", -1), ("global_replace", True), ("normalization_form", "identity"))
+
 
 @dataclass
 class Cause:
@@ -93,17 +96,31 @@ class Lab:
             return Verdict("invalid", given, got, got, "its pattern is not valid in PCRE2, so it never matches")
         return Verdict("deviates", given, wanted, got)
 
+    def pattern(self, op: Op) -> str | None:
+        meaning = self.ops.meaning(op)
+        return meaning.pattern() if meaning else None
+
     def describe(self, op: Op) -> str:
         meaning = self.ops.meaning(op)
         parameters = meaning.parameters() if meaning else op.attributes
-        shown = {name: value for name, value in parameters.items() if name not in ("max_splits", "cache_capacity")}
+        shown = {
+            name: value
+            for name, value in parameters.items()
+            if value is not False and value != "" and (name, value) not in _USUAL
+        }
         return f"{op.type} {show(shown)}" if shown else op.type
 
     def cause(self, finding: Finding, *identity: object, op: Op | None = None, run: OpRun | None = None) -> Cause:
         """`identity` tells this cause from others at its stage and location, and holds across conversions."""
         finding.cause = "/".join(map(str, [finding.stage, finding.location, *identity]))
-        related = dict.fromkeys(place for place in finding.related_sources if place != finding.source)
-        finding.related_sources = list(related)[:3]
+        functions = {
+            place.symbol: place for place in reversed([*filter(None, [finding.source]), *finding.related_sources])
+        }
+        finding.related_sources = [
+            place
+            for place in dict.fromkeys(finding.related_sources)
+            if place is functions[place.symbol] and place != finding.source
+        ][:3]
         return Cause(finding, self.bench, op, run)
 
     def cpp_cause(self, run: OpRun, verdict: Verdict) -> Cause:
@@ -125,7 +142,7 @@ class Lab:
         return self.cause(finding, op.type, self.ordinal(op), op=op, run=run)
 
     def python_cause(self, op: Op, why: str, values: tuple[str, str], *identity: object) -> Cause:
-        source, *related = sources(self.origin(op)) or [None]
+        places = sources(self.origin(op))
         finding = Finding(
             self.stage(op),
             "python",
@@ -135,8 +152,8 @@ class Lab:
             ov_op=op.type,
             expected=values[0],
             actual=values[1],
-            source=source,
-            related_sources=[place for place in related if place],
+            source=next(iter(places), None),
+            related_sources=places[1:],
             fix_kind="wrong_parameters",
         )
         return self.cause(finding, op.type, *identity, op=op)

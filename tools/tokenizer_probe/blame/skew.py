@@ -51,8 +51,7 @@ def _reads_tables(lab: Lab, cause: Cause, character: str) -> bool:
     """Whether the op is right by today's tables, which the original's Rust code has in a much older version."""
     if cause.finding.location != "python" or not cause.op or unicodedata.ucd_3_2_0.category(character) != "Cn":
         return False
-    meaning = lab.ops.meaning(cause.op)
-    named = re.findall(r"\\p\{(\w{1,2})\}", (meaning.pattern() or "") if meaning else "")
+    named = re.findall(r"\\p\{(\w{1,2})\}", lab.pattern(cause.op) or "")
     form = cause.op.attributes.get("normalization_form", "identity") not in ("identity", "")
     return form or any(category(character).startswith(name) for name in named)
 

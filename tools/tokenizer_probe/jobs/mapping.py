@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..blame.conversion import refuses_the_class
 from ..blame.decoding import is_emulated
 from ..blame.lab import Lab
 from ..channel import Budget
@@ -34,7 +35,7 @@ def run(session: Session | None, budget: Budget) -> Maps:
     path, name = bench.graphs.provenance.path, type(session.original.tokenizer).__name__
     if breakdown := bench.graphs.breakdown:
         result.notes.append(f"Conversion fails, so what finalize() would do is not known: {breakdown.message}")
-        if not path and not breakdown.stage and "not supported" in breakdown.message:
+        if refuses_the_class(Lab(session, bench), breakdown):
             result.unsupported_types.append(name)
     if path not in (None, "fast"):
         result.notes.append(f"{name} takes the converter's {path} path, which does not use these maps.")

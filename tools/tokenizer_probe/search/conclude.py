@@ -115,11 +115,16 @@ class Conclusion:
 
 
 def _neighbours(text: str) -> Iterator[str]:
+    """One character dropped or changed; the empty text only as a last resort."""
     places = range(min(len(text), 6))
-    shorter = (text[:place] + text[place + 1 :] for place in places)
-    replaced = (text[:place] + "a" + text[place + 1 :] for place in places)
-    candidates = itertools.chain(shorter, replaced, [text + "a", ""])
-    yield from (each for each in dict.fromkeys(candidates) if each != text and (each or len(text) == 1))
+    shorter = [text[:place] + text[place + 1 :] for place in places]
+    replaced = [text[:place] + other + text[place + 1 :] for place in places for other in (_next(text[place]), "a")]
+    yield from (each for each in dict.fromkeys([*filter(None, shorter), *replaced, text + "a", ""]) if each != text)
+
+
+def _next(character: str) -> str:
+    following = chr(min(ord(character) + 1, 0x10FFFF))
+    return following if following.isprintable() else "a"
 
 
 def _needed_options(plain: Options, used: Options, finding: Finding) -> dict[str, bool | int | str]:

@@ -15,7 +15,7 @@ from ..channel import progress, running
 from ..graph.ops import Op, read_ops
 from ..graph.runner import Runner
 from ..graph.saved import Graph
-from ..records import Options, Source, Stage
+from ..records import FixKind, Options, Source, Stage
 from ..wording import clip, error_text, visible
 from . import converter
 from .original import Original
@@ -37,6 +37,9 @@ class Breakdown:
     # What the error was raised in place of, as when a handler's KeyError is reported as an unsupported type.
     underlying: str | None
     raised_by_converter: bool
+    # Where the step that was being built had been made.
+    step_frames: list[Source]
+    fix_kind: FixKind
 
 
 @dataclass
@@ -85,6 +88,10 @@ def convert(original: Original, options: Options, runner: Runner) -> Graphs:
     return graphs
 
 
+def converts(original: Original, options: Options) -> bool:
+    return bool(_convert(original, options, converter.flags(options))[0])
+
+
 def _convert(
     original: Original, options: Options, flags: dict[str, Any]
 ) -> tuple[list[Any], Provenance, Breakdown | None]:
@@ -109,7 +116,8 @@ def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
     lines = dict(entries)
     frames = provenance.converter_frames(frame for frame, _ in reversed(entries))
     frames = [frame for frame in dict.fromkeys(frames) if Path(frame.f_code.co_filename).name != "__init__.py"]
-    stage, hf_steps, _ = provenance.place(frames)
+    stage, hf_steps, steps = provenance.place(frames)
+    finalizing = any(frame.f_code.co_name == "finalize" for frame in frames)
     summary = traceback.StackSummary.extract(iter([(frame, lines[frame]) for frame in reversed(frames[:4])]))
     shown = [
         f"{Path(entry.filename).name}:{entry.lineno} in {entry.name}: {visible(clip(entry.line or '', 120))}"
@@ -123,6 +131,8 @@ def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
         traceback="\n".join([*shown, error_text(error, 200)]),
         underlying=error_text(first) if first is not error else None,
         raised_by_converter=bool(frames) and entries[-1][0] is frames[0],
+        step_frames=[place for step in steps[:1] for place in step.ancestors()[0].frames[:2]],
+        fix_kind="wrong_parameters" if not finalizing else "merged_steps" if len(steps) > 1 else "finalization",
     )
 
 

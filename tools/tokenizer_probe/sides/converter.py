@@ -63,7 +63,9 @@ def can_pair() -> bool:
 def resolve(options: Options) -> Options:
     """Fills in the converter's own defaults, so that the original can be called to match."""
     defaults = {"truncation": True} | _parameters()
-    unset = {name: defaults[name] for name in _FLAGS if getattr(options, name) is None and name in defaults}
+    unset: dict[str, Any] = {
+        name: defaults[name] for name in _FLAGS if getattr(options, name) is None and name in defaults
+    }
     return dataclasses.replace(options, **unset)
 
 

@@ -93,8 +93,8 @@ class Provenance:
                         patches.enter_context(_patched(step_class, name, watch))
             for name, value in list(vars(pipeline.TokenizerPipeline).items()):
                 if inspect.isfunction(value) and not name.startswith("_"):
-                    watch = self._watch_finalize if name == "finalize" else self._watch_pass
-                    patches.enter_context(_patched(pipeline.TokenizerPipeline, name, watch))
+                    watcher = self._watch_finalize if name == "finalize" else self._watch_pass
+                    patches.enter_context(_patched(pipeline.TokenizerPipeline, name, watcher))
             yield
 
     def release(self) -> None:
@@ -109,7 +109,7 @@ class Provenance:
 
     def place(self, frames: list[FrameType]) -> tuple[Stage | None, frozenset[StepKey], list[Step]]:
         """The stage, the steps of `tokenizer.json` and the converter's steps that these frames are working on."""
-        arguments = [frame.f_locals.get(name) for frame in frames for name in _argument_names(frame)]
+        arguments: list[Any] = [frame.f_locals.get(name) for frame in frames for name in _argument_names(frame)]
         steps = list(dict.fromkeys(step for value in arguments if (step := self.step_of(value))))
         names = [frame.f_code.co_name for frame in frames]
         stage = next((_STAGE_OF_METHOD[name] for name in names if name in _STAGE_OF_METHOD), None)
