@@ -34,6 +34,7 @@ class Ops:
         self.runner = runner
         self.dialect = Dialect(self._matches)
         self._meanings: dict[Op, Meaning] = {}
+        self._erasers: dict[str, Op] = {}
 
     def meaning(self, op: Op) -> Meaning | None:
         if op.type in MEANINGS and op not in self._meanings:
@@ -50,10 +51,12 @@ class Ops:
         return outputs if isinstance(outputs, Failure) else read_strings(outputs)[0]
 
     def _matches(self, pattern: str, text: str) -> bool:
-        constants = [np.frombuffer(value.encode(), np.uint8).copy() for value in (pattern, "<>")]
-        op = Op("dialect", "RegexNormalization", {"global_replace": True}, [None, None, None, *constants])
-        result = self.run_on(op, [(text.encode(), False)])
-        return not isinstance(result, Failure) and b"<>" in result[0][0]
+        """Erases the match, since old ops give up when a result outgrows the text."""
+        if pattern not in self._erasers:
+            constants = [None] * 3 + [np.frombuffer(value.encode(), np.uint8).copy() for value in (pattern, "")]
+            self._erasers[pattern] = Op("dialect", "RegexNormalization", {"global_replace": True}, constants)
+        result = self.run_on(self._erasers[pattern], [(text.encode(), False)])
+        return not isinstance(result, Failure) and result[0][0] != text.encode()
 
 
 def with_carried_bytes(runs: list[OpRun]) -> list[OpRun]:

@@ -64,7 +64,7 @@ class Meaning:
 class Rewrite(Meaning):
     """An op that rewrites each string that is not an added token."""
 
-    stage = "normalization"
+    stage: ClassVar[Stage] = "normalization"
 
     def apply_to_row(self, row: list[Piece]) -> list[Piece]:
         return [(text, True) if skipped else (self.rewrite_bytes(text), False) for text, skipped in row]

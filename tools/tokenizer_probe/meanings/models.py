@@ -64,9 +64,24 @@ class BPETokenizer(Model):
         return dict(zip(read_table(self.constants[-4:-1]), self.constants[-1].tolist(), strict=True))
 
     @cached_property
+    def _lone_byte(self) -> bytes | None:
+        return next((token for token in self.vocabulary if len(token) == 1 and token[0] > 0x7F), None)
+
+    @property
     def is_byte_level(self) -> bool:
         """Whether words start as bytes rather than characters, which only the vocabulary tells."""
-        return any(len(token) == 1 and token[0] > 0x7F for token in self.vocabulary)
+        return self._lone_byte is not None
+
+    def _merged(self, left: bytes, right: bytes) -> bytes:
+        return left + right.removeprefix(self.attributes["suffix_indicator"].encode())
+
+    def _is_added(self, token: bytes) -> bool:
+        # A byte-level graph lists its added tokens in another alphabet than its vocabulary's.
+        return token in self._added or self.ids.get(token) in self._added_ids
+
+    @cached_property
+    def _added_ids(self) -> set[int]:
+        return set(self._added.values())
 
     def _letters(self, data: bytes) -> str:
         return data.decode("latin-1") if self.is_byte_level else data.decode(errors="replace")
@@ -77,7 +92,8 @@ class BPETokenizer(Model):
 
         vocabulary = self._added | self.ids
         for left, right in self.merges:
-            if missing := next((part for part in (left, right, left + right) if part not in vocabulary), None):
+            parts = (left, right, self._merged(left, right))
+            if missing := next((part for part in parts if part not in vocabulary), None):
                 raise InvalidParameters(f"a merge needs {missing!r}, which is not in the vocabulary that it was given")
         names = {"unk_token": "unk_token", "continuing_subword_prefix": "suffix_indicator"}
         names["end_of_word_suffix"] = "end_suffix"
@@ -98,10 +114,11 @@ class BPETokenizer(Model):
     def encode(self, word: bytes) -> list[int]:
         model = self._model
         # The graph has no other way to look an added token up.
-        if word in self._added:
-            return [self.ids.get(word, self._added[word])]
-        if (index := self.ids.get(word)) is not None and index in self._added.values():
-            return [index]
+        if self._is_added(word):
+            return [self.ids[word] if word in self.ids else self._added[word]]
+        unlisted = (byte for byte in word if byte > 0x7F and bytes([byte]) not in self.ids)
+        if self.is_byte_level and self.attributes["byte_fallback"] and any(unlisted):
+            raise NoMeaning("a byte-level vocabulary has no characters to fall back from")
         return [token.id for token in model.tokenize(self._letters(word))]
 
     def parameters(self) -> dict[str, Any]:
@@ -114,16 +131,20 @@ class BPETokenizer(Model):
         }
 
     def entries(self, rows: Rows) -> list[bytes]:
-        within = self._tokens_within(rows, suffix=self.attributes["end_suffix"])
-        kept = [self.attributes["unk_token"].encode(), b"\x80" if self.is_byte_level else b""]
-        return list(dict.fromkeys(token for token in kept + within if token in self.ids))
+        within = self._tokens_within(rows, self.attributes["suffix_indicator"], self.attributes["end_suffix"])
+        unknown = self.attributes["unk_token"].encode()
+        added = [token for token in self._added if any(token in word for row in rows for word, _ in row)]
+        return list(dict.fromkeys([unknown] * (unknown in self.ids) + within + added))
 
     def with_entries(self, entries: list[bytes]) -> Op:
+        # Without a lone byte the smaller vocabulary would be read as characters.
+        if self._lone_byte and not any(len(token) == 1 and token[0] > 0x7F for token in entries):
+            entries = [*entries, self._lone_byte]
         known = set(entries)
-        merges = [(left, right) for left, right in self.merges if {left, right, left + right} <= known]
+        merges = [(left, right) for left, right in self.merges if {left, right, self._merged(left, right)} <= known]
         tables = [entries, [left for left, _ in merges], [right for _, right in merges]]
         constants = [tensor for table in tables for tensor in write_table(table)]
-        if added := [token for token in entries if token in self._added]:
+        if added := [token for token in entries if self._is_added(token)]:
             constants += [*write_table(added), np.array([entries.index(token) for token in added], np.int32)]
         return self._rebuilt(constants)
 
@@ -216,8 +237,18 @@ class VocabEncoder(Model):
     cpp_file = "vocab_encoder.cpp"
     read_output = staticmethod(read_dense)
 
+    @cached_property
+    def ids(self) -> dict[bytes, int]:
+        return {token: index for index, token in enumerate(self.vocabulary)}
+
+    def apply_to_row(self, row: list[Piece]) -> list[int]:
+        """One id for each string, even an empty one: the bounds of the rows go round this op."""
+        return [token for word, _ in row for token in self.encode(word)]
+
     def encode(self, word: bytes) -> list[int]:
         index = self.ids.get(word)
+        if index is not None and len(self.ids) < len(self.vocabulary) and self.vocabulary.index(word) != index:
+            raise NoMeaning(f"its vocabulary lists {word!r} twice")
         return [int(self.constants[4].item() if index is None else self.constants[3][index])]
 
     def parameters(self) -> dict[str, Any]:

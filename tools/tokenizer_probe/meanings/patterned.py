@@ -11,7 +11,12 @@ from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, from_text, to_
 from .layouts import Piece, read_table
 from .pcre import MATCH_SECONDS
 
-_REFERENCE = re.compile(r"\$(?:(?P<dollar>\$)|(?P<plain>\d+)|\{(?P<braced>\w+)\})|\\(?P<old>[1-9])|\$")
+_REFERENCE = re.compile(r"\$(?P<itself>\$)|\$(\d+|\w+)|\$\{(\w+)\}|\\([1-9])|\$", re.ASCII)
+_RE2_REFERENCE = re.compile(r"\\(?P<itself>\\)|\\([0-9])|\\")
+_BROKEN_BYTE = re.compile("[\udc80-\udcff]")
+_OLD_CLEAN_UP = r" ([\\.\\?\\!,])| ('[ms])| (') | ('[rv]e)| (n't)"
+# What old converters meant by these. Since 2025.0 the op reads them so, to keep saved graphs working.
+_OLD_SPELLINGS = {_OLD_CLEAN_UP: f"(?|{_OLD_CLEAN_UP})", "(^)(.)": r"(^)([\s\S])", "(^)(.+)": r"(^)([\s\S])"}
 
 
 class _Patterned(Meaning):
@@ -21,10 +26,13 @@ class _Patterned(Meaning):
     def parameters(self) -> dict[str, Any]:
         return {"pattern": self.pattern(), **self.attributes}
 
+    def _intended_pattern(self) -> str:
+        return self.pattern()
+
     @cached_property
     def _compiled(self) -> Any:
         try:
-            return self.dialect.compile(self.pattern())
+            return self.dialect.compile(self._intended_pattern())
         except Exception as error:
             if self.dialect.refuses(self.pattern()):
                 raise InvalidParameters("its pattern is not valid in PCRE2") from error
@@ -32,9 +40,24 @@ class _Patterned(Meaning):
 
     def matches(self, text: str) -> list[Any]:
         try:
-            return list(self._compiled.finditer(text, timeout=MATCH_SECONDS))
+            matches = list(self._compiled.finditer(text, timeout=MATCH_SECONDS))
         except TimeoutError as error:
             raise NoMeaning("its pattern backtracks too long in our regex engine too") from error
+        if _BROKEN_BYTE.search(text) and any(_BROKEN_BYTE.search(match.group()) for match in matches):
+            raise NoMeaning("what a pattern matches in broken UTF-8 is not defined")
+        return matches
+
+    def separate_matches(self, text: str) -> list[Any]:
+        """As Oniguruma and RE2 go through a text: no empty match touches the match before it, or shares a start."""
+        matches = self.matches(text)
+        if all(match.group() for match in matches):
+            return matches
+        matches, position = [], 0
+        while position <= len(text) and (match := self._compiled.search(text, position)):
+            if match.group() or not matches or matches[-1].end() != match.end():
+                matches.append(match)
+            position = match.end() + (not match.group())
+        return matches
 
 
 class RegexNormalization(_Patterned, Rewrite):
@@ -43,8 +66,21 @@ class RegexNormalization(_Patterned, Rewrite):
     def parameters(self) -> dict[str, Any]:
         return {"pattern": self.pattern(), "replacement": self.constants[1].tobytes(), **self.attributes}
 
+    @cached_property
+    def _replacement(self) -> str:
+        return to_text(self.constants[1].tobytes())
+
+    @cached_property
+    def _is_re2(self) -> bool:
+        return self.dialect.goes_to_re2(self.pattern())
+
+    def _intended_pattern(self) -> str:
+        # An original's replacement names no group, so one that does was written by a converter.
+        is_old = self.pattern() in _OLD_SPELLINGS and _REFERENCE.search(self._replacement)
+        return _OLD_SPELLINGS[self.pattern()] if is_old and self.dialect.ask("(^)(.)", "\n") else self.pattern()
+
     def rewrite(self, text: str) -> str:
-        matches = self.matches(text)
+        matches = self.separate_matches(text) if self._is_re2 else self.matches(text)
         parts, done = [], 0
         for match in matches if self.attributes.get("global_replace", True) else matches[:1]:
             parts += [text[done : match.start()], self._expand(match)]
@@ -53,15 +89,18 @@ class RegexNormalization(_Patterned, Rewrite):
 
     def _expand(self, match: Any) -> str:
         def group(reference: re.Match[str]) -> str:
-            if reference["dollar"]:
-                return "$"
-            name = reference["plain"] or reference["braced"] or reference["old"]
+            if reference["itself"]:
+                return reference["itself"]
+            name = next(filter(None, reference.groups()), "")
             try:
-                return match.group(int(name) if name.isdigit() else name) or ""
-            except (AttributeError, IndexError) as error:
+                text = match.group(int(name) if name.isdigit() else name)
+            except IndexError as error:
                 raise InvalidParameters("its replacement has a `$` or `\\` that names no group") from error
+            if text is None and not self._is_re2:
+                raise InvalidParameters(f"its replacement needs group {name}, which took no part in the match")
+            return text or ""
 
-        return _REFERENCE.sub(group, to_text(self.constants[1].tobytes()))
+        return (_RE2_REFERENCE if self._is_re2 else _REFERENCE).sub(group, self._replacement)
 
 
 class SpecialTokensSplit(_Patterned):
@@ -75,6 +114,8 @@ class SpecialTokensSplit(_Patterned):
         for data, skipped in row:
             text, done = to_text(data), 0
             for match in () if skipped else self.matches(text):
+                if not match.group():
+                    continue
                 token = next((group for group in match.groups() if group), match.group())
                 pieces += [(from_text(text[done : match.start()]), False), (from_text(token), True)]
                 done = match.end()
@@ -107,11 +148,9 @@ class RegexSplit(_Patterned):
     def _split(self, text: str) -> list[str]:
         invert = self.attributes["invert"]
         spans: list[tuple[str, bool]] = []
-        done = None
-        for match in self.matches(text):
-            if match.start() == match.end() == done:
-                continue
-            if match.start() > (done or 0):
+        done = 0
+        for match in self.separate_matches(text):
+            if match.start() > done:
                 spans.append((text[done : match.start()], invert))
             spans.append((match.group(), not invert))
             done = match.end()
@@ -131,6 +170,7 @@ def _join(spans: list[tuple[str, bool]], behaviour: str) -> list[str]:
         "mergedwithprevious": lambda before, after: after and not before,
         "mergedwithnext": lambda before, after: before and not after,
     }
+    behaviour = behaviour.replace("merge_with_", "mergedwith")  # Their spelling before 2025.
     if behaviour not in joins:
         raise InvalidParameters(f"there is no behaviour named {behaviour!r}")
     parts: list[list[str]] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,30 @@ from typing import Any
 from ..graph.ops import Array
 from ..health import is_installed
 from ..wording import error_text
-from .base import InvalidParameters, Meaning, NoMeaning, Rows
+from .base import Meaning, NoMeaning, Rows
 from .layouts import Piece, read_dense, read_sparse, read_strings, read_table
+
+# Field numbers in sentencepiece_model.proto.
+_TRAINER_SPEC, _BOS_PIECE, _EOS_PIECE = 2, 46, 47
+
+
+def _fields(message: bytes) -> dict[int, bytes]:
+    """The last value of each string or message field. The protobuf package may not be installed."""
+    stream, fields = io.BytesIO(message), {}
+
+    def number() -> int:
+        byte = stream.read(1)[0]
+        return byte if byte < 0x80 else byte & 0x7F | number() << 7
+
+    while stream.tell() < len(message):
+        field, kind = divmod(number(), 8)
+        if kind == 2:
+            fields[field] = stream.read(number())
+        elif kind == 0:
+            number()
+        else:
+            stream.read(8 if kind == 1 else 4)
+    return fields
 
 
 class _Sentencepiece(Meaning):
@@ -25,7 +48,8 @@ class _Sentencepiece(Meaning):
         try:
             return sentencepiece.SentencePieceProcessor(model_proto=self.constants[0].tobytes())
         except Exception as error:
-            raise InvalidParameters(f"sentencepiece refuses its model ({error_text(error, 120)})") from error
+            # The op's own copy of the library took this model when the graph was built.
+            raise NoMeaning(f"the installed sentencepiece refuses its model ({error_text(error, 120)})") from error
 
 
 class SentencepieceTokenizer(_Sentencepiece):
@@ -37,7 +61,19 @@ class SentencepieceTokenizer(_Sentencepiece):
         if len(self.constants) < 5:
             return {}
         tokens = [token.decode(errors="replace") for token in read_table(self.constants[1:4])]
-        return dict(zip(tokens, self.constants[4].tolist(), strict=True))
+        return {token: index for token, index in zip(tokens, self.constants[4].tolist(), strict=True) if token}
+
+    @cached_property
+    def _trainer_spec(self) -> dict[int, bytes]:
+        return _fields(_fields(self.constants[0].tobytes()).get(_TRAINER_SPEC, b""))
+
+    def _marker(self, field: int, default: bytes) -> int:
+        """Not `eos_id()`, which is -1 once the converter has made the piece user-defined."""
+        piece = self._trainer_spec.get(field) or default
+        index = self.processor.piece_to_id(piece.decode())
+        if self.processor.is_unknown(index):
+            raise NoMeaning(f"it is told to add {piece!r}, which its model does not have")
+        return index
 
     def read_input(self, inputs: list[Array]) -> Rows:
         if inputs[1].dtype.kind == "U":
@@ -45,11 +81,13 @@ class SentencepieceTokenizer(_Sentencepiece):
         return [text.decode(errors="replace") for text, _ in read_strings(inputs[1:4])[0]]
 
     def apply_to_row(self, row: str) -> list[int]:
+        if self.attributes.get("nbest_size", 0) not in (0, 1):
+            raise NoMeaning("it is set to sample at random")
         parts = re.split(f"({'|'.join(map(re.escape, self._added))})", row) if self._added else [row]
-        ids = [self.processor.bos_id()] if self.attributes["add_bos"] else []
+        ids = [self._marker(_BOS_PIECE, b"<s>")] if self.attributes["add_bos"] else []
         for place, part in enumerate(parts):
             ids += [self._added[part]] if place % 2 else self.processor.encode(part)
-        ids += [self.processor.eos_id()] if self.attributes["add_eos"] else []
+        ids += [self._marker(_EOS_PIECE, b"</s>")] if self.attributes["add_eos"] else []
         return ids[::-1] if self.attributes["reverse"] else ids
 
 

@@ -22,6 +22,8 @@ class Truncate(Meaning):
         sequences, limit, side, mode = rows
         if limit < 0:
             raise InvalidParameters(f"it was told to keep {limit} tokens")
+        if side not in ("left", "right"):
+            raise InvalidParameters(f"there is no side named {side!r}")
         if len(sequences) == 2 and mode != "longest_first":
             raise NoMeaning(f"its mode is {mode}")
         kept = [_shares([len(ids) for ids in together], limit) for together in zip(*sequences, strict=True)]
@@ -51,7 +53,7 @@ class CombineSegments(Meaning):
 
     def apply(self, rows: Rows) -> Rows:
         segments, type_ids = rows
-        if len(type_ids) < len(segments):
+        if len(type_ids) != len(segments):
             raise InvalidParameters(f"it has {len(segments)} segments and {len(type_ids)} type ids")
         batch = [
             [segment[row if len(segment) > 1 else 0] for segment in segments] for row in range(max(map(len, segments)))

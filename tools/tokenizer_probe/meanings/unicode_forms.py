@@ -63,7 +63,11 @@ class CharsMapNormalization(Rewrite):
 
     def rewrite(self, text: str) -> str:
         form = self.attributes.get("normalization_form")
+        if self.attributes.get("nmt"):
+            raise NoMeaning("nothing defines its nmt attribute")
         if self.constants and self.constants[0].size:
+            if form or self.attributes.get("case_fold"):
+                raise NoMeaning("nothing says how its character map combines with a normal form or case folding")
             text = self._table.normalize_str(text)
         if form and form != "identity":
             text = _normal_form(form, text)
