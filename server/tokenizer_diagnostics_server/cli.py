@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from tokenizer_diagnostics import DiagnosisError, handoff
+from tokenizer_diagnostics.call import locate
 from tokenizer_diagnostics.inline import fit
 from tokenizer_diagnostics.packaged import install_skill
 from tokenizer_probe.wording import error_text, visible
@@ -129,11 +130,11 @@ def _handoff(report: str, fixer: Any) -> None:
 
 
 @commands.command("install-skill", short_help="Install the agent skill")
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="DIR")
 @click.option("--force", is_flag=True, help="Replace another skill of the same name.")
-def _install_skill(folder: Path, force: bool) -> None:
+def _install_skill(folder: str, force: bool) -> None:
     """Put the skill in DIR: .claude/skills for Claude Code, .agents/skills for Codex, Cursor and Copilot."""
-    click.echo(f"Installed {install_skill(folder.expanduser().absolute(), force)}")
+    click.echo(f"Installed {install_skill(locate(folder, Path()), force)}")
 
 
 @commands.command("serve", short_help="Start the MCP server")

@@ -6,6 +6,7 @@ import importlib.metadata
 import itertools
 import json
 import logging
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -68,7 +69,11 @@ class Server(MCPServer[Any]):
                 f"tokenizer-diagnostics itself failed ({error_text(result)}). Please report it, with the arguments."
             )
         text = json.dumps(result, ensure_ascii=False, separators=(",", ":"))
-        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], structured_content=result)
+        # So would one in a result, as from a file name that is not UTF-8.
+        text = re.sub("[\ud800-\udfff]", lambda found: "\\" + visible(found[0]), text)
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=text)], structured_content=json.loads(text)
+        )
 
 
 @functools.cache

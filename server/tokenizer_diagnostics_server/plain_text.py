@@ -21,6 +21,11 @@ def lines_of(result: Result) -> list[str]:
     raise NotImplementedError(type(result))
 
 
+def _summary(result: Result, items: list[str]) -> list[str]:
+    omitted = getattr(result, "omitted", [])
+    return section("Summary", items + [f"left out: {', '.join(omitted)}"] * bool(omitted))
+
+
 @lines_of.register
 def _report(result: Report) -> list[str]:
     return to_markdown(result).rstrip("\n").split("\n")
@@ -37,7 +42,7 @@ def _discovery(result: Discovery) -> list[str]:
             "Usable environment" if venv.usable else "Unusable environment",
             facts + [f"problem: {each}" for each in venv.problems],
         )
-    return lines + section("Summary", [f"selected: {result.selected}", f"next_step: {result.next_step}"])
+    return lines + _summary(result, [f"selected: {result.selected}", f"next_step: {result.next_step}"])
 
 
 @lines_of.register
@@ -53,9 +58,7 @@ def _normalization(result: NormalizationResult) -> list[str]:
         ]
         lines += section("Whole chain" if check is result.chain else "Step alone", facts)
     summary = [f"status: {result.status}", f"normalization_failures: {result.normalization_failures}"]
-    return lines + section(
-        "Summary", [*summary, environment_line(result.environment), f"next_step: {result.next_step}"]
-    )
+    return lines + _summary(result, [*summary, environment_line(result.environment), f"next_step: {result.next_step}"])
 
 
 @lines_of.register
@@ -67,7 +70,7 @@ def _maps(result: MapsResult) -> list[str]:
     return (
         lines
         + section("Mapping", [*map(mapping_line, result.mapping)])
-        + section("Summary", [*summary, *result.notes, environment_line(result.environment)])
+        + _summary(result, [*summary, *result.notes, environment_line(result.environment)])
     )
 
 
@@ -106,7 +109,7 @@ def _pieces(values: StageValues, side: list[str] | None) -> str:
 
 def trace_summary(result: TraceResult) -> list[str]:
     summary = [f"status: {result.status}", *result.notes, environment_line(result.environment)]
-    return findings_section("Findings", result.findings) + section("Summary", summary)
+    return findings_section("Findings", result.findings) + _summary(result, summary)
 
 
 @lines_of.register
@@ -127,4 +130,4 @@ def _verification(result: Verification) -> list[str]:
         environment_line(result.environment),
         f"next_step: {result.next_step}",
     ]
-    return lines + section("Checked", [*map(check_line, result.checked)]) + section("Summary", summary)
+    return lines + section("Checked", [*map(check_line, result.checked)]) + _summary(result, summary)

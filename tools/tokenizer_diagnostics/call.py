@@ -12,7 +12,7 @@ from tokenizer_probe.search.corpus import sentences
 
 from . import environments
 from .errors import DiagnosisError
-from .files import parse_json, read_bytes
+from .files import children, parse_json, read_bytes
 from .kinds import recognise
 from .report import Environment
 from .request import Request, validate
@@ -26,7 +26,7 @@ _PATH_ARGUMENTS = ("venv", "texts_file", "exported", "save_to")
 
 
 def resolve_workspace(workspace: str | None) -> Path:
-    folder = locate(workspace or ".", Path.cwd())
+    folder = locate(workspace or ".", Path())
     if not os.path.isdir(folder):
         raise DiagnosisError(f"The workspace {folder} is not a folder. Pass the folder of the user's project.")
     return folder
@@ -121,13 +121,13 @@ class Call:
 
 def _check_folder(folder: Path) -> None:
     """Names the file at fault, which transformers does not, and before a worker has to start."""
-    if not os.path.isdir(folder) or not any(folder.iterdir()):
+    if not children(folder):
         raise DiagnosisError(
-            f"{folder} is empty or missing. Pass the folder with the tokenizer's files; check `subfolder`."
+            f"{folder} is empty, missing or unreadable. Pass the folder with the tokenizer's files; check `subfolder`."
         )
     for path in (folder / "tokenizer.json", folder / "tokenizer_config.json"):
         # A large file is parsed only by the worker, which a warm call does not repeat.
-        if path.is_file() and (len(data := read_bytes(path)) < 2**18 or not data.rstrip().endswith(b"}")):
+        if os.path.isfile(path) and (len(data := read_bytes(path)) < 2**18 or not data.rstrip().endswith(b"}")):
             if data.startswith(b"\xef\xbb\xbf"):
                 raise DiagnosisError(
                     f"{path} starts with a byte order mark, which transformers cannot read. Save it without one."

@@ -1,4 +1,7 @@
-"""Finds Python environments, and chooses the one to diagnose."""
+"""Finds Python environments, and chooses the one to diagnose.
+
+Paths are tested with `os.path`: `Path` raises on a name that is too long and on a folder that we may not enter.
+"""
 
 import os
 import shutil
@@ -12,11 +15,13 @@ import yaml
 from tokenizer_probe.records import Installation
 
 from .errors import DiagnosisError
+from .files import children
 from .workers.worker import Worker
 
 _FOLDER_NAMES = (".venv", "venv", "env")
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
+_PARSER = "python/openvino_tokenizers/hf_parser.py"
 _SURVEY_SECONDS = 30
 OWN = "our own"
 
@@ -29,22 +34,22 @@ class Candidate:
 
     @property
     def is_conda(self) -> bool:
-        return (self.folder / "conda-meta").is_dir()
+        return os.path.isdir(self.folder / "conda-meta")
 
 
 def repository_root(workspace: Path) -> Path:
-    return next((folder for folder in (workspace, *workspace.parents) if (folder / ".git").exists()), workspace)
+    return next((folder for folder in (workspace, *workspace.parents) if os.path.exists(folder / ".git")), workspace)
 
 
 def converter_checkout(workspace: Path) -> Path | None:
     folders = (workspace, *workspace.parents)
-    return next((folder for folder in folders if (folder / "python/openvino_tokenizers/hf_parser.py").is_file()), None)
+    return next((folder for folder in folders if os.path.isfile(folder / _PARSER)), None)
 
 
 def _candidate(folder: Path, found_by: str) -> Candidate:
     # The interpreter's link is not followed: that would leave the environment.
     return Candidate(
-        folder, next((folder / name for name in _INTERPRETERS if (folder / name).is_file()), None), found_by
+        folder, next((folder / name for name in _INTERPRETERS if os.path.isfile(folder / name)), None), found_by
     )
 
 
@@ -62,12 +67,10 @@ def candidates(workspace: Path) -> list[Candidate]:
     found += [
         _candidate(folder, f"activated (${name})")
         for name, folder in active
-        if folder.is_dir() and folder.resolve() != Path(sys.prefix).resolve()
+        if os.path.isdir(folder) and folder.resolve() != Path(sys.prefix).resolve()
     ]
     for root in roots:
-        found += [
-            _candidate(each, "found in the workspace") for each in sorted(root.iterdir()) if _is_environment(each)
-        ]
+        found += [_candidate(each, "found in the workspace") for each in children(root) if _is_environment(each)]
         found += [_candidate(each, "the conda environment that environment.yml names") for each in _named_conda(root)]
     unique: dict[Path, Candidate] = {}
     for each in found:
@@ -129,12 +132,12 @@ def choose(venv: Path | None, workspace: Path) -> Candidate:
 
 
 def _given(venv: Path) -> Candidate:
-    if venv.is_file():
-        return Candidate(venv.parents[1], venv, "given")
+    if os.path.isfile(venv):
+        return Candidate(venv.parent.parent, venv, "given")
     if (candidate := _candidate(venv, "given")).python:
         return candidate
-    problem = "has no interpreter in bin/ or Scripts/" if venv.is_dir() else "does not exist"
-    hint = f" (did you mean {found}?)" if (found := shutil.which(venv.name)) and not venv.exists() else ""
+    problem = "has no interpreter in bin/ or Scripts/" if os.path.isdir(venv) else "does not exist"
+    hint = f" (did you mean {found}?)" if (found := shutil.which(venv.name)) and not os.path.exists(venv) else ""
     raise DiagnosisError(
         f"The venv {venv} {problem}{hint}. Pass an environment's folder or interpreter; discover_venv lists them."
     )

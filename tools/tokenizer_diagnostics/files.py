@@ -9,6 +9,14 @@ from .errors import DiagnosisError
 MAX_FILE_BYTES = 256 * 2**20
 
 
+def children(folder: Path) -> list[Path]:
+    """Nothing, for a folder that cannot be listed."""
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():

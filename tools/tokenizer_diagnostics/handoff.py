@@ -8,6 +8,7 @@ from typing import Literal
 
 from tokenizer_probe.wording import quote, visible
 
+from .call import locate
 from .errors import DiagnosisError
 from .markdown import diagnosis_block, finding_lines
 from .packaged import read_packaged
@@ -34,7 +35,7 @@ def start_prompt(model_id: str, checker_result: str, workspace: str) -> str:
 
 def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
     """The brief for a fix skill, from a saved report. `fixer` defaults to the skill that the report suggests."""
-    path = Path(report).expanduser().absolute()
+    path = locate(str(report), Path())
     saved = load_report(path)
     fixer = fixer or ("cpp" if saved.root_cause_location == "cpp" else "python")
     mine = [(number, finding) for number, finding in enumerate(saved.findings, 1) if finding.location == fixer]

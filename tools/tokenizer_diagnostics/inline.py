@@ -1,7 +1,7 @@
 """Fits a result into what a client will show a model. Saved results are never cut."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tokenizer_probe.wording import clip
 
@@ -10,102 +10,108 @@ from .report import Report, Result
 # VS Code moves a result over 8 KB to a file, and Claude Code one over about 50,000 characters.
 SMALL_BYTES, LARGEST_BYTES = 7900, 39_000
 _FEW_FINDINGS = 3
-# Each step cuts further: the longest string, the longest list, and the most findings that decide nothing.
-_STEPS = (
-    (4000, 40, 40),
-    (1000, 12, 12),
-    (700, 6, 3),
-    (560, 3, 1),
-    (480, 2, 0),
-    (320, 1, 0),
-    (160, 1, 0),
-    (60, 1, 0),
-    (24, 1, 0),
+_SCRIPT_BYTES = 30_000
+# Part of a script, or an empty one, could exit 0 and so pass for a fix.
+_NO_SCRIPT = 'print("The script is too long to return. Pass save_to.")\nraise SystemExit(2)\n'
+_ONLY_SAVED = {"replay", "mapping", "options"}
+
+
+class _Limits(NamedTuple):
+    """The bytes of a string, the items of a list, and the items of three lists that are cut apart from the rest."""
+
+    text: int
+    items: int
+    checked: int
+    findings: int
+    other_findings: int
+
+
+# What does not bear on the verdict goes first. The last row fits whatever the result holds.
+_LADDER = (
+    _Limits(4000, 200, 60, 60, 40),
+    _Limits(1000, 40, 60, 60, 6),
+    _Limits(700, 12, 60, 40, 3),
+    _Limits(700, 6, 6, 30, 2),
+    _Limits(600, 3, 6, 20, 1),
+    _Limits(600, 2, 3, 16, 0),
+    _Limits(400, 1, 2, 12, 0),
+    _Limits(240, 1, 1, 6, 0),
+    _Limits(100, 1, 1, _FEW_FINDINGS, 0),
+    _Limits(40, 1, 1, _FEW_FINDINGS, 0),
 )
-# Cutting these would change the verdict, or a name that a program matches.
-_WHOLE_LISTS = (
-    "affected_stages",
-    "unsupported_types",
-    "failure_types",
-    "failing_categories",
-    "findings",
-    "checked",
-    "stages",
-)
-_WHOLE_TEXTS = ("script", "stage", "location", "suggested_fix_skill", "known_as", "model_id")
-_ONLY_SAVED = {"replay": None, "mapping": [], "options": None}
+_FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
+_ROOM = {"details": 3, "model_id": 3}
 
 Kind = TypeVar("Kind", bound=Result)
 
 
 def size(document: Any) -> int:
+    """As the least compact of the usual encoders writes it on one line."""
     return len(json.dumps(document))
 
 
 def fit(result: Kind) -> Kind:
     is_report = isinstance(result, Report)
-    whole = result.model_dump(mode="json", exclude=set(_ONLY_SAVED) if is_report else None)
+    whole = result.model_dump(mode="json", exclude=_ONLY_SAVED if is_report else None)
     if not is_report and size(whole) <= LARGEST_BYTES:
         return result
-    limit = SMALL_BYTES if is_report and len(whole["findings"]) <= _FEW_FINDINGS else LARGEST_BYTES
-    always = {"replay inputs", "reproducer scripts"} if is_report and whole["findings"] else set()
-    for characters, items, others in _STEPS:
-        omitted = set(always)
-        document = _cut(whole, "", characters, items, omitted)
-        if is_report:
-            document["other_findings"] = _cut(whole["other_findings"][:others], "findings", characters, items, omitted)
-            omitted.discard("some other_findings")
-            if dropped := len(whole["other_findings"][others:]):
-                omitted.add(f"{dropped} other_findings")
-        document["omitted"] = _say(omitted, is_report)
-        if size(document) <= limit:
-            return type(result).model_validate(document)
-        if characters <= 480 and (fewer := _with_fewer_findings(document, omitted, limit, is_report)):
-            return type(result).model_validate(fewer)
-    document["checked"] = (
-        [check for check in document.get("checked", []) if check["failures"]][:3] if is_report else None
-    )
-    omitted.add("most of checked")
-    return type(result).model_validate({**document, "omitted": _say(omitted, is_report)})
+    most = SMALL_BYTES if is_report and len(whole["findings"]) <= _FEW_FINDINGS else LARGEST_BYTES
+    for limits in _LADDER:
+        omitted = {"replay inputs"} if is_report and whole["findings"] else set()
+        document = _cut(whole, "", limits, omitted)
+        document["omitted"] = sorted(omitted) + ["(save_to keeps everything)"] * bool(omitted and is_report)
+        if size(document) <= most:
+            break
+    return type(result).model_validate(document)
 
 
-def _with_fewer_findings(
-    document: dict[str, Any], omitted: set[str], limit: int, is_report: bool
-) -> dict[str, Any] | None:
-    findings = document.get("findings", [])
-    # The first of each layer stays, so that the verdict can still be read off the list.
-    firsts = {finding["location"]: finding for finding in reversed(findings)}.values()
-    for kept in range(min(len(findings), 60) - 1, _FEW_FINDINGS, -1):
-        shown = [each for place, each in enumerate(findings) if place < kept or any(each is first for first in firsts)]
-        fewer = document | {
-            "findings": shown,
-            "omitted": _say(omitted | {f"{len(findings) - len(shown)} findings"}, is_report),
-        }
-        if size(fewer) <= limit:
-            return fewer
-    return None
-
-
-def _say(omitted: set[str], is_report: bool) -> list[str]:
-    return sorted(omitted) + ["(save_to keeps everything)"] * bool(omitted and is_report)
-
-
-def _cut(value: Any, name: str, characters: int, items: int, omitted: set[str]) -> Any:
+def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
     if isinstance(value, dict):
-        kept = {key: None if key == "reproducer" else each for key, each in value.items()}
-        return {key: _cut(each, key, characters, items, omitted) for key, each in kept.items()}
+        value = _near_the_difference(value, limits.items, omitted) if value.get("first_difference") else value
+        return {key: _cut(each, key, limits, omitted) for key, each in value.items()}
     if isinstance(value, list):
-        most = (
-            len(value)
-            if name in _WHOLE_LISTS
-            else max(items, 6)
-            if name in ("notes", "files", "texts", "ids")
-            else items
-        )
-        if len(value) > most:
-            omitted.add(f"some {name}")
-        return [_cut(each, name, characters, items, omitted) for each in value[:most]]
-    if isinstance(value, str) and len(value) > characters and name not in _WHOLE_TEXTS:
+        kept = _choose(value, name, limits)
+        if left := len(value) - len(kept):
+            omitted.add(f"{left} {name}" if name.endswith("findings") else f"some {name}")
+        return [_cut(each, name, limits, omitted) for each in kept]
+    if not isinstance(value, str):
+        return value
+    if name == "reproducer":
+        omitted.add("reproducer scripts")
+        return None
+    if name == "script":
+        if size(value) <= _SCRIPT_BYTES:
+            return value
+        omitted.add("script")
+        return _NO_SCRIPT
+    shown = _shorten(value, limits.text * _ROOM.get(name, 1))
+    if shown != value:
         omitted.add(f"the end of {name}")
-        return clip(value, characters)
-    return value
+    return shown
+
+
+def _choose(items: list[Any], name: str, limits: _Limits) -> list[Any]:
+    if name == "findings":
+        # The first of each layer and fate stays, so that the verdict can still be read off the list.
+        firsts = {(each["location"], each.get("fate")): place for place, each in reversed(list(enumerate(items)))}
+        return [each for place, each in enumerate(items) if place < limits.findings or place in firsts.values()]
+    if name == "checked" and len(items) > limits.checked:
+        return sorted(items, key=lambda check: (not check["failures"], not check["not_run"]))[: limits.checked]
+    return items[: max(getattr(limits, name, limits.items), _FEWEST_ITEMS.get(name, 0))]
+
+
+def _near_the_difference(stage: dict[str, Any], items: int, omitted: set[str]) -> dict[str, Any]:
+    if stage["first_difference"] < items:
+        return stage
+    omitted.add(f"the start of {stage['stage']}")
+    start = stage["first_difference"] - items // 2
+    sides = {side: stage[side] and stage[side][start:] for side in ("original", "converted")}
+    return stage | sides | {"first_difference": items // 2}
+
+
+def _shorten(text: str, most_bytes: int) -> str:
+    """An escaped character takes up to twelve bytes."""
+    text = clip(text, most_bytes)
+    while (taken := size(text)) > most_bytes:
+        text = clip(text, len(text) * most_bytes // taken)
+    return text

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypedDict, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from tokenizer_probe.records import Category, Depth
 from tokenizer_probe.wording import clip, visible
@@ -18,25 +19,18 @@ DEFAULT_TIME_BUDGET = 45.0
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def _encodable(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"has a lone surrogate at {error.start}, which is not text that can be tokenized") from None
-    return text
-
-
 def _one_name(text: str) -> str:
     if "\0" in text:
         raise ValueError("has a NUL character")
-    return _encodable(text)
+    return text
 
 
 def _as_items(value: Any) -> Any:
     return [f"{token}={index}" for token, index in value.items()] if isinstance(value, dict) else value
 
 
-Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS), AfterValidator(_encodable)]
+# A length limit also makes pydantic refuse a lone surrogate.
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_one_name)]
 _DEFAULT = " By default, what the installed converter does."
 
@@ -106,8 +100,7 @@ class Shared(TypedDict, total=False):
 
 
 def validate(model: type[Model], arguments: Mapping[str, Any]) -> Model:
-    """An argument of None counts as not given."""
-    given = {name: value for name, value in arguments.items() if value is not None or name not in model.model_fields}
+    given = {name: value for name, value in arguments.items() if not _is_blank(model.model_fields.get(name), value)}
     try:
         return model.model_validate({name: _path_as_text(value) for name, value in given.items()})
     except ValidationError as error:
@@ -118,11 +111,18 @@ def validate(model: type[Model], arguments: Mapping[str, Any]) -> Model:
                 likely = difflib.get_close_matches(where, model.model_fields, 1)
                 hint = f"did you mean {likely[0]}?" if likely else f"the arguments are {', '.join(model.model_fields)}"
                 problems.append(f"there is no argument {clip(where, 60)}; {hint}")
+            elif problem["type"] == "string_unicode":
+                problems.append(f"{clip(where, 60)}: has a lone surrogate, or bytes that are not UTF-8")
             else:
                 problems.append(f"{clip(where, 60)}: {problem['msg'].removeprefix('Value error, ')}")
         raise DiagnosisError(
-            visible(f"Bad arguments: {'; '.join(problems)}") + " Correct them and call again."
+            visible(f"Bad arguments ({'; '.join(problems)}).") + " Correct them and call again."
         ) from None
+
+
+def _is_blank(field: FieldInfo | None, value: Any) -> bool:
+    """None counts as not given. So does "" for an optional argument: forms send it, and it is the checker's default."""
+    return field is not None and (value is None or (value == "" and field.default is None))
 
 
 def _path_as_text(value: Any) -> Any:

@@ -1,8 +1,9 @@
 """Writes results where the caller says, never over a file of the user's, and reads reports back."""
 
+import contextlib
 import os
-import uuid
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -22,26 +23,28 @@ def check_target(path: Path, is_ours: Callable[[Path], bool]) -> None:
         )
     if os.path.lexists(path) and not (os.path.isfile(path) and is_ours(path)):
         raise DiagnosisError(f"save_to would overwrite {path}, which we did not write. Choose another path.")
-    _write_beside(path, "").unlink()
+    with _draft(path) as draft:
+        draft.touch()
 
 
 def save(path: Path, content: str, is_ours: Callable[[Path], bool]) -> None:
     check_target(path, is_ours)
     path = path.resolve()
-    os.replace(_write_beside(path, content), path)
-
-
-def _write_beside(path: Path, content: str) -> Path:
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
+    with _draft(path) as draft:
         draft.write_text(content, encoding="utf-8")
+        os.replace(draft, path)
+
+
+@contextlib.contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """A file of the same name on the same file system, so that whatever would stop the one stops the other."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+            yield Path(folder, path.name)
     except OSError as error:
-        if os.path.exists(draft):
-            draft.unlink()
         raise DiagnosisError(
             f"save_to cannot be written in {path.parent} ({error.strerror}). Choose another path."
         ) from error
-    return draft
 
 
 def is_report(path: Path) -> bool:

@@ -8,36 +8,35 @@ from .errors import DiagnosisError
 from .files import parse_json, read_text
 from .request import MAX_TEXT_CHARACTERS, MAX_TEXTS
 
-_LINE_END = re.compile(r"\r\n?|\n")
 _ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*".*"\s*\]\s*', re.DOTALL)
 
 
 def read_texts(path: Path) -> list[str]:
     """The extension tells the format. Blank lines are skipped, so blank inputs need JSON."""
     content, extension = read_text(path), path.suffix.lower()
-    if content.count("\n") > 2 * MAX_TEXTS:
-        raise _too_many(path)
     looks_like_array = _ARRAY_OF_STRINGS.fullmatch(content)
     if extension == ".json" or (looks_like_array and extension != ".txt"):
         items = parse_json(content, path)
         if not isinstance(items, list):
             raise DiagnosisError(f"{path} holds no JSON array. Write the inputs as an array of strings.")
+        _check_count(items, path)
         texts = [_text(item, f"{path}, item {number}") for number, item in enumerate(items, 1)]
     elif looks_like_array:
         raise DiagnosisError(f"{path} could be lines of text or a JSON array. Name it .json if it is an array.")
     else:
-        lines = [(number, line) for number, line in enumerate(_LINE_END.split(content), 1) if line.strip(" \t")]
+        lines = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n").split("\n", MAX_TEXTS)
+        _check_count(lines, path)
+        filled = ((f"{path}, line {number}", line) for number, line in enumerate(lines, 1) if line.strip(" \t"))
         read = parse_json if extension in (".jsonl", ".ndjson") else lambda line, _: line
-        texts = [_text(read(line, f"{path}, line {number}"), f"{path}, line {number}") for number, line in lines]
+        texts = [_text(read(line, where), where) for where, line in filled]
     if not texts:
         raise DiagnosisError(f"{path} holds no inputs. Add some, or leave texts_file out to search for them.")
-    if len(texts) > MAX_TEXTS:
-        raise _too_many(path)
     return texts
 
 
-def _too_many(path: Path) -> DiagnosisError:
-    return DiagnosisError(f"{path} is over the limit of {MAX_TEXTS:,} inputs. Split it.")
+def _check_count(items: list[Any], path: Path) -> None:
+    if len(items) > MAX_TEXTS:
+        raise DiagnosisError(f"{path} is over the limit of {MAX_TEXTS:,} inputs or lines. Split it.")
 
 
 def _text(item: Any, where: str) -> str:

@@ -51,7 +51,7 @@ def missing_optional(mentioned_in: str | None = None) -> list[str]:
     return [
         f"{package} is not installed, and {purpose} need it. To mend it, run {pip_install(package)}."
         for package, (module, purpose) in _OPTIONAL.items()
-        if (mentioned_in is None or package in mentioned_in.lower() or module.split(".")[0] in mentioned_in)
+        if (mentioned_in is None or package in mentioned_in.lower() or f"'{module.split('.')[0]}'" in mentioned_in)
         and not is_installed(module)
     ]
 
@@ -146,18 +146,18 @@ def tokenizers_too_new() -> str | None:
     from openvino_tokenizers import tokenizer_pipeline
     from tokenizers import Tokenizer, models
 
+    nodes = ov.op if hasattr(ov, "op") else ov.runtime.op
+
     def converts(document: dict[str, Any]) -> bool:
         try:
             pipeline = tokenizer_pipeline.TokenizerPipeline()
             pipeline.add_steps(tokenizer_pipeline.BPETokenizationStep.from_hf_json(document))
             types = [np.int32] * 4 + [np.uint8]
-            inputs = [ov.op.Parameter(ov.Type(np.dtype(kind)), ov.PartialShape([-1])).output(0) for kind in types]
+            inputs = [nodes.Parameter(ov.Type(np.dtype(kind)), ov.PartialShape([-1])).output(0) for kind in types]
             pipeline.steps[0].get_ov_subgraph(inputs)
         except Exception:
             return False
         return True
-
-    import openvino.op
 
     written = json.loads(Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")])).to_str())
     if converts(written) or not converts({**written, "model": {**written["model"], "merges": ["a b"]}}):

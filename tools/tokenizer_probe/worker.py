@@ -102,12 +102,15 @@ def main() -> None:
         try:
             channel.send("result", worker.do(job, setup, channel.Budget(seconds, one_by_one), arguments))
         except ProbeError as error:
-            channel.send("error", str(error))
+            if isinstance(error.__cause__, MemoryError):
+                channel.send("fault", ("loading", f"passed its memory limit (${MEMORY_VARIABLE})"))
+            else:
+                channel.send("error", str(error))
         except BaseException as error:  # A Rust panic is not an Exception.
             where = traceback.extract_tb(error.__traceback__)[-2:]
             trail = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(where))
             traceback.print_exc()
-            channel.send("fault", f"{error_text(error)} at {trail}")
+            channel.send("fault", ("probe", f"failed ({error_text(error)} at {trail})"))
         else:
             if worker.session:
                 worker.session.tidy()

@@ -6,12 +6,12 @@ from tokenizer_probe.records import Category, Check, Depth, Diagnosis, Finding
 
 from ..call import Call
 from ..cpp_lines import add_cpp_lines
+from ..errors import DiagnosisError
 from ..report import Report
 from ..request import Shared
 from ..saving import check_target, is_report, save
 from ..scripts import pipeline_script
 from ..verdict import make_report
-from ..workers.keeper import deadline_for
 from ..workers.worker import WorkerLost
 
 
@@ -52,24 +52,25 @@ def diagnose(
 
 def run_diagnosis(call: Call) -> Diagnosis:
     """Whatever happens to the worker, the result is a diagnosis."""
-    deadline = deadline_for(call.request.time_budget)
     try:
-        diagnosis = call.run("diagnose", Diagnosis, call.plan, deadline=deadline)
+        diagnosis = call.run("diagnose", Diagnosis, call.plan)
     except WorkerLost as lost:
         call.installation = lost.installation
-        diagnosis = _from_loss(call, _find_the_input(call, lost, deadline))
+        diagnosis = _from_loss(call, _find_the_input(call, lost))
     add_cpp_lines(call, diagnosis.findings + diagnosis.other_findings)
     return diagnosis
 
 
-def _find_the_input(call: Call, lost: WorkerLost, deadline: float) -> WorkerLost:
+def _find_the_input(call: Call, lost: WorkerLost) -> WorkerLost:
     """The original gets texts in bulk. A second worker gives it one at a time, to learn which one did it."""
     if lost.activity.party == "original" and len(lost.activity.texts) != 1:
         try:
-            call.run("diagnose", Diagnosis, call.plan, one_by_one=True, deadline=deadline)
+            call.run("diagnose", Diagnosis, call.plan, one_by_one=True, deadline=lost.deadline)
         except WorkerLost as again:
             if again.activity.party == "original" and not again.at_deadline:
                 return again
+        except DiagnosisError:  # As when time runs out while it starts. The first loss is still worth reporting.
+            pass
     return lost
 
 

@@ -30,6 +30,7 @@ class Discovery(Result):
     venvs: list[Venv]
     selected: str | None = Field(description="The path of the environment that the other tools will use.")
     next_step: str
+    omitted: list[str] = []
 
     def exit_code(self) -> int:
         return 0 if self.selected else 2

@@ -109,6 +109,8 @@ class Child:
             monitor.current().stop_if_cancelled()
             with contextlib.suppress(queue.Empty):
                 return self._lines.get(timeout=_POLL_SECONDS)
+            if self.process.poll() is not None:
+                janitor.kill_tree(self.process.pid)  # A process that it forked would keep the pipe open.
         return None
 
     def log(self) -> list[str]:

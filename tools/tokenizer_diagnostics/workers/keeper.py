@@ -43,10 +43,13 @@ class Keeper:
         result: type[Result],
         deadline: float | None = None,
     ) -> tuple[Result, Installation]:
-        key: _Key = (python, workspace, frozenset(os.environ.items()))
+        # pytest renames this variable at every test, which would leave a caller's suite with no warm worker.
+        variables = frozenset(item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST")
+        key: _Key = (python, workspace, variables)
         while not self._busy.acquire(timeout=0.1):
             monitor.current().stop_if_cancelled()
         try:
+            # The clock starts after the wait, or a call in a queue would have less time than one made alone.
             value, installation = self._ask(key, job, deadline or deadline_for(job[2]))
         finally:
             self._busy.release()

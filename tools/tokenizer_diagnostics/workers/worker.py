@@ -28,7 +28,7 @@ _WHERE = {
 
 
 class Stale(Exception):
-    """Something that the worker has read has changed."""
+    """Another worker must do the job, usually because something that this one has read has changed."""
 
 
 class WorkerLost(DiagnosisError):
@@ -38,6 +38,8 @@ class WorkerLost(DiagnosisError):
         self.activity, self.hung, self.installation = activity, hung, installation
         # It was cut off by the call's own limit, so it may only have been slow.
         self.at_deadline = False
+        # When the call's time is up, for a second try.
+        self.deadline = 0.0
         self.happened = f"The worker {how} while {_WHERE[activity.party]}."
         advice = "If it is only slow, raise time_budget." if hung else "diagnose reports this as a finding."
         super().__init__(f"{self.happened} The next call starts a new one. {advice}")
@@ -56,10 +58,11 @@ class Worker:
         return self.wait_for("result", deadline)
 
     def wait_for(self, wanted: str, deadline: float) -> Any:
-        activity, limit = Activity(), deadline
+        activity, limit, started = Activity(), deadline, False
         while line := self.child.read_line(limit):
-            if MARK not in line:
+            if MARK not in line or not line.endswith(b"\n"):  # Its death can cut a message short.
                 continue
+            started = True
             event, value = json.loads(line.partition(MARK)[2])
             if event == "installation":
                 self.installation = value = TypeAdapter(Installation).validate_python(value)
@@ -75,10 +78,13 @@ class Worker:
             elif event == "error":
                 raise DiagnosisError(value)
             elif event == "fault":
-                raise WorkerLost(Activity(), False, f"failed ({value})", self.installation or Installation())
+                party, how = value
+                raise WorkerLost(Activity(party), False, how, self.installation or Installation())
+        if self.installation and not started and line is not None:
+            raise Stale  # It died after its last job, which is no fault of this one.
         error = self._lost(activity, hung=line is None)
         if isinstance(error, WorkerLost):
-            error.at_deadline = line is None and limit == deadline
+            error.at_deadline, error.deadline = line is None and limit == deadline, deadline
         raise error
 
     def _lost(self, activity: Activity, hung: bool) -> DiagnosisError:

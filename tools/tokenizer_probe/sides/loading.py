@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -61,23 +63,35 @@ def read_json(path: Path) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
+def _has_pieces(setup: Setup) -> bool:
+    with contextlib.suppress(Exception):  # The hub refuses even to look up a malformed id.
+        if (folder := model_folder(setup)) and not (folder / "tokenizer.json").exists():
+            return any("tiktoken" not in path.name for path in folder.glob("*.model"))
+    return False
+
+
 def explain_load_failure(setup: Setup, error: BaseException) -> str:
     chain: list[BaseException] = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)
-    said = " ".join(f"{type(each).__name__} {each}" for each in chain)
-    name = quote(setup.arguments.get("model_id") or setup.watched[0], 200)
+    model_id = setup.arguments.get("model_id") or setup.watched[0]
+    # The id can hold any of the words that are looked for.
+    said = " ".join(
+        f"{type(each).__name__} " + re.sub(rf"(?<!\w){re.escape(model_id)}(?!\w)", "", str(each)) for each in chain
+    )
+    name = quote(model_id, 200)
     detail = error_text(error, 240)
     is_local = "model_id" not in setup.arguments or os.path.isdir(setup.arguments["model_id"])
-    if "trust_remote_code" in said:
+    if "trust_remote_code" in said and not setup.arguments.get("trust_remote_code"):
         return f"{name} needs its own Python code. If the user trusts that code, pass trust_remote_code=true."
-    if missing := health.missing_optional(said):
+    # Lacking a package for a SentencePiece file, transformers reads it as tiktoken's and reports only that failure.
+    if missing := health.missing_optional(("sentencepiece protobuf " if _has_pieces(setup) else "") + said):
         return f"{name} cannot be loaded in this environment. {missing[0]}"
     if is_local:
         return f"{name} does not load ({detail}). Check that its tokenizer files are present and well formed."
-    if "GatedRepo" in said or "gated repo" in said:
+    if "GatedRepoError" in said:
         return f"{name} is gated. Accept its terms on the hub, and set HF_TOKEN where this program is started."
-    if any(status in said for status in ("RepositoryNotFound", "HFValidationError", "401", "403", "404")):
+    if re.search(r"RepositoryNotFound|HFValidationError|\b40[134] (Client Error|Forbidden)", said):
         return (
             f"{name} is not a local path, and the hub has no such model or will not give it out. Check the id with "
             "the user; a private or gated model needs HF_TOKEN set where this program is started."
