@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+from collections.abc import Callable
 
-from ..graph.ops import Failure
+from ..graph.ops import Failure, OpRun
 from ..meanings import with_carried_bytes
 from ..meanings.base import NoMeaning
 from ..records import Finding, Stage
-from ..sides.bench import TEXT_OUTPUT, Bench, Case, Outcome
+from ..sides.bench import TEXT_OUTPUT, Bench, Case, Comparison, Outcome
 from ..sides.export import ExportBench
 from ..sides.genai import GenaiBench
-from ..sides.original import Referenced
+from ..sides.original import Encoded, Referenced
 from ..sides.session import Session
 from .decoding import blame_decoding
 from .elsewhere import blame_export, blame_usage, cause_elsewhere, first_values, strays_from
 from .encoding import blame_encoding
-from .failures import blame_graph_failure, blame_original
+from .failures import blame_graph_failure, blame_memory, blame_original
 from .lab import Cause, Lab
 from .skew import name_skew
 
@@ -50,28 +52,52 @@ def explain(session: Session, bench: Bench, outcome: Outcome, skew: bool = True)
 
 def _explain_graph(lab: Lab, outcome: Outcome) -> list[Cause]:
     causes: list[Cause] = []
-    graphs, ids = lab.bench.graphs, list(outcome.decoded_ids)
-    for comparison, graph in ((outcome.encoding, graphs.encoder), (outcome.decoding, graphs.decoder)):
-        if not comparison or not graph or not comparison.differing():
+    halves: list[tuple[Comparison | None, Callable[[Lab, Outcome, Encoded, Encoded], list[Cause]], Stage]] = [
+        (outcome.encoding, _explain_encoding, "conversion"),
+        (outcome.decoding, _explain_decoding, "decoding"),
+    ]
+    for comparison, explain_half, stage in halves:
+        if not comparison or not comparison.differing():
             continue
-        expected, actual = comparison.expected, comparison.actual
-        assert not isinstance(expected, Failure)
-        encoding = graph is graphs.encoder
-        stage: Stage = "conversion" if encoding else "decoding"
-        feed = lab.bench.feed(outcome.case) if encoding else [[ids]]
-        runs = with_carried_bytes(graph.inside(feed, fails=isinstance(actual, Failure)))
-        last = runs[-1].outputs if runs else None
-        try:
-            if isinstance(failure := actual if isinstance(actual, Failure) else last, Failure):
-                found = blame_graph_failure(lab, runs, failure, stage)
-            elif encoding:
-                found = blame_encoding(lab, outcome.case, runs, expected, actual)  # type: ignore[arg-type]
+        assert not isinstance(comparison.expected, Failure)
+        found = []
+        with contextlib.suppress(NoMeaning):
+            if isinstance(comparison.actual, Failure):
+                found = blame_graph_failure(lab, _inside(lab, outcome, stage, fails=True), comparison.actual, stage)
             else:
-                found = blame_decoding(lab, ids, runs, expected[TEXT_OUTPUT], actual[TEXT_OUTPUT])  # type: ignore[index]
-        except NoMeaning:
-            found = []
+                found = explain_half(lab, outcome, comparison.expected, comparison.actual)
         causes += found or [_unexplained(lab, Outcome(outcome.case, comparison), stage)]
     return causes
+
+
+def _inside(lab: Lab, outcome: Outcome, stage: Stage, fails: bool = False) -> list[OpRun]:
+    graphs, decoding = lab.bench.graphs, stage == "decoding"
+    graph = graphs.decoder if decoding else graphs.encoder
+    feed = [[list(outcome.decoded_ids)]] if decoding else lab.bench.feed(outcome.case)
+    assert graph
+    return with_carried_bytes(graph.inside(feed, fails))
+
+
+def _explain_encoding(lab: Lab, outcome: Outcome, expected: Encoded, actual: Encoded) -> list[Cause]:
+    runs = _inside(lab, outcome, "conversion")
+    dense = next((run.outputs for run in runs if run.op.type == "RaggedToDense"), None)
+    # The copy that we read inside has a memory of its own, so it may not have done what the shipped graph did.
+    if lab.bench.remembers and isinstance(dense, list) and dense[0].tolist() != actual.get("input_ids"):
+        lab.bench.forget()
+        afresh = lab.bench.check(Case(outcome.case.texts[-1:]) if lab.bench.in_turn else outcome.case).encoding
+        if afresh and afresh.actual != actual:
+            return [blame_memory(lab, runs, afresh.actual, actual)]
+        runs = _inside(lab, outcome, "conversion")
+    if runs and isinstance(failure := runs[-1].outputs, Failure):
+        return blame_graph_failure(lab, runs, failure, "conversion")
+    return blame_encoding(lab, outcome.case, runs, expected, actual)
+
+
+def _explain_decoding(lab: Lab, outcome: Outcome, expected: Encoded, actual: Encoded) -> list[Cause]:
+    runs = _inside(lab, outcome, "decoding")
+    if not runs or isinstance(runs[-1].outputs, Failure):
+        return []
+    return blame_decoding(lab, list(outcome.decoded_ids), runs, expected[TEXT_OUTPUT], actual[TEXT_OUTPUT])
 
 
 def _unexplained(lab: Lab, outcome: Outcome, stage: Stage) -> Cause:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ..graph.ops import Failure, Op, OpRun
@@ -77,7 +78,16 @@ def _blame_python(lab: Lab, ids: list[int], ops: list[Op], expected: list[str], 
     for op in removable:
         if op not in cleaners and _decoded(lab, ids, ops, [*cleaners, op]) == target:
             return lab.python_cause(op, f"{said} They agree without {lab.describe(op)}.", values, lab.ordinal(op))
-    return _blame_vocabulary(lab, ids, ops[0], said, values)
+    for op in removable:
+        place = ops.index(op)
+        before, after = (_decoded(lab, ids, ops[:end], cleaners) for end in (place, place + 1))
+        if (Counter(before) - Counter(after)) & (Counter(target) - Counter(_decoded(lab, ids, ops, cleaners))):
+            why = f"{said} {lab.describe(op)} removes characters that the original keeps."
+            return lab.python_cause(op, why, values, lab.ordinal(op))
+    cause = _blame_vocabulary(lab, ids, ops[0], said, values)
+    makers = [made.frames[0] for op in removable if op not in cleaners and (made := lab.origin(op).step)]
+    cause.finding.related_sources = (makers + cause.finding.related_sources)[:3]
+    return cause
 
 
 def _blame_vocabulary(lab: Lab, ids: list[int], op: Op, said: str, values: tuple[str, str]) -> Cause:
@@ -90,11 +100,10 @@ def _blame_vocabulary(lab: Lab, ids: list[int], op: Op, said: str, values: tuple
     kept = _kept(lab, ids)
     tokens = [token for token, _ in lab.wanted(op, [kept])[0]]
     unhandled = [step for step in lab.stages.steps["decoder"] if step.type not in converter.handlers("decoder")]
-    # A space in front of each token stands for having no decoder at all.
     raw = [lab.bench.original.token(index).encode() for index in kept]
-    rewritten = tokens not in (raw, [b" " + token for token in raw])
     for step in unhandled:
-        if not is_emulated(lab, step) and (not rewritten or step.type != lab.stages.steps["model"][0].type):
+        # A model's own decoder is what the rewriting is for, even where it does it badly.
+        if not is_emulated(lab, step) and step.type != lab.stages.steps["model"][0].type:
             return _blame_skipped(lab, step, said, values)
     emulating = f", to emulate the {unhandled[0].type} decoder" if unhandled else ""
     why = f"{said} No one step explains it. The op's vocabulary gives {show(tokens)} for {show(raw)}{emulating}."

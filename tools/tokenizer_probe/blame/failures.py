@@ -1,4 +1,4 @@
-"""Blames an op that throws, crashes or hangs, and an original that does."""
+"""Blames an op that throws, crashes, hangs or remembers, and an original that fails."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ..graph.ops import Failure, OpRun
 from ..records import Finding, Stage
-from ..wording import show
+from ..sides.original import Encoded
+from ..wording import contrast, show
 from .lab import Cause, Lab, cpp_source, plain
 
 _VERBS = {"exception": "threw", "crash": "crashed", "hang": "hung"}
@@ -19,7 +20,7 @@ def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage
         finding = Finding(stage, "cpp", "inferred", why, actual=happened, symptom=failure.symptom, fix_kind="operation")
         return [lab.cause(finding, failure.symptom), *_strayed(lab, runs)]
     run = runs[-1]
-    verdict, meaning = lab.judge(run), lab.ops.meaning(run.op)
+    verdict = lab.judge(run)
     if verdict.status == "invalid":
         why = f"{run.op.type} {happened}. It cannot work as built: {verdict.reason}."
         cause = lab.python_cause(run.op, why, ("a result", happened), failure.symptom)
@@ -31,7 +32,7 @@ def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage
         finding = Finding(lab.stage(run.op), "cpp", "proven" if proven else "inferred", why)
         finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(run.op), run.op.type, "operation"
         finding.expected, finding.actual = expected, happened
-        finding.source = cpp_source(run.op.type, meaning.cpp_file if meaning else None)
+        finding.source = cpp_source(run.op.type)
         cause = lab.cause(finding, run.op.type, lab.ordinal(run.op), failure.symptom, op=run.op, run=run)
     cause.finding.symptom = failure.symptom
     return [cause, *_strayed(lab, runs[:-1])]
@@ -44,6 +45,21 @@ def _strayed(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
         cause.finding.evidence = "inferred"
         cause.finding.why += " A later op then failed on this output."
     return causes
+
+
+def blame_memory(lab: Lab, runs: Sequence[OpRun], afresh: Encoded | Failure, actual: Encoded) -> Cause:
+    """One graph gave two results for one input, which no parameter asks for."""
+    op = next(run.op for run in runs if not (meaning := lab.ops.meaning(run.op)) or meaning.remembers)
+    first = afresh.message if isinstance(afresh, Failure) else afresh.get("input_ids")
+    values = contrast(plain(first), plain(actual.get("input_ids")))
+    why = (
+        f"A freshly compiled graph gives {values[0]}, and after earlier input it gives {values[1]}: {op.type} "
+        "keeps state."
+    )
+    finding = Finding(lab.stage(op), "cpp", "proven" if lab.ops.meaning(op) else "inferred", why)
+    finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(op), op.type, "operation"
+    finding.expected, finding.actual, finding.source = *values, cpp_source(op.type)
+    return lab.cause(finding, op.type, "memory", op=op)
 
 
 def blame_original(lab: Lab, failure: Failure, decoding: bool) -> Cause:

@@ -67,7 +67,7 @@ def _blame_handler(
     )
     handler = converter.handler_source(step.section, step.type)
     line = converter.line_that_reads(handler, setting) if handler and handler.file and setting else None
-    switched_on = setting and not step.config[setting]
+    switched_on = setting and acts_as and not step.config[setting]
 
     culprits: list[int] = []
     if len(made) > 1 and not switched_on:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..graph.ops import Failure, Op, OpRun
+from ..meanings import MEANINGS
 from ..meanings.base import InvalidParameters, NoMeaning, Rows
 from ..records import Finding, Source, Stage
 from ..sides.bench import Bench
@@ -136,10 +137,13 @@ class Lab:
             ov_op=op.type,
             expected=expected,
             actual=actual,
-            source=cpp_source(op.type, meaning.cpp_file),
+            source=cpp_source(op.type),
             fix_kind="operation",
         )
-        return self.cause(finding, op.type, self.ordinal(op), op=op, run=run)
+        if doubt := meaning.doubt(verdict.given or []):
+            finding.evidence = "inferred"
+            finding.why += f" Only the op can close the gap, but it is not plainly wrong: {doubt}."
+        return self.cause(finding, op.type, self.ordinal(op), *["arguable"] * bool(doubt), op=op, run=run)
 
     def python_cause(self, op: Op, why: str, values: tuple[str, str], *identity: object) -> Cause:
         places = sources(self.origin(op))
@@ -197,9 +201,9 @@ def sources(origin: Origin) -> list[Source]:
     return builder + makers + passes if origin.lost else makers + passes + builder
 
 
-def cpp_source(op_type: str, file: str | None = None) -> Source:
+def cpp_source(op_type: str) -> Source:
     guessed = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", op_type).lower() + ".cpp"
-    return Source(f"src/{file or guessed}", f"{op_type}::evaluate")
+    return Source(f"src/{MEANINGS[op_type].cpp_file if op_type in MEANINGS else guessed}", f"{op_type}::evaluate")
 
 
 def plain(value: Any) -> Any:

@@ -24,8 +24,14 @@ from ..wording import contrast, quote, show
 def remarks(session: Session, bench: Bench, given: list[str], result: Diagnosis) -> list[str]:
     if session.standing_notes is None:
         with running("original"), without_collection():
-            session.standing_notes = [*_rebuilt_pipeline(session), *_slow_and_fast(session), *_export_flags(session)]
-    notes = [*_checker_flags(session), *session.standing_notes, *_native_sentencepiece(bench, result)]
+            session.standing_notes = [*_rebuilt_pipeline(session), *_export_flags(session)]
+            session.other_class = _other_class(session)
+    plain = [
+        each for each in result.findings if len(each.texts) == 1 and each.symptom == "mismatch" and not each.options
+    ]
+    failing = [finding.texts[0] for finding in plain]
+    notes = [*_checker_flags(session), *session.standing_notes]
+    notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(bench, failing)]
     if any(text.endswith("\0") for text in given):
         notes.append("Trailing NULs were dropped on both sides: NumPy cannot pass them to a graph.")
     if result.normalizer_differences and all(
@@ -79,17 +85,23 @@ def _rebuilt_pipeline(session: Session) -> Iterator[str]:
             return
 
 
-def _slow_and_fast(session: Session) -> Iterator[str]:
+def _other_class(session: Session) -> Original | None:
+    """The slow class if the fast one was loaded, or the reverse, where transformers has both."""
     setup, tokenizer = session.setup, session.original.tokenizer
     if "use_fast" not in setup.arguments or (
         tokenizer.is_fast and not getattr(tokenizer, "slow_tokenizer_class", None)
     ):
-        return
+        return None
     loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
     other = attempt(lambda: Original(loader.load(**setup.arguments | {"use_fast": not tokenizer.is_fast})[0]))
-    if isinstance(other, Failure) or other.tokenizer.is_fast == tokenizer.is_fast:
+    return None if isinstance(other, Failure) or other.tokenizer.is_fast == tokenizer.is_fast else other
+
+
+def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[str]:
+    tokenizer, other = session.original.tokenizer, session.other_class
+    if not other:
         return
-    texts = sorted(sentences(), key=len) + [f"a{token} a" for token in tokenizer.all_special_tokens[:3]]
+    texts = failing + sorted(sentences(), key=len) + [f"a{token} a" for token in tokenizer.all_special_tokens[:3]]
     both = [side.encode_each(texts, session.options) for side in (session.original, other)]
     for text, ours, theirs in zip(texts, *both, strict=True):
         if (
@@ -105,13 +117,8 @@ def _slow_and_fast(session: Session) -> Iterator[str]:
             return
 
 
-def _native_sentencepiece(bench: Bench, result: Diagnosis) -> Iterator[str]:
+def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[str]:
     model = Path(str(getattr(bench.original.tokenizer, "vocab_file", None)))
-    texts = [
-        each.texts[0]
-        for each in result.findings
-        if len(each.texts) == 1 and each.symptom == "mismatch" and not each.options
-    ]
     if not texts or model.suffix != ".model" or not model.is_file() or not health.is_installed("sentencepiece"):
         return
     import sentencepiece

@@ -52,6 +52,10 @@ class Meaning:
     def pattern(self) -> str | None:
         return None
 
+    def doubt(self, rows: Rows) -> str | None:
+        """Why the parameters could fairly be read another way on this input. A deviation then proves nothing."""
+        return None
+
     def entries(self, rows: Rows) -> list[Any]:
         """The vocabulary entries that could bear on this input."""
         return []

@@ -61,6 +61,16 @@ class CharsMapNormalization(Rewrite):
         except Exception as error:
             raise NoMeaning("its character map could not be read") from error
 
+    def doubt(self, rows: list[list[Piece]]) -> str | None:
+        import regex
+
+        texts = [text.decode(errors="replace") for row in rows for text, _ in row]
+        if self.constants and any(len(cluster) > 1 for text in texts for cluster in regex.findall(r"\X", text)):
+            return (
+                "`tokenizers` applies a character map by grapheme, and SentencePiece, which made it, by longest match"
+            )
+        return None
+
     def rewrite(self, text: str) -> str:
         form = self.attributes.get("normalization_form")
         if self.attributes.get("nmt"):
@@ -114,5 +124,9 @@ class CharsToBytes(Meaning):
     stage = "decoding"
 
     def apply(self, rows: list[list[Piece]]) -> list[list[Piece]]:
+        if any(
+            letter not in _BYTE_OF_LETTER for row in rows for text, _ in row for letter in text.decode(errors="replace")
+        ):
+            raise InvalidParameters("it is given tokens that are not in the byte-level alphabet")
         joined = (b"".join(from_byte_alphabet(text.decode(errors="replace")) for text, _ in row) for row in rows)
         return [[(text, False) for text in joined]]

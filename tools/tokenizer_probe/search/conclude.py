@@ -12,7 +12,7 @@ from ..blame import UNEXPLAINED, explain
 from ..blame.lab import Cause
 from ..channel import Budget
 from ..records import Finding, Options
-from ..sides.bench import Case
+from ..sides.bench import Case, Outcome
 from ..sides.session import Session
 from .shrink import shrink
 from .sweep import summarise
@@ -45,7 +45,7 @@ class Conclusion:
         if len(case.texts) > 1 and not (
             self.bench.options.batch or self.bench.options.pair or self.bench.options.genai
         ):
-            finding.why += " It shows only when the texts are encoded in this order: the op remembers earlier input."
+            finding.why += " It shows only when the texts are encoded one after another, in this order."
         if symptom in ("mismatch", "exception") and len(case.texts) == 1:
             passing = (text for text in _neighbours(case.texts[0]) if self.bench.check(Case((text,))).passes)
             finding.passing_text = next(passing, None)
@@ -58,17 +58,25 @@ class Conclusion:
             small = self._shrink(start, afresh=False)
             if not remembers or self._fails(small, afresh=True):
                 return small
-        if not self._fails(start, afresh=True):
-            before = list(itertools.takewhile(lambda text: (text,) != start.texts, earlier))
-            if len(start.texts) != 1 or not self._fails(Case((*before, *start.texts)), afresh=True):
-                self.cause.finding.evidence = "inferred"
-                self.cause.finding.why += " It failed during the search, but not again on a freshly compiled graph."
-                return start
-            needed, self.minimal = shrink(
-                before, lambda kept: self._fails(Case((*kept, *start.texts)), True), self._stop(True)
-            )
-            return Case((*needed, *start.texts))
-        return self._shrink(start, afresh=True)
+        if self._fails(start, afresh=True):
+            return self._shrink(start, afresh=True)
+        before = list(itertools.takewhile(lambda text: (text,) != start.texts, earlier))
+        alone = self._afresh(start).encoding
+
+        def fails_after(texts: Sequence[str]) -> bool:
+            outcome = self._afresh(Case((*texts, *start.texts)))
+            return outcome.differs and outcome.encoding != alone
+
+        if not self.bench.in_turn or not fails_after(before):
+            self.cause.finding.evidence = "inferred"
+            self.cause.finding.why += " It failed during the search, but not again on a freshly compiled graph."
+            return start
+        needed, self.minimal = shrink(before, fails_after, self._stop(slow=True))
+        return Case((*needed, *start.texts))
+
+    def _afresh(self, case: Case) -> Outcome:
+        self.session.runner.restart() if self.crashes else self.bench.forget()
+        return self.bench.check(case)
 
     def _stop(self, slow: bool) -> Callable[[], bool]:
         tries, deadline = itertools.count(), time.monotonic() + _SLOW_SHRINK_SECONDS
@@ -96,17 +104,11 @@ class Conclusion:
         options = self.bench.options
         if any(text.endswith("\0") for text in case.texts) or (options.pair and not case.texts[-1]):
             return False
-        if self.crashes:
-            self.session.runner.restart()
-        elif afresh:
-            self.bench.forget()
-        outcome = self.bench.check(case)
+        outcome = self._afresh(case) if afresh else self.bench.check(case)
         if self.crashes:  # Finding the op again would cost several more crashes.
             return outcome.graph_failure is not None and outcome.graph_failure.symptom == "crash"
         if outcome.passes or (outcome.graph_failure and outcome.graph_failure.symptom != "exception"):
             return False
-        if len(case.texts) > 1 and afresh and not (options.batch or options.pair):
-            return True
         same: Cause | None = next(
             (each for each in explain(self.session, self.bench, outcome) if each.key == self.cause.key), None
         )

@@ -82,6 +82,11 @@ class Bench:
         types = [name for graph in self.graphs.each() for name in graph.op_types]
         return any(name not in MEANINGS or MEANINGS[name].remembers for name in types)
 
+    @property
+    def in_turn(self) -> bool:
+        """Whether the texts of a case are separate calls."""
+        return not (self.options.batch or self.options.pair or self.options.genai == "chat")
+
     def forget(self) -> None:
         if self.graphs.encoder:
             self.graphs.encoder.forget()
@@ -102,7 +107,7 @@ class Bench:
         """One case, exactly as a user would call it."""
         if case.ids:
             return self.decode_all([case.ids])[0]
-        if not (self.options.batch or self.options.pair):
+        if self.in_turn:
             last = [self.screen([text], batched=False)[0] for text in case.texts][-1]
             return dataclasses.replace(last, case=case)
         assert self.graphs.encoder

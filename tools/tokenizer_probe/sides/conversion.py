@@ -74,6 +74,7 @@ def convert(original: Original, options: Options, runner: Runner) -> Graphs:
     models, provenance, breakdown = _convert(original, options, flags)
     if breakdown and breakdown.stage == "decoding" and options.with_detokenizer:
         models, second, again = _convert(original, options, flags | {"with_detokenizer": False})
+        second.refusal = provenance.refusal
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)

@@ -42,6 +42,7 @@ class Session:
         self.emulated: dict[HfStep, bool] = {}
         # Notes that depend on nothing but the tokenizer, kept between calls.
         self.standing_notes: list[str] | None = None
+        self.other_class: Original | None = None
 
     def bench(self, **changes: Any) -> Bench:
         """What the caller asked about: the export if there is one, and otherwise a conversion."""

@@ -1,0 +1,26 @@
+"""Runs the probe's jobs in the test's own process, which saves starting a worker for each tokenizer."""
+
+from functools import cache
+
+import transformers  # noqa: F401  (the converter looks for it among the loaded modules)
+
+from tokenizer_probe.channel import Budget
+from tokenizer_probe.graph.runner import Runner
+from tokenizer_probe.jobs import diagnose
+from tokenizer_probe.records import Options, Plan, Setup
+from tokenizer_probe.sides.session import Session
+
+runner = cache(Runner)
+
+
+def session_for(folder, exported=None, **options):
+    arguments = {"model_id": str(folder), "subfolder": None, "use_fast": True, "trust_remote_code": False}
+    return Session(Setup("pretrained", arguments, options=Options(**options), exported=exported), runner())
+
+
+def diagnosis(folder, texts=None, plan=None, **options):
+    return diagnose.run(session_for(folder, **options), Budget(600), Plan(texts, **(plan or {})))
+
+
+def verdicts(findings):
+    return sorted((finding.stage, finding.location) for finding in findings)

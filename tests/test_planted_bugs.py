@@ -1,0 +1,114 @@
+"""New bugs in a scratch copy of the converter: each is traced to the edited function, and seen to go."""
+
+import subprocess
+import sys
+
+import pytest
+from tokenizers import decoders, normalizers
+
+from tiny import byte_level, edit, save, scratch_converter, word_piece
+from tokenizer_diagnostics import diagnose, handoff, verify_fix
+
+# The stage and function that must be named; the file, sound code and bug; the tokenizer and a text.
+BUGS = [
+    (
+        ("special_tokens", "SpecialTokensSplit.from_hf_tokenizer"),
+        ("tokenizer_pipeline.py", "strip_right=added_token.rstrip", "strip_right=True"),
+        (byte_level, "<end> owl"),
+    ),
+    (
+        ("normalization", "RegexNormalizationStep.strip_regex"),
+        ("tokenizer_pipeline.py", r'r"\s*$" * right', r'r"\s$" * right'),
+        (lambda: byte_level(normalizer=normalizers.Strip()), "owl   "),
+    ),
+    (
+        ("pre_tokenization", "RegexSplitStep.get_ov_subgraph"),
+        ("tokenizer_pipeline.py", '"invert": self.invert', '"invert": not self.invert'),
+        (word_piece, "an owl"),
+    ),
+    (
+        ("model", "BPETokenizationStep.from_hf_json"),
+        (
+            "tokenizer_pipeline.py",
+            'merges=tokenizer_json["model"]["merges"]',
+            'merges=tokenizer_json["model"]["merges"][::-1]',
+        ),
+        (lambda: byte_level(merges=(("o", "w"), ("w", "l"))), "an owl"),
+    ),
+    (
+        ("post_processing", "CombineSegmentsStep.from_hf_json_bert_postprocessor"),
+        (
+            "tokenizer_pipeline.py",
+            'token_id = post_processor_dict["sep"][1]\n\n',
+            'token_id = post_processor_dict["cls"][1]\n\n',
+        ),
+        (word_piece, "an owl"),
+    ),
+    (
+        ("decoding", "RegexDecodingStep.strip_forward_space"),
+        ("tokenizer_pipeline.py", 'regex_search_pattern=r"^ ",', 'regex_search_pattern=r"^ .",'),
+        (lambda: word_piece(decoder=decoders.WordPiece()), "an owl"),
+    ),
+]
+
+
+@pytest.fixture
+def converter(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "scratch"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    return scratch_converter(tmp_path / "scratch")
+
+
+def exit_code(script):
+    return subprocess.run([sys.executable, script], capture_output=True).returncode
+
+
+@pytest.mark.parametrize(("named", "change", "example"), BUGS, ids=[bug[0][0] for bug in BUGS])
+def test_a_planted_bug_is_traced_to_its_function_and_seen_to_go(named, change, example, converter, here, tmp_path):
+    (file, sound, bug), (make, text) = change, example
+    edit(converter / file, sound, bug)
+    saved, script = tmp_path / "report.json", tmp_path / "reproducer.py"
+    report = diagnose(save(make(), tmp_path / "model"), texts=[text], save_to=saved, **here)
+    (finding,) = report.findings
+    assert (finding.stage, finding.source.symbol, finding.evidence) == (*named, "proven")
+    assert finding.source.file == f"python/openvino_tokenizers/{file}"
+    assert f"{file}:{finding.source.line}" in handoff(saved)
+    script.write_text(finding.reproducer)
+    assert exit_code(script) == 1
+    assert [fate.fate for fate in verify_fix(saved).findings] == ["unchanged"]
+
+    edit(converter / file, bug, sound)
+    assert verify_fix(saved).fixed
+    assert exit_code(script) == 0
+
+
+def test_a_fix_that_breaks_other_inputs_or_only_the_smallest_one_is_not_fixed(converter, here, tmp_path):
+    folder = save(byte_level(normalizer=normalizers.Replace("a.", "c")), tmp_path / "model")
+    saved, parser = tmp_path / "report.json", converter / "hf_parser.py"
+    (finding,) = diagnose(folder, texts=["ab", "may", "x a. y", "owl"], save_to=saved, **here).findings
+    assert finding.texts == ["ab"]
+    pattern = 'normalizer_dict["pattern"].get("String")'
+
+    edit(parser, pattern, '"a[^b]"')
+    partly = verify_fix(saved)
+    assert (partly.fixed, partly.findings[0].fate, partly.findings[0].now.texts) == (False, "unchanged", ["ay"])
+
+    edit(parser, '"a[^b]"', '"never"')
+    overdone = verify_fix(saved)
+    assert (overdone.fixed, overdone.findings[0].fate) == (False, "fixed")
+    assert [regression.texts for regression in overdone.regressions] == [["a."]]
+
+    edit(parser, '"never"', "1 / 0")
+    broken = verify_fix(saved)
+    assert (broken.fixed, broken.findings[0].fate) == (False, "changed")
+    assert "ZeroDivisionError" in broken.regressions[0].why
+
+
+def test_an_op_with_no_meaning_gives_only_an_inferred_verdict(tmp_path, monkeypatch):
+    from in_process import diagnosis
+    from tokenizer_probe.meanings import MEANINGS
+
+    monkeypatch.delitem(MEANINGS, "CharsMapNormalization")
+    (finding,) = diagnosis(save(byte_level(normalizer=normalizers.Lowercase()), tmp_path), ["ς"]).findings
+    assert (finding.stage, finding.evidence) == ("normalization", "inferred")
+    assert "no meaning" in finding.why

@@ -1,0 +1,111 @@
+import subprocess
+import sys
+
+from hypothesis import given, strategies
+from tokenizers import Regex, normalizers, pre_tokenizers, processors
+
+from in_process import diagnosis, session_for, verdicts
+from tiny import byte_level, save, word_piece
+from tokenizer_diagnostics.scripts import pipeline_script
+from tokenizer_probe.channel import Budget
+from tokenizer_probe.jobs import diagnose
+from tokenizer_probe.records import Plan
+from tokenizer_probe.search import sweep
+from tokenizer_probe.search.shrink import shrink
+from tokenizer_probe.search.tally import Tally
+
+
+def ran(found):
+    return {check.name: check.inputs for check in found.checked if check.inputs}
+
+
+@given(strategies.text("abc", max_size=30), strategies.text("abc", min_size=1, max_size=3))
+def test_no_item_can_be_dropped_from_a_shrunk_input(padding, needle):
+    def fails(letters):
+        return needle in "".join(letters)
+
+    smallest, finished = shrink(padding + needle + padding, fails, stop=lambda: False)
+    assert finished and fails(smallest)
+    assert not any(fails(smallest[:place] + smallest[place + 1 :]) for place in range(len(smallest)))
+
+
+def test_quick_tries_a_thousand_inputs_repeats_exactly_and_clears_a_sound_tokenizer(tmp_path):
+    folder = save(byte_level(), tmp_path, chat_template="{% for m in messages %}{{ m.content }}<end>{% endfor %}")
+    first, second = diagnosis(folder), diagnosis(folder)
+    assert first.findings == [] and first.replay.passed == second.replay.passed
+    assert sum(ran(first).values()) >= 1000
+    assert {"checker", "corpus", "added_tokens", "chat_template", "vocabulary"} <= set(ran(first))
+
+
+def test_quick_finds_what_only_this_tokenizers_patterns_show(tmp_path):
+    (finding,) = diagnosis(save(byte_level(normalizer=normalizers.Replace("§¤+", "!")), tmp_path)).findings
+    assert (finding.texts, finding.found_in) == (["§¤"], "crafted")
+
+
+def test_when_the_checkers_inputs_fail_only_their_causes_decide(tmp_path):
+    steps = normalizers.Sequence([normalizers.NFD(), normalizers.Replace(" .", "_")])
+    found = diagnosis(save(byte_level(normalizer=steps), tmp_path))
+    assert [(each.location, each.found_in) for each in found.findings] == [("python", "checker")]
+    # The frequent cause has not hidden the rare one.
+    assert verdicts(found.other_findings) == [("normalization", "cpp")]
+
+
+def test_categories_narrow_and_failure_types_order(tmp_path):
+    narrowed = diagnosis(
+        save(byte_level(normalizer=normalizers.Replace("🎉+", "")), tmp_path), plan={"categories": ("emoji",)}
+    )
+    assert ran(narrowed)["corpus"] == 6 and "vocabulary" not in ran(narrowed)
+    tokenizer = word_piece()
+    tokenizer.add_tokens(["heron"])
+    folder = save(tokenizer, tmp_path / "two")
+    for first in ("decode_mismatch", "shape_mismatch"):
+        found = diagnosis(folder, ["heron"], {"failure_types": ("never_heard_of_it", first)})
+        assert found.findings[0].failure_types == [first]
+
+
+def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduces(tmp_path):
+    template = processors.TemplateProcessing("$A <end>", "$A <end> $B:1 <end>:1", [("<end>", 261)])
+    session = session_for(save(byte_level(post_processor=template), tmp_path))
+    found = diagnose.run(session, Budget(600), Plan(["an owl in a tree", "two owls on roof"], depth="deep"))
+    assert {"batches", "truncation", "max_padding", "pairs", "other_padding_side"} <= set(ran(found))
+    assert not {"corpus", "every_character", "random_ids"} & set(ran(found))
+    by_op = {finding.ov_op: finding for finding in found.findings}
+    assert (by_op["RegexSplit"].texts, by_op["RegexSplit"].options) == (["", ""], {"batch": True})
+    assert by_op["Truncate"].options["pair"] and by_op["Truncate"].location == "cpp"
+    for finding in by_op.values():
+        (tmp_path / "script.py").write_text(pipeline_script(session.setup, found.options, finding, finding.texts))
+        result = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+        assert result.returncode == 1 and "DIFFERENT" in result.stdout
+
+
+def test_a_reported_failure_that_no_text_explains_goes_on_to_ways_of_calling(tmp_path):
+    found = diagnosis(save(byte_level(), tmp_path), ["owl"], {"failure_types": ("shape_mismatch",)})
+    assert [finding.options for finding in found.findings] == [{"batch": True}]
+
+
+def test_the_sweep_sums_up_each_causes_characters(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "_SCALARS", (range(0x300, 0x400), range(0x1800, 0x1900)))
+    steps = normalizers.Sequence([normalizers.Lowercase(), normalizers.Replace(Regex(r"\s"), "_")])
+    session = session_for(save(byte_level(normalizer=steps), tmp_path))
+    tally = Tally(session, Budget(600))
+    sweep.sweep(tally, session.bench(), "a")
+    found = {traced.cause.finding.hf_type: sweep.summarise(traced.code_points) for traced in tally.causes.values()}
+    assert tally.checked[0].inputs == 512
+    assert found["Replace"].ranges == ["U+180E"]
+    assert "U+03C2" in found["Lowercase"].ranges and "U+03D0-U+03D1" in found["Lowercase"].ranges
+
+
+def test_what_the_budget_cuts_off_is_said_and_is_not_a_match(tmp_path):
+    session = session_for(save(byte_level(), tmp_path))
+    found = diagnose.run(session, Budget(1e-6), Plan([f"owl {number}" for number in range(3000)]))
+    assert "not reached" in found.checked[0].not_run and found.unfinished
+
+
+def test_batching_a_large_corpus_neither_hides_nor_causes_a_failure(tmp_path):
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    folder = save(
+        byte_level(pre_tokenizer=pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), as_bytes])), tmp_path
+    )
+    found = diagnosis(folder, [*(f"owl {number}" for number in range(6000)), "", " ", "at all."])
+    assert (found.checked[0].inputs, found.checked[0].failures) == (6003, 1)
+    assert found.findings[0].texts == ["l."]

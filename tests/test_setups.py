@@ -1,0 +1,115 @@
+"""Causes outside the converter: exports, flags and the original."""
+
+import json
+
+import openvino
+import pytest
+from openvino_tokenizers import convert_tokenizer
+from tokenizers import normalizers, pre_tokenizers
+from transformers import AutoTokenizer
+
+from in_process import diagnosis, verdicts
+from tiny import byte_level, save, word_piece
+from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, verify_fix
+from tokenizer_probe.records import ProbeError
+
+
+def export(model, folder, **flags):
+    graphs = convert_tokenizer(AutoTokenizer.from_pretrained(model), with_detokenizer=True, **flags)
+    for graph, name in zip(graphs, ("tokenizer", "detokenizer"), strict=True):
+        openvino.save_model(graph, folder / f"openvino_{name}.xml")
+    return str(folder / "openvino_tokenizer.xml")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save(word_piece(), tmp_path_factory.mktemp("model"), pad_token="[PAD]", model_max_length=6)
+
+
+def test_an_export_is_judged_by_its_recorded_flags(model, tmp_path):
+    found = diagnosis(model, ["an owl"], exported=export(model, tmp_path, add_special_tokens=False))
+    assert found.findings == [] and found.options.add_special_tokens is False
+    assert any("add_special_tokens: false" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("flag", "made_with", "text"),
+    [
+        ("add_special_tokens", False, "owl"),
+        ("skip_special_tokens", False, "owl"),
+        ("truncation", True, "a b c d e f g"),
+        ("use_max_padding", True, "owl"),
+        ("clean_up_tokenization_spaces", True, "owl [UNK] ' s"),
+    ],
+)
+def test_an_export_made_with_another_flag_is_usage(flag, made_with, text, tmp_path):
+    tokenizer = word_piece()
+    tokenizer = type(tokenizer).from_str(tokenizer.to_str().replace('"##ing"', '"\'"'))
+    model = save(tokenizer, tmp_path / "model", pad_token="[PAD]", model_max_length=6)
+    exported = export(model, tmp_path, **{flag: made_with})
+    (finding,) = diagnosis(model, [text], exported=exported, **{flag: not made_with}).findings
+    assert finding.location == "usage" and flag in finding.workaround
+
+
+def test_a_stale_export_blames_no_layer_and_exporting_again_fixes_it(here, tmp_path):
+    model = save(byte_level(), tmp_path / "model")
+    export(model, tmp_path)
+    save(byte_level(normalizer=normalizers.Lowercase()), model)
+    saved = tmp_path / "report.json"
+    report = diagnose(model, texts=["an Owl"], exported=str(tmp_path), save_to=saved, **here)
+    assert [finding.location for finding in report.findings] == ["export"] and "stale" in report.findings[0].why
+    assert (report.root_cause_location, report.suggested_fix_skill) == ("none", "none")
+    assert report.description.startswith("export")
+    assert generate_reproducer(report=saved).reproduces
+    export(model, tmp_path)
+    assert verify_fix(saved).fixed
+
+
+def test_another_tokenizers_export_is_told_from_a_stale_one(model, tmp_path):
+    (finding,) = diagnosis(model, ["owl"], exported=export(save(byte_level(), tmp_path / "other"), tmp_path)).findings
+    assert finding.location == "export" and "another tokenizer" in finding.why
+
+
+def test_a_fault_that_a_fresh_conversion_shares_is_the_converters(tmp_path):
+    model = save(byte_level(normalizer=normalizers.Lowercase()), tmp_path / "model")
+    assert verdicts(diagnosis(model, ["ς"], exported=export(model, tmp_path)).findings) == [("normalization", "python")]
+
+
+def test_a_missing_or_truncated_export_is_an_error(model, here, tmp_path):
+    with pytest.raises(DiagnosisError, match=r"openvino_tokenizer\.xml does not exist"):
+        diagnose(model, exported=str(tmp_path), **here)
+    exported = export(model, tmp_path)
+    for name, message in (("tokenizer.bin", "truncated"), ("tokenizer.xml", "damaged")):
+        path = tmp_path / f"openvino_{name}"
+        path.write_bytes(path.read_bytes()[:100])
+        with pytest.raises(ProbeError, match=message):
+            diagnosis(model, ["owl"], exported=exported)
+
+
+def test_a_flag_that_avoids_a_fault_is_offered_once_tried(tmp_path):
+    tokenizer = word_piece()
+    tokenizer = type(tokenizer).from_str(tokenizer.to_str().replace('"##ing"', '"\\\\"'))
+    (finding,) = diagnosis(save(tokenizer, tmp_path, clean_up_tokenization_spaces=True), ["a \\"]).findings
+    assert finding.source.symbol.endswith("clean_up_tokenization_spaces")
+    assert "clean_up_tokenization_spaces=False" in finding.workaround
+
+
+def test_the_checkers_one_sided_flags_get_a_note(model):
+    found = diagnosis(model, ["owl"], add_special_tokens=False)
+    assert found.findings == [] and "--no-special-tokens" in found.notes[0]
+
+
+def test_a_class_that_rebuilds_the_pipeline_is_noted_with_an_input(tmp_path):
+    steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    folder = save(byte_level(pre_tokenizer=pre_tokenizers.Sequence(steps)), tmp_path, tokenizer_class="GPT2Tokenizer")
+    found = diagnosis(folder, ["owl"])
+    assert found.loading.chosen_by == 'tokenizer_class in tokenizer_config.json, "GPT2Tokenizer"'
+    assert (found.loading.backend, found.loading.conversion_path) == ("tokenizers", "fast")
+    assert "the file has Digits, ByteLevel" in found.notes[0] and "12" in found.notes[0]
+
+
+def test_a_class_that_the_converter_cannot_take_is_an_unsupported_type(here, tmp_path):
+    (tmp_path / "vocab.json").write_text(json.dumps({"<pad>": 0, "<s>": 1, "</s>": 2, "<unk>": 3, "|": 4, "A": 5}))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "Wav2Vec2CTCTokenizer"}))
+    report = diagnose(str(tmp_path), **here)
+    assert (report.status, report.unsupported_types) == ("diverges", ["Wav2Vec2CTCTokenizer"])
