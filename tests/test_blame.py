@@ -159,6 +159,7 @@ def test_every_unsupported_type_is_listed(tmp_path):
         "CharDelimiterSplit",
     ]
     assert {each.fix_kind for each in findings} == {"missing_handler"}
+    assert "U+200B-U+200F" in findings[0].why and '"day-ish; чай茶"' in findings[2].why
     assert "OVTypeError" in findings[0].traceback
 
 

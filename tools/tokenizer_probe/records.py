@@ -169,7 +169,8 @@ class StepMapping:
 
     section: Section
     hf_type: str
-    status: Literal["mapped", "emulated", "unsupported", "dropped"]
+    # "untested": a decoder with no handler, and no detokenizer to show whether it is emulated.
+    status: Literal["mapped", "emulated", "unsupported", "dropped", "untested"]
     ov_steps: list[str] = field(default_factory=list)
     finalize: list[str] = field(default_factory=list)
     handler: Source | None = None

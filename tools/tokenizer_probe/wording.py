@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import signal
 import unicodedata
@@ -82,6 +83,14 @@ def _window(values: Sequence[Any], index: int) -> str:
     start = max(0, index - _CONTEXT_ITEMS) if len(values) > _SHOWN_ITEMS else 0
     items = [show(value) for value in values[start : start + _SHOWN_ITEMS]]
     return "[" + ", ".join(["…"] * bool(start) + items + ["…"] * (len(values) > start + _SHOWN_ITEMS)) + "]"
+
+
+def code_point_ranges(points: Sequence[int]) -> list[str]:
+    spans = []
+    for _, run in itertools.groupby(enumerate(sorted(points)), lambda pair: pair[1] - pair[0]):
+        members = [point for _, point in run]
+        spans.append(f"U+{members[0]:04X}" + (f"-U+{members[-1]:04X}" if len(members) > 1 else ""))
+    return spans
 
 
 def error_text(error: BaseException | str, limit: int = 300) -> str:

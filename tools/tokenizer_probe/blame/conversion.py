@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ..meanings import MEANINGS
 from ..records import Finding, Section
 from ..sides import converter
 from ..sides.conversion import Breakdown, converts
 from ..sides.provenance import Refusal
 from ..sides.stages import HfStep
-from ..wording import clip, show
+from ..wording import clip, code_point_ranges, quote, show
 from .lab import Cause, Lab
 
 _STRING_TYPES = ["i32", "i32", "u8"]
+_EXAMPLE = "Tea, 25 cups/day-ish; чай茶"
 _GIVEN_NO_TEXT = ("Sentencepiece", "VocabDecoder", "FuzeRagged", "CharsToBytes")
 
 
@@ -116,6 +119,26 @@ def _unsupported(lab: Lab, step: HfStep) -> Cause:
         "tokenization_model() has no branch" if section == "model" else f"{converter.map_name(section)} has no handler"
     )
     finding = Finding(step.stage, "python", "proven", f"{holder} for {show(step.config)}, so conversion fails.")
+    finding.why += _by_example(lab, step)
     finding.hf_type, finding.unsupported_type, finding.fix_kind = step.type, True, "missing_handler"
     finding.source, finding.symptom = converter.map_source(section), "conversion_error"
     return lab.cause(finding, "unsupported", step.type)
+
+
+def _by_example(lab: Lab, step: HfStep) -> str:
+    """What a new handler has to do, as the original shows it."""
+    if step.section == "pre_tokenizer" and lab.stages:
+        words = [word for word, _ in lab.stages.advance([(_EXAMPLE, False)], [step])]
+        return f" The original splits {quote(_EXAMPLE)} into {', '.join(map(quote, words))}."
+    if step.section != "normalizer":
+        return ""
+    changed: dict[str, list[int]] = defaultdict(list)
+    for point in (*range(0xD800), *range(0xE000, 0x10000)):
+        if (result := step.component.normalize_str(chr(point))) != chr(point):
+            changed[result].append(point)
+    if len(changed) > 4:
+        return f" The original turns {quote(_EXAMPLE)} into {quote(step.component.normalize_str(_EXAMPLE))}."
+    rules = [
+        f"{clip(' '.join(code_point_ranges(points)), 160)} into {quote(result)}" for result, points in changed.items()
+    ]
+    return f" Of the characters up to U+FFFF, the original turns {'; '.join(rules)}." if rules else ""

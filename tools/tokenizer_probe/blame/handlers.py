@@ -69,16 +69,17 @@ def _blame_handler(
     line = converter.line_that_reads(handler, setting) if handler and handler.file and setting else None
     switched_on = setting and acts_as and not step.config[setting]
 
-    culprits: list[int] = []
-    if len(made) > 1 and not switched_on:
+    made_at = [origin.step.frames[-1].line or 0 if origin.step else 0 for _, origin in made]
+    under_setting = [index for index, at in enumerate(made_at) if line and at >= line][:1]
+
+    culprits = [index for index, (_, origin) in enumerate(made) if origin.lost][:1]
+    if len(made) > 1 and not switched_on and not culprits:
         # The original redoes its step after each op: an op that did too much cannot be undone.
         redone = [hybrid.finish(pieces, place - 1) for pieces in trail[: None if step.section == "normalizer" else -1]]
         culprits = [index for index in range(len(redone) - 1) if redone[index + 1] != redone[index]]
         if not culprits or (step.section == "normalizer" and redone[-1] != hybrid.finish(trail[-1], place)):
-            lines = [origin.step.frames[-1].line or 0 if origin.step else 0 for _, origin in made]
-            under_setting = [index for index, made_at in enumerate(lines) if line and made_at >= line]
-            culprits += under_setting[:1] or [len(made) - 1] * (not culprits)
-    elif made and not switched_on:
+            culprits += under_setting or [len(made) - 1] * (not culprits)
+    elif len(made) == 1 and not switched_on:
         culprits = [0]
 
     said = f"tokenizer.json has {_describe(step)}, which gives {values[0]}."
@@ -88,8 +89,8 @@ def _blame_handler(
         finding = _finding(
             step, why, values, dataclasses.replace(handler, line=line or handler.line) if handler else None
         )
-        finding.ov_op = made[-1][0].type if made else None
-        finding.related_sources = [source for _, origin in made[-1:] for source in sources(origin)]
+        for op, origin in [made[index] for index in under_setting] or made[-1:]:
+            finding.ov_op, finding.related_sources = op.type, sources(origin)
         return [hybrid.lab.cause(finding, step.index, step.type, setting or "no steps")]
 
     causes = []

@@ -196,6 +196,9 @@ def sources(origin: Origin) -> list[Source]:
     """Where an op's parameters were chosen, likeliest first: the builder if it lost one, or else the step's maker."""
     roots = origin.step.ancestors() if origin.step else []
     makers = [place for root in roots for place in root.frames[:2]]
+    if origin.step and origin.step.parents and not origin.step.made_by:
+        # One step builds its ops through another, which it made then and there.
+        makers = sorted(origin.step.frames[:2], key=lambda place: "get_ov_subgraph" not in place.symbol) + makers
     passes = [*filter(None, [origin.step.made_by]), *origin.step.altered_by] if origin.step else []
     builder = [origin.builder] if origin.builder else []
     return builder + makers + passes if origin.lost else makers + passes + builder

@@ -66,7 +66,7 @@ def run(session: Session, budget: Budget, plan: Plan) -> Diagnosis:
         result.notes.append(
             f"Shrinking stopped at its budget for {len(unfinished)} finding(s); a smaller input may exist."
         )
-    result.mapping = map_steps(Lab(session, bench))
+    result.mapping = [] if session.export else map_steps(Lab(session, bench))
     result.loading = loading.describe(session.setup, session.original, bench.graphs.provenance.path)
     return result
 

@@ -55,7 +55,9 @@ def _map(lab: Lab, step: HfStep) -> StepMapping:
         step.section, step.type, "mapped", [each.name for each in made if not each.made_by], handler=handler
     )
     mapping.finalize = list(dict.fromkeys(_fates(made, graphs.provenance.steps)))
-    if not handler and not made:
+    if not handler and step.section == "decoder" and not graphs.decoder:
+        mapping.status = "untested"
+    elif not handler and not made:
         # A ByteLevel post-processor only trims offsets, which a graph does not return.
         needs_nothing = (step.section, step.type) == ("post_processor", "ByteLevel") and graphs.encoder
         emulated = needs_nothing or (step.section == "decoder" and is_emulated(lab, step))

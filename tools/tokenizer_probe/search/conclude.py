@@ -42,9 +42,7 @@ class Conclusion:
         finding.count = len(self.traced.cases) + len(self.traced.code_points)
         finding.failure_types = sorted(self.traced.failure_types)
         finding.characters = summarise(self.traced.code_points) if self.traced.code_points else None
-        if len(case.texts) > 1 and not (
-            self.bench.options.batch or self.bench.options.pair or self.bench.options.genai
-        ):
+        if len(case.texts) > 1 and self.bench.in_turn:
             finding.why += " It shows only when the texts are encoded one after another, in this order."
         if symptom in ("mismatch", "exception") and len(case.texts) == 1:
             passing = (text for text in _neighbours(case.texts[0]) if self.bench.check(Case((text,))).passes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -11,6 +10,7 @@ from ..channel import progress
 from ..graph.ops import Failure
 from ..records import Characters, Check
 from ..sides.bench import Bench, Case, Outcome
+from ..wording import code_point_ranges
 from .tally import OUT_OF_TIME, TRACE_SHARE, Tally
 
 NAME = "every_character"
@@ -87,8 +87,6 @@ def _kind(point: int, outcome: Outcome) -> Hashable:
 
 
 def summarise(points: Sequence[int]) -> Characters:
-    spans = []
-    for _, run in itertools.groupby(enumerate(sorted(points)), lambda pair: pair[1] - pair[0]):
-        members = [point for _, point in run]
-        spans.append(f"U+{members[0]:04X}" + (f"-U+{members[-1]:04X}" if len(members) > 1 else ""))
-    return Characters(len(points), spans, dict(Counter(category(chr(point)) for point in points).most_common()))
+    return Characters(
+        len(points), code_point_ranges(points), dict(Counter(category(chr(point)) for point in points).most_common())
+    )
