@@ -63,12 +63,13 @@ def test_printing_reading_and_crashing_at_exit_change_nothing(survive, tmp_path)
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("segfault()", "died (SIGSEGV)"),
+        ("segfault()", "died (SIGSEGV) while"),
+        ("sys.exit(3)", "SystemExit: 3"),
         # The fork holds the worker's pipes open.
         ("os.fork() or time.sleep(600); os._exit(0)", "died (exit code 0)"),
         ("hoard = [bytes(2**26) for _ in range(64)]", "passed its memory limit"),
     ],
-    ids=["segfault", "exit", "memory"],
+    ids=["segfault", "exit", "fork", "memory"],
 )
 def test_dying_on_load(survive, tmp_path, code, said):
     report = survive(clients.remote(tmp_path, code), texts=["owl"])
@@ -100,7 +101,7 @@ def test_an_enormous_id(survive, tmp_path):
     document["model"]["vocab"]["a"] = 2**32 - 2
     Path(model, "tokenizer.json").write_text(json.dumps(document))
     report = survive(model, texts=["a"])
-    assert report["status"] != "match" and report["findings"], report["description"]
+    assert report["status"] != "match" and "memory allocation of" in report["findings"][0]["why"]
 
 
 def test_a_max_length_below_the_templates_tokens(survive, tmp_path):
@@ -123,7 +124,7 @@ def test_a_hang_on_encode(here, tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "ORIGINAL_SECONDS", 2)
     model = clients.remote(tmp_path, on_encode='"quail" in texts and time.sleep(600)')
     report = diagnose(model, texts=["quail"], trust_remote_code=True, **here)
-    assert outcome(report.model_dump()) == ("inconclusive", [("original", "hang", ["quail"])])
+    assert outcome(report.model_dump()) == ("inconclusive", [("original", "hang", ["quail"])]), report.description
 
 
 def test_remote_code_is_refused_without_the_flag(here, tmp_path):

@@ -104,6 +104,8 @@ def main() -> None:
         except ProbeError as error:
             if isinstance(error.__cause__, MemoryError):
                 channel.send("fault", ("loading", f"passed its memory limit (${MEMORY_VARIABLE})"))
+            elif isinstance(error.__cause__, SystemExit):
+                channel.send("fault", ("loading", f"was told to exit ({error_text(error.__cause__)})"))
             else:
                 channel.send("error", str(error))
         except BaseException as error:  # A Rust panic is not an Exception.

@@ -28,6 +28,9 @@ _SETTINGS = {
     "PYTHONIOENCODING": "utf-8",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    # A dead worker's last words are quoted, and these would bury them.
+    "RUST_BACKTRACE": "0",
+    "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
 }
 _POLL_SECONDS = 0.1
 _LONGEST_LOG_LINE = 2000
@@ -114,9 +117,10 @@ class Child:
         return None
 
     def log(self) -> list[str]:
-        """The last lines of its standard error."""
+        """The last lines of its standard error, without Rust's advice on backtraces."""
         self._logger.join(0.5)
-        return [text for line in list(self._log) if (text := line.decode(errors="replace").strip())]
+        lines = (line.decode(errors="replace").strip() for line in list(self._log))
+        return [line for line in lines if line and "RUST_BACKTRACE" not in line]
 
     def end(self) -> int:
         """Kills it, which also skips a slow or crashing teardown, and returns its exit code."""
