@@ -181,10 +181,16 @@ def test_a_decoder_is_unsupported_only_when_it_is_not_emulated(tmp_path):
 
 
 def test_a_detokenizer_that_cannot_be_made_does_not_stop_the_rest(tmp_path):
-    decoder = decoders.Sequence([decoders.Replace(Regex("a+"), "b"), decoders.Fuse()])
+    decoder = decoders.Sequence([decoders.Replace("a", "b")])
     findings = diagnosis(save(letters(decoder=decoder), tmp_path), ["é"]).findings
-    assert verdicts(findings) == [("decoding", "python")]
-    assert findings[0].symptom == "conversion_error"
+    assert verdicts(findings) == [("decoding", "python"), ("model", "cpp")]
+    assert {finding.symptom for finding in findings} == {"conversion_error", "mismatch"}
+
+
+def test_a_crash_that_follows_from_senseless_parameters_is_pythons_fault(tmp_path):
+    (finding,) = diagnosis(save(word_piece(), tmp_path), ["owl owl"], max_length=1, truncation=True).findings
+    assert (finding.location, finding.ov_op) == ("python", "Truncate")
+    assert "keep -1 tokens" in finding.why
 
 
 def test_a_crash_names_its_op_and_the_other_inputs_still_run(tmp_path):

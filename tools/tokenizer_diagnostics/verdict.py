@@ -161,7 +161,10 @@ def _next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer
     if diagnosis.findings:
         return f"Do not change the converter. {_ELSEWHERE[diagnosis.findings[0].location][1]}"
     if status == "inconclusive":
-        return "Call again with a larger time_budget, or with fewer inputs."
+        return (
+            "If time ran out, call again with a larger time_budget or fewer inputs; otherwise report this "
+            "failure of ours."
+        )
     wider = "" if call.request.depth == "deep" else ", or use depth=deep"
     return f"No fix is needed for these inputs. If a failure was seen, pass its text and flags{wider}."
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.graph import genai_calls, single_op
-from tokenizer_probe.meanings import layouts
 from tokenizer_probe.records import Finding, OpCase, Options, Setup
 
 from ..workers.child import QUIET
@@ -58,6 +57,8 @@ def pipeline_script(
 
 
 def op_script(case: OpCase, finding: Finding, as_test: bool = False) -> str:
+    from tokenizer_probe.meanings import layouts  # It brings in NumPy, which no other command needs.
+
     data = dataclasses.asdict(case) | {name: ast.literal_eval(getattr(case, name)) for name in ("inputs", "expected")}
     code = [
         inspect.getsource(each) for each in (single_op.build_op, getattr(layouts, data.pop("reader")), parts.compare_op)

@@ -15,25 +15,29 @@ _VERBS = {"exception": "threw", "crash": "crashed", "hang": "hung"}
 
 def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage: Stage) -> list[Cause]:
     happened = f"{_VERBS[failure.symptom]}: {failure.message}"
+    for run in runs:
+        if (verdict := lab.judge(run)).status == "invalid":
+            why = f"The graph {happened}. {run.op.type} cannot work as built: {verdict.reason}."
+            cause = lab.python_cause(run.op, why, ("a result", happened), failure.symptom)
+            cause.finding.symptom = failure.symptom
+            # A later op's failure may have another cause.
+            cause.finding.evidence = "proven" if run is runs[-1] else "inferred"
+            return [cause]
     if not runs or not isinstance(runs[-1].outputs, Failure):
         why = f"The graph {happened}. No op does so when the graph is cut after it, so none can be named."
         finding = Finding(stage, "cpp", "inferred", why, actual=happened, symptom=failure.symptom, fix_kind="operation")
         return [lab.cause(finding, failure.symptom), *_strayed(lab, runs)]
     run = runs[-1]
     verdict = lab.judge(run)
-    if verdict.status == "invalid":
-        why = f"{run.op.type} {happened}. It cannot work as built: {verdict.reason}."
-        cause = lab.python_cause(run.op, why, ("a result", happened), failure.symptom)
-    else:
-        proven = verdict.status == "deviates"
-        expected = show(plain(verdict.wanted)) if proven else "a result"
-        why = f"Given {show(plain(verdict.given))}, {lab.describe(run.op)} {happened}. "
-        why += f"Its parameters ask for {expected}." if proven else f"The layer is a guess, as {verdict.reason}."
-        finding = Finding(lab.stage(run.op), "cpp", "proven" if proven else "inferred", why)
-        finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(run.op), run.op.type, "operation"
-        finding.expected, finding.actual = expected, happened
-        finding.source = cpp_source(run.op.type)
-        cause = lab.cause(finding, run.op.type, lab.ordinal(run.op), failure.symptom, op=run.op, run=run)
+    proven = verdict.status == "deviates"
+    expected = show(plain(verdict.wanted)) if proven else "a result"
+    why = f"Given {show(plain(verdict.given))}, {lab.describe(run.op)} {happened}. "
+    why += f"Its parameters ask for {expected}." if proven else f"The layer is a guess, as {verdict.reason}."
+    finding = Finding(lab.stage(run.op), "cpp", "proven" if proven else "inferred", why)
+    finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(run.op), run.op.type, "operation"
+    finding.expected, finding.actual = expected, happened
+    finding.source = cpp_source(run.op.type)
+    cause = lab.cause(finding, run.op.type, lab.ordinal(run.op), failure.symptom, op=run.op, run=run)
     cause.finding.symptom = failure.symptom
     return [cause, *_strayed(lab, runs[:-1])]
 

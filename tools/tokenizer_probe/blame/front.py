@@ -82,6 +82,7 @@ def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op]) -> Cause
     wanted, got = stages.segments(hybrid.text)[0], hybrid.segments(hybrid.pieces(0, sound), 0)
     values = contrast(plain(wanted), plain(got))
     found = [[text for text, added in side if added] for side in (wanted, got)]
+    values = values if values[0] != values[1] else (show(found[0]), show(found[1]))
     disputed = [text for text in found[0] + found[1] if found[0].count(text) != found[1].count(text)]
     token = next((stages.added[text] for text in disputed + found[0] if text in stages.added), None)
     flags = [flag for flag in ("normalized", "single_word", "lstrip", "rstrip") if getattr(token, flag, False)]

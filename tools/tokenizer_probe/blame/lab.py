@@ -140,7 +140,7 @@ class Lab:
             source=cpp_source(op.type),
             fix_kind="operation",
         )
-        if doubt := meaning.doubt(verdict.given or []):
+        if doubt := meaning.doubt(verdict.given or [], verdict.wanted or [], verdict.got or []):
             finding.evidence = "inferred"
             finding.why += f" Only the op can close the gap, but it is not plainly wrong: {doubt}."
         return self.cause(finding, op.type, self.ordinal(op), *["arguable"] * bool(doubt), op=op, run=run)

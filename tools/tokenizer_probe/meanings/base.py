@@ -52,7 +52,7 @@ class Meaning:
     def pattern(self) -> str | None:
         return None
 
-    def doubt(self, rows: Rows) -> str | None:
+    def doubt(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
         """Why the parameters could fairly be read another way on this input. A deviation then proves nothing."""
         return None
 

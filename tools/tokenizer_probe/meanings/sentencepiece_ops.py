@@ -80,6 +80,11 @@ class SentencepieceTokenizer(_Sentencepiece):
             return inputs[1].tolist()
         return [text.decode(errors="replace") for text, _ in read_strings(inputs[1:4])[0]]
 
+    def doubt(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        if [*map(sorted, wanted)] == [*map(sorted, got)]:
+            return "the two paths score the same, and the op holds another version of SentencePiece than Python does"
+        return None
+
     def apply_to_row(self, row: str) -> list[int]:
         if self.attributes.get("nbest_size", 0) not in (0, 1):
             raise NoMeaning("it is set to sample at random")

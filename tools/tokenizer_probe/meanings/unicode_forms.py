@@ -7,7 +7,7 @@ import unicodedata
 from functools import cached_property
 from typing import Any
 
-from .base import InvalidParameters, Meaning, NoMeaning, Rewrite
+from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, Rows
 from .layouts import Piece
 
 _PRINTED = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -61,7 +61,7 @@ class CharsMapNormalization(Rewrite):
         except Exception as error:
             raise NoMeaning("its character map could not be read") from error
 
-    def doubt(self, rows: list[list[Piece]]) -> str | None:
+    def doubt(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
         import regex
 
         texts = [text.decode(errors="replace") for row in rows for text, _ in row]

@@ -27,6 +27,10 @@ def attempt(call: Callable[[], Result]) -> Result | Failure:
         return Failure("crash", error_text(error))
 
 
+def _by_row(encoded: Encoded, rows: int) -> list[Encoded]:
+    return [{name: [values[row]] for name, values in encoded.items()} for row in range(rows)]
+
+
 class Original:
     """A transformers tokenizer, called the way that the options were given to the converter."""
 
@@ -79,9 +83,9 @@ class Original:
     def encode_each(self, texts: Sequence[str], options: Options) -> list[Encoded | Failure]:
         """Each text as a call of its own would encode it."""
         with running("original", texts):
-            together = attempt(lambda: self._encode(list(texts), options))
+            together = attempt(lambda: _by_row(self._encode(list(texts), options), len(texts)))
         if not isinstance(together, Failure):
-            return [{name: [rows[row]] for name, rows in together.items()} for row in range(len(texts))]
+            return [*together]
         return [together] if len(texts) == 1 else [self.encode_each([text], options)[0] for text in texts]
 
     def encode_together(self, texts: Sequence[str], options: Options) -> Encoded | Failure:
