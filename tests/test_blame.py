@@ -193,12 +193,25 @@ def test_a_crash_that_follows_from_senseless_parameters_is_pythons_fault(tmp_pat
     assert "keep -1 tokens" in finding.why
 
 
-def test_a_crash_names_its_op_and_the_other_inputs_still_run(tmp_path):
+def test_a_crash_names_its_op_and_the_op_that_caused_it_and_the_other_inputs_still_run(tmp_path):
     tokenizer = word_piece(pre_tokenizer=pre_tokenizers.Split("e", "merged_with_previous"))
     found = diagnosis(save(tokenizer, tmp_path), ["e" * 20_000, "owl"])
     crash = next(finding for finding in found.findings if finding.symptom == "crash")
-    assert (crash.location, crash.ov_op) == ("cpp", "WordpieceTokenizer")
+    assert (crash.location, crash.ov_op) == ("cpp", "RegexSplit") and "WordpieceTokenizer crashed" in crash.why
     assert found.replay.passed == ["owl"]
+
+
+def test_an_op_that_throws_is_seen_to_throw_and_the_next_input_is_unharmed(tmp_path):
+    bench = session_for(save(split(pre_tokenizers.Split("!", "merged_with_previous")), tmp_path)).bench()
+    assert bench.check(Case(("a!!",))).graph_failure.symptom == "exception"
+    assert bench.check(Case(("b12",))).passes
+
+
+def test_an_op_that_damages_memory_does_not_get_the_ops_after_it_blamed(tmp_path):
+    steps = [pre_tokenizers.Punctuation("merged_with_previous"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    folder = save(byte_level(pre_tokenizer=pre_tokenizers.Sequence(steps)), tmp_path)
+    findings = diagnosis(folder, ["wait... what?!", "a ** b ** c --- d", "an owl", "so..."]).findings
+    assert {(each.location, each.ov_op) for each in findings if each.evidence == "proven"} == {("cpp", "RegexSplit")}
 
 
 def test_a_hang_names_its_op(tmp_path):

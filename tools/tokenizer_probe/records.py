@@ -25,6 +25,8 @@ STAGE_OF_SECTION: dict[Section, Stage] = {
     "post_processor": "post_processing",
     "decoder": "decoding",
 }
+# The one job that has no reply.
+PRELOAD = "preload"
 
 
 class ProbeError(Exception):

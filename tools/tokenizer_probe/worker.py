@@ -14,7 +14,7 @@ from typing import Any
 from . import channel, health
 from .freshness import Watch
 from .graph.runner import Runner
-from .records import Installation, ProbeError, Setup, Unconvertible
+from .records import PRELOAD, Installation, ProbeError, Setup, Unconvertible
 from .wording import error_text
 
 MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
@@ -29,6 +29,7 @@ class Worker:
         self.runner = Runner()
         self.installation: Installation | None = None
         self.session: Any = None
+        self._loaded: tuple[Any, Any] | None = None
         # The converter is left for the first job: it is what gets edited while a spare worker waits.
         with contextlib.suppress(Exception):
             import openvino  # noqa: F401
@@ -45,20 +46,30 @@ class Worker:
         if self.installation.blockers:
             raise ProbeError(" ".join(self.installation.blockers))
         from .jobs import unconvertible
-        from .sides.loading import model_folder
         from .sides.session import Session
 
         try:
             if setup and not self.session:
-                self.watch.add([*setup.watched, *([os.path.dirname(setup.exported)] if setup.exported else [])])
-                self.session = Session(setup, self.runner)
-                if (folder := model_folder(setup)) and not setup.watched:
-                    self.watch.add(parent / "refs" for parent in folder.parents if (parent / "refs").is_dir())
+                self.runner.tell("ready")
+                self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [])
+                self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason, arguments)
         return importlib.import_module(f".jobs.{job}", __package__).run(
             self.session if setup else None, budget, *arguments
         )
+
+    def load(self, setup: Setup) -> Any:
+        """The original does not depend on the converter, so a spare worker can load it ahead of the next edit."""
+        from .sides import loading
+
+        if not self._loaded or self._loaded[0] != (setup.loader, setup.arguments):
+            self._loaded = None
+            self.watch.add(setup.watched)
+            self._loaded = (setup.loader, setup.arguments), loading.load(setup)
+            if (folder := loading.model_folder(setup)) and not setup.watched:
+                self.watch.add(parent / "refs" for parent in folder.parents if (parent / "refs").is_dir())
+        return self._loaded[1]
 
     def _examine(self) -> Installation:
         if folder := health.converter_folder():
@@ -87,15 +98,19 @@ def _limit_memory() -> None:
 def main() -> None:
     requests, _ = channel.take_pipes()
     _limit_memory()
+    # A job makes millions of small objects, which the collector would walk again and again. It runs between jobs.
     gc.disable()
     worker = Worker()
     gc.freeze()
-    gc.enable()
     while True:
         try:
             job, setup, seconds, one_by_one, arguments = pickle.load(requests)
         except EOFError:
             os._exit(0)
+        if job == PRELOAD:
+            with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
+                worker.load(setup)
+            continue
         if worker.watch.changed():
             channel.send("stale")
             continue
@@ -116,3 +131,4 @@ def main() -> None:
         else:
             if worker.session:
                 worker.session.tidy()
+            gc.collect()

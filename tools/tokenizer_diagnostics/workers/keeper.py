@@ -88,6 +88,15 @@ class Keeper:
             self._idle.append((key, worker))
             if self.keeps_a_spare and not any(each == key and not idle.setup for each, idle in self._idle):
                 self._idle.append((key, Worker(key[0], key[1])))
+            for each, idle in self._idle:
+                # A model's own code runs only during a call that asked for it.
+                if (
+                    each == key
+                    and not idle.setup
+                    and worker.setup
+                    and not worker.setup.arguments.get("trust_remote_code")
+                ):
+                    idle.preload(worker.setup)
             loaded = [entry for entry in self._idle if entry[1].setup]
             spare = [entry for entry in self._idle if not entry[1].setup]
             surplus = loaded[:-MOST_WARM] + spare[:-1]

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from tokenizer_probe.channel import MARK, Activity
 from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
-from tokenizer_probe.records import Installation, Setup
+from tokenizer_probe.records import PRELOAD, Installation, Setup
 from tokenizer_probe.wording import clip, describe_exit, visible
 
 from ..errors import DiagnosisError
@@ -56,6 +56,9 @@ class Worker:
         # Protocol 4 is one that every interpreter that the probe supports can read.
         self.child.write(pickle.dumps(message, protocol=4))
         return self.wait_for("result", deadline)
+
+    def preload(self, setup: Setup) -> None:
+        self.child.write(pickle.dumps((PRELOAD, setup, 0, False, ()), protocol=4))
 
     def wait_for(self, wanted: str, deadline: float) -> Any:
         activity, limit, started = Activity(), deadline, False

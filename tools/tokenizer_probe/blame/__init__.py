@@ -18,7 +18,7 @@ from ..sides.session import Session
 from .decoding import blame_decoding
 from .elsewhere import blame_export, blame_usage, cause_elsewhere, first_values, strays_from
 from .encoding import blame_encoding
-from .failures import blame_graph_failure, blame_memory, blame_original
+from .failures import blame_graph_failure, blame_memory, blame_original, blame_unsound_output
 from .lab import Cause, Lab
 from .skew import name_skew
 
@@ -80,6 +80,8 @@ def _inside(lab: Lab, outcome: Outcome, stage: Stage, fails: bool = False) -> li
 
 def _explain_encoding(lab: Lab, outcome: Outcome, expected: Encoded, actual: Encoded) -> list[Cause]:
     runs = _inside(lab, outcome, "conversion")
+    if causes := blame_unsound_output(lab, runs):
+        return causes
     dense = next((run.outputs for run in runs if run.op.type == "RaggedToDense"), None)
     # The copy that we read inside has a memory of its own, so it may not have done what the shipped graph did.
     if lab.bench.remembers and isinstance(dense, list) and dense[0].tolist() != actual.get("input_ids"):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..graph.ops import Failure, OpRun
+from ..meanings.base import NoMeaning
+from ..meanings.layouts import are_sound
 from ..records import Finding, Stage
 from ..sides.original import Encoded
 from ..wording import contrast, show
@@ -15,6 +17,13 @@ _VERBS = {"exception": "threw", "crash": "crashed", "hang": "hung"}
 
 def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage: Stage) -> list[Cause]:
     happened = f"{_VERBS[failure.symptom]}: {failure.message}"
+    for cause in blame_unsound_output(lab, runs):
+        cause.finding.why += (
+            f" Given those, {runs[-1].op.type if isinstance(runs[-1].outputs, Failure) else 'the graph'} {happened}"
+        )
+        if failure.symptom != "exception":
+            cause.finding.symptom, cause.finding.cause = failure.symptom, f"{cause.key}/{failure.symptom}"
+        return [cause]
     for run in runs:
         if (verdict := lab.judge(run)).status == "invalid":
             why = f"The graph {happened}. {run.op.type} cannot work as built: {verdict.reason}."
@@ -44,11 +53,27 @@ def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage
 
 def _strayed(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
     """An op before the failure that was already wrong may have fed it."""
-    causes = [lab.cpp_cause(run, verdict) for run in runs if (verdict := lab.judge(run)).status == "deviates"]
+    judged = ((run, lab.judge(run)) for run in runs)
+    causes = [lab.cpp_cause(run, verdict) for run, verdict in judged if verdict.status == "deviates"][:1]
     for cause in causes:
         cause.finding.evidence = "inferred"
         cause.finding.why += " A later op then failed on this output."
     return causes
+
+
+def blame_unsound_output(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
+    """Nothing that follows an op with overlapping or stray offsets can be believed, so only that op is blamed."""
+    for run in runs:
+        splits = run.op.type in ("RegexSplit", "SpecialTokensSplit") and not isinstance(run.outputs, Failure)
+        if splits and not are_sound(run.outputs):  # type: ignore[arg-type]
+            lab.session.runner.memory_damaged = True
+            verdict = lab.judge(run)
+            if verdict.status != "deviates":
+                raise NoMeaning(verdict.reason)
+            cause = lab.cpp_cause(run, verdict)
+            cause.finding.why += " Its pieces overlap or stray outside the text, which can damage memory."
+            return [cause]
+    return []
 
 
 def blame_memory(lab: Lab, runs: Sequence[OpRun], afresh: Encoded | Failure, actual: Encoded) -> Cause:

@@ -35,7 +35,11 @@ class Engine:
         self._core = openvino.Core()
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
-        self._single_ops: dict[int, Any] = {}
+
+    def ready(self) -> Iterator[None]:
+        """The first compilation loads the CPU plugin."""
+        self._compile(build_op("FuzeRagged", {}, [np.zeros(1, np.int32)] * 4, [0, 1, 2, 3]))
+        yield None
 
     def describe(self, path: str) -> Iterator[dict[str, Any]]:
         model = self._model(path)
@@ -54,25 +58,25 @@ class Engine:
     def run(self, path: str, feeds: list[Feed]) -> Iterator[dict[str, Any] | Failure]:
         for feed in feeds:
             try:
-                request, names = self._cached((path, "shipped"), lambda: self._shipped(path))
-                yield dict(zip(names, _infer(request, feed), strict=True))
+                names, values = self._infer((path, "shipped"), lambda: self._shipped(path), feed)
+                yield dict(zip(names, values, strict=True))
             except Exception as error:
                 yield Failure("exception", error_text(error))
 
     def tap(self, path: str, feed: Feed, last: int | None, inputs_only: bool) -> Iterator[list[list[list[Array]]]]:
         """The fed inputs and the outputs of each op, in a copy of the graph that is cut after op `last`."""
         key = (path, f"tapped {last} {inputs_only}")
-        request, layout = self._cached(key, lambda: self._tapped(path, last, inputs_only))
-        values = _infer(request, feed)
+        layout, values = self._infer(key, lambda: self._tapped(path, last, inputs_only), feed)
         yield [[[values[index] for index in side] for side in sides] for sides in layout]
 
-    def run_op(self, key: int, op: Op | None, fed: list[Array]) -> Iterator[list[Array] | None]:
+    def run_op(self, number: int, op: Op | None, fed: list[Array]) -> Iterator[list[Array] | None]:
         """Yields None when it has not kept the op and must be sent it."""
+        key = ("single", str(number))
         if op:
-            if len(self._single_ops) >= _MOST_SINGLE_OPS:
-                self._single_ops.clear()
-            self._single_ops[key] = self._compile(build_op(op.type, op.attributes, op.with_constants(fed), op.fed))
-        yield _infer(self._single_ops[key], fed) if key in self._single_ops else None
+            if sum(kept[0] == key[0] for kept in self._compiled) >= _MOST_SINGLE_OPS:
+                next(self.forget(key[0]))
+            self._compiled[key] = self._compile(build_op(op.type, op.attributes, op.with_constants(fed), op.fed)), None
+        yield self._infer(key, tuple, fed)[1] if key in self._compiled else None
 
     def genai(self, folder: str, options: dict[str, Any], texts: list[str], ids: list[int]) -> Iterator[Any]:
         tokenizer = self._cached((folder, f"genai {options['pair']}"), lambda: open_genai(folder, options))
@@ -94,9 +98,17 @@ class Engine:
             self._compiled[key] = make()
         return self._compiled[key]
 
+    def _infer(self, key: tuple[str, str], make: Callable[[], Any], feed: Feed) -> tuple[Any, list[Array]]:
+        """`make` gives a request, and whatever is needed to read its results."""
+        request, legend = self._cached(key, make)
+        arrays = [np.array([], str) if isinstance(value, list) and not value else np.asarray(value) for value in feed]
+        results = request.infer(arrays, share_inputs=False)
+        return legend, [results[index] for index in range(len(results))]
+
     def _compile(self, model: Any) -> Any:
-        # One thread: the other core is for the original.
-        return self._core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+        # The defaults, as users have them. With INFERENCE_NUM_THREADS=1 an op's exception is swallowed, and the
+        # outputs of the call before are returned.
+        return self._core.compile_model(model, "CPU").create_infer_request()
 
     def _shipped(self, path: str) -> tuple[Any, list[str]]:
         model = self._model(path)
@@ -149,12 +161,6 @@ def _upstream(nodes: list[Any]) -> list[Any]:
         if found.setdefault(node.get_name(), node) is node:
             pending += [value.get_node() for value in node.input_values() if value.get_node().get_name() not in found]
     return list(found.values())
-
-
-def _infer(request: Any, feed: Feed) -> list[Array]:
-    arrays = [np.array([], str) if isinstance(value, list) and not value else np.asarray(value) for value in feed]
-    results = request.infer(arrays, share_inputs=False)
-    return [results[index] for index in range(len(results))]
 
 
 def main() -> None:

@@ -33,6 +33,8 @@ class Runner:
     def __init__(self) -> None:
         self._keys: weakref.WeakKeyDictionary[Op, int] = weakref.WeakKeyDictionary()
         self._next_key = itertools.count()
+        # An op has crashed or written where it should not, so any later result may be damage and not a fault.
+        self.memory_damaged = False
         self._start()
 
     def _start(self) -> None:
@@ -40,7 +42,8 @@ class Runner:
         command = [sys.executable, str(launcher), "graph.engine"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._unread = 0
+        # Replies still to come: to the latest request, and to earlier ones that nobody waits for.
+        self._unread = self._unwanted = 0
         # What this engine has compiled and run once, so that slowness there can only be a hang.
         self.warm: set[Any] = set()
         threading.Thread(target=_read, args=(self._process.stdout, self._replies), daemon=True).start()
@@ -56,10 +59,13 @@ class Runner:
     def ask(self, method: str, *arguments: Any, seconds: float = SETUP_SECONDS) -> Any:
         return next(self.stream(method, *arguments, limits=[seconds]))
 
+    def tell(self, method: str, *arguments: Any) -> None:
+        """Work that the engine does in the background."""
+        self.stream(method, *arguments, limits=[SETUP_SECONDS])
+
     def stream(self, method: str, *arguments: Any, limits: list[float]) -> Iterator[Any]:
         """Sends the request now; the replies, one for each limit, stop early after a crash or a hang."""
-        while self._unread:
-            self._next(SETUP_SECONDS)
+        self._unwanted += self._unread
         self._unread = len(limits)
         with contextlib.suppress(OSError):  # A dead engine shows when its reply is read.
             assert self._process.stdin
@@ -76,11 +82,15 @@ class Runner:
 
     def _next(self, seconds: float) -> Any:
         try:
-            reply = self._replies.get(timeout=seconds)
+            while (reply := self._replies.get(timeout=SETUP_SECONDS if self._unwanted else seconds)) is not _GONE:
+                if not self._unwanted:
+                    break
+                self._unwanted -= 1
         except queue.Empty:
             self.restart()
             return Failure("hang", f"no result after {seconds:.0f} s")
         if reply is _GONE:
+            self.memory_damaged = True
             self._process.kill()
             ending = describe_exit(self._process.wait())
             self.restart()

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..records import ProbeError
 from .ops import Failure, Op, OpRun
-from .runner import SETUP_SECONDS, Runner, time_limit
+from .runner import Runner, time_limit
 
 Feed = list[list[Any]]
 Outputs = dict[str, Any]
@@ -45,7 +45,7 @@ class Graph:
     def prepare(self) -> None:
         """Compiles in the background."""
         if (self.path, "run") not in self.runner.warm:
-            self.runner.stream("run", self.path, [self._harmless], limits=[SETUP_SECONDS])
+            self.runner.tell("run", self.path, [self._harmless])
             self.runner.warm.add((self.path, "run"))
 
     def forget(self) -> None:

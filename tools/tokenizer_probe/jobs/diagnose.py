@@ -19,7 +19,7 @@ from ..sides.bench import Bench, Case
 from ..sides.session import Session
 from .mapping import map_steps
 from .normalization import count_chain_differences
-from .remarks import remarks
+from .remarks import remarks, study_original
 from .workarounds import offer_workarounds
 
 _IDS_AT_ONCE = 8192
@@ -30,6 +30,9 @@ def run(session: Session, budget: Budget, plan: Plan) -> Diagnosis:
     result = Diagnosis(session.options)
     given = plan.texts if plan.texts is not None else checker_texts(plan.categories)
     decisive: set[str] = set()
+    for graph in bench.graphs.each():
+        graph.prepare()
+    study_original(session)
     if bench.graphs.breakdown:
         for cause in blame_conversion(Lab(session, bench), bench.graphs.breakdown):
             tally.causes[cause.key] = Traced(cause, "caller", Case(), failure_types={"conversion_error"})
@@ -46,6 +49,8 @@ def run(session: Session, budget: Budget, plan: Plan) -> Diagnosis:
     # Every input lacks a missing output, so it is the answer to the caller's inputs only when nothing else is.
     decisive = {key for key in decisive if MISSING_OUTPUT not in key} or decisive
     conclusions = _conclude(tally, plan)
+    conclusions = [each for each in conclusions if not each[1].is_damage] or conclusions
+    decisive &= {finding.cause for finding, _ in conclusions}
     for finding, conclusion in conclusions:
         is_aside = finding.cause not in decisive if decisive else _is_our_own_doing(finding)
         (result.other_findings if is_aside else result.findings).append(finding)

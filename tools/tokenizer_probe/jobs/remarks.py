@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from .. import health
 from ..channel import running
@@ -13,24 +16,27 @@ from ..records import Diagnosis
 from ..search.corpus import sentences
 from ..sides import converter
 from ..sides.bench import Bench, Case
-from ..sides.conversion import without_collection
-from ..sides.loading import model_folder, read_json
+from ..sides.loading import model_folder
 from ..sides.original import Original, attempt
 from ..sides.session import Session
 from ..sides.stages import HfStep, members
 from ..wording import contrast, quote, show
 
 
-def remarks(session: Session, bench: Bench, given: list[str], result: Diagnosis) -> list[str]:
+def study_original(session: Session) -> None:
+    """The part that needs no graph, done once, while the engine compiles."""
     if session.standing_notes is None:
-        with running("original"), without_collection():
+        with running("original"):
             session.standing_notes = [*_rebuilt_pipeline(session), *_export_flags(session)]
             session.other_class = _other_class(session)
+
+
+def remarks(session: Session, bench: Bench, given: list[str], result: Diagnosis) -> list[str]:
     plain = [
         each for each in result.findings if len(each.texts) == 1 and each.symptom == "mismatch" and not each.options
     ]
     failing = [finding.texts[0] for finding in plain]
-    notes = [*_checker_flags(session), *session.standing_notes]
+    notes = [*_checker_flags(session), *(session.standing_notes or [])]
     notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(bench, failing)]
     if any(text.endswith("\0") for text in given):
         notes.append("Trailing NULs were dropped on both sides: NumPy cannot pass them to a graph.")
@@ -62,10 +68,17 @@ def _export_flags(session: Session) -> Iterator[str]:
         yield f"The export was made with {show(unusual)}, which are not this converter's defaults."
 
 
+def _front_sections(path: Path) -> dict[str, Any]:
+    """Without parsing the vocabulary, which is nearly all of the file."""
+    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    starts = {name: re.search(rf'"{name}"\s*:\s*(?=[{{n])', text) for name in ("normalizer", "pre_tokenizer")}
+    return {name: json.JSONDecoder().raw_decode(text, start.end())[0] for name, start in starts.items() if start}
+
+
 def _rebuilt_pipeline(session: Session) -> Iterator[str]:
     """A class may build its own pipeline in place of the file's. The converter then faithfully copies that one."""
     stages, folder = session.original.stages, model_folder(session.setup)
-    shipped = read_json(folder / "tokenizer.json") if stages and folder else {}
+    shipped = _front_sections(folder / "tokenizer.json") if stages and folder else {}
     if not stages or not shipped:
         return
     sections = ("normalizer", "pre_tokenizer")

@@ -23,6 +23,16 @@ def read_strings(tensors: list[Any]) -> list[list[tuple[bytes, bool]]]:
     return [pieces[begin:end] for begin, end in rows]
 
 
+def are_sound(tensors: list[Any]) -> bool:
+    """Whether ragged strings lie inside their bytes without overlapping. Ops size their buffers on that."""
+    rows_begin, rows_end, begins, ends, data = tensors[:5]
+    if len(begins) != len(ends) or (rows_begin < 0).any() or (rows_end > len(begins)).any():
+        return False
+    return bool(
+        (begins >= 0).all() and (ends >= begins).all() and (ends <= len(data)).all() and (begins[1:] >= ends[:-1]).all()
+    )
+
+
 def read_ids(tensors: list[Any]) -> list[list[int]]:
     """Begins, ends and ids, once or several times over; the rows of each follow those of the one before."""
     return [

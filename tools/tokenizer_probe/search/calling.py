@@ -25,18 +25,21 @@ def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
     short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
     other_side = {"left": "right", "right": "left"}
     tally.session.original.configure(options)
+    # Converting is the slow part, so a way that gives no new ids to decode goes without a detokenizer.
+    encodes = {"with_detokenizer": False}
     return {
         "batches": {"batch": True},
         "special_tokens_switched": {
             "add_special_tokens": not options.add_special_tokens,
             "skip_special_tokens": not options.skip_special_tokens,
         },
-        "truncation": short,
+        "truncation": short | encodes,
         "max_padding": {**short, "max_length": 32, "use_max_padding": True},
-        "other_padding_side": {"batch": True, "padding_side": other_side[tokenizer.padding_side]},
-        "pairs": {"pair": True},
-        "other_truncation_side": {**short, "truncation_side": other_side[tokenizer.truncation_side]},
+        "other_padding_side": {**encodes, "batch": True, "padding_side": other_side[tokenizer.padding_side]},
+        "pairs": {**encodes, "pair": True},
+        "other_truncation_side": {**short, **encodes, "truncation_side": other_side[tokenizer.truncation_side]},
         "truncated_pairs": {
+            **encodes,
             "pair": True,
             "truncation": True,
             "max_length": tokenizer.num_special_tokens_to_add(True) + 7,

@@ -20,7 +20,7 @@ from .tally import Traced
 
 _MOST_TRIES = 600
 # A try that needs a new engine, or a graph compiled anew, costs up to a second.
-_SLOW_SHRINK_SECONDS = 8.0
+_SLOW_SHRINK_SECONDS = 5.0
 
 
 class Conclusion:
@@ -29,6 +29,8 @@ class Conclusion:
         self.cause, self.bench = traced.cause, traced.cause.bench
         self.crashes = self.cause.finding.symptom == "crash" and self.cause.finding.location != "original"
         self.minimal = True
+        # It was only the after-effect of another op's damage to memory.
+        self.is_damage = False
 
     def finding(self, earlier: Sequence[str]) -> Finding:
         """`earlier` is every text that ran, in order, for a failure that depends on what an op remembers."""
@@ -44,19 +46,32 @@ class Conclusion:
         finding.characters = summarise(self.traced.code_points) if self.traced.code_points else None
         if len(case.texts) > 1 and self.bench.in_turn:
             finding.why += " It shows only when the texts are encoded one after another, in this order."
-        if symptom in ("mismatch", "exception") and len(case.texts) == 1:
+        if symptom in ("mismatch", "exception") and len(case.texts) == 1 and not self.budget.spent():
             passing = (text for text in _neighbours(case.texts[0]) if self.bench.check(Case((text,))).passes)
             finding.passing_text = next(passing, None)
         return finding
 
     def _smallest(self, start: Case, earlier: Sequence[str]) -> Case:
-        suspect = self.cause.finding.location == "cpp" or self.cause.key.endswith(UNEXPLAINED)
-        remembers = suspect and self.bench.remembers and self.cause.finding.stage in ("model", "conversion")
+        finding, runner = self.cause.finding, self.session.runner
+        suspect = finding.location == "cpp" or self.cause.key.endswith(UNEXPLAINED)
+        remembers = suspect and self.bench.remembers and finding.stage in ("model", "conversion")
+        damaged = runner.memory_damaged and finding.location != "original"
+        if self.budget.spent():
+            self.minimal = False
+            if remembers or damaged:
+                finding.evidence = "inferred"
+                finding.why += " There was no time to confirm it on a freshly compiled graph."
+            return start
+        if damaged and not self._fails(start, afresh=True):
+            self.is_damage = not self.crashes
+            finding.evidence = "inferred"
+            finding.why += " It did not happen again in a new process, so an earlier input had damaged memory."
+            return start
         if not self.crashes:
             small = self._shrink(start, afresh=False)
-            if not remembers or self._fails(small, afresh=True):
+            if not (remembers or damaged) or self._fails(small, afresh=True):
                 return small
-        if self._fails(start, afresh=True):
+        if damaged or self._fails(start, afresh=True):
             return self._shrink(start, afresh=True)
         before = list(itertools.takewhile(lambda text: (text,) != start.texts, earlier))
         alone = self._afresh(start).encoding
@@ -73,7 +88,7 @@ class Conclusion:
         return Case((*needed, *start.texts))
 
     def _afresh(self, case: Case) -> Outcome:
-        self.session.runner.restart() if self.crashes else self.bench.forget()
+        self.session.runner.restart() if self.session.runner.memory_damaged else self.bench.forget()
         return self.bench.check(case)
 
     def _stop(self, slow: bool) -> Callable[[], bool]:

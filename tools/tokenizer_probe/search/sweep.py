@@ -16,7 +16,7 @@ from .tally import OUT_OF_TIME, TRACE_SHARE, Tally
 NAME = "every_character"
 # It leaves the rest of the search's share to the ways of calling.
 _SHARE = 0.72
-_PACK, _PACKS_AT_ONCE = 128, 64
+_PACK, _PACKS_AT_ONCE = 64, 256
 _MOST_TOKENS_EACH = 8
 _SCALARS = (range(0xD800), range(0xE000, 0x110000))
 
@@ -39,7 +39,7 @@ def sweep(tally: Tally, bench: Bench, letter: str) -> None:
             break
         progress(f"Trying every character: U+{packs[start][0]:04X}")
         texts = {" ".join(map(framed, pack)): pack for pack in packs[start : start + _PACKS_AT_ONCE]}
-        outcomes = bench.screen(list(texts), batched=False)
+        outcomes = bench.screen(list(texts), batched=True)
         failing = [outcome for outcome in outcomes if not outcome.passes]
         members = [framed(point) for outcome in failing for point in texts[outcome.case.texts[0]]]
         decode = any(

@@ -26,6 +26,7 @@ _CHUNK, _CHUNK_CHARACTERS = 1024, 500_000
 # So many of the first inputs of the caller, the checker and the corpus get a call each; the rest are batched.
 _RUN_ALONE = 2048
 _TRACED_GIVEN, _TRACED_GENERATED = 2000, 40
+_TRACED_AFTER_DAMAGE = 4
 _WINDOW = 10_000
 
 
@@ -97,7 +98,8 @@ class Tally:
         limit = _TRACED_GIVEN if audience in ("caller", "checker") else _TRACED_GENERATED
         untraced = 0
         for place, cluster in enumerate(self._unlike_first(clusters.values())):
-            if place >= limit or (self.budget.spent(TRACE_SHARE) and (place or self.causes)):
+            damaged = self.session.runner.memory_damaged and audience != "caller" and place >= _TRACED_AFTER_DAMAGE
+            if place >= limit or damaged or (self.budget.spent(TRACE_SHARE) and (place or self.causes)):
                 untraced += len(cluster)
                 continue
             progress(f"Tracing failures in {check.name}")

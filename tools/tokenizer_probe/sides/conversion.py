@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import tempfile
 import traceback
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,16 +50,6 @@ class Graphs:
         return [graph for graph in (self.encoder, self.decoder) if graph]
 
 
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Loading and converting make millions of small objects, and the collector would walk them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
     return Graphs(Graph(runner, encoder, "a"), Graph(runner, decoder, [0]) if decoder else None)
 
@@ -98,7 +85,7 @@ def _convert(
 ) -> tuple[list[Any], Provenance, Breakdown | None]:
     provenance = Provenance()
     try:
-        with running("conversion"), without_collection(), provenance.recording():
+        with running("conversion"), provenance.recording():
             tokenizer = original.for_conversion(options, converter.always_truncates())
             made = converter.module().convert_tokenizer(tokenizer, **flags)
         return list(made) if isinstance(made, tuple) else [made], provenance, None

@@ -1,8 +1,9 @@
-"""Says how the original was loaded, or why it could not be."""
+"""Loads the original, and says how it was loaded or why it could not be."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import re
@@ -11,12 +12,27 @@ from pathlib import Path
 from typing import Any
 
 from .. import health
-from ..records import Loading, Setup
+from ..channel import progress, running
+from ..records import Loading, ProbeError, Setup
 from ..wording import error_text, quote
 from .original import Original, Referenced
 
 _SETTINGS = ("tokenizer_config.json", "config.json")
 _OTHER_FILES = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
+
+
+def load(setup: Setup) -> Original:
+    progress("Loading the original")
+    loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
+    with running("loading"):
+        try:
+            tokenizer, reference = loader.load(**setup.arguments)
+            original = Original(tokenizer)
+        except ProbeError:
+            raise
+        except BaseException as error:  # A Rust panic is not an Exception.
+            raise ProbeError(_explain_load_failure(setup, error)) from error
+    return Referenced(original, reference) if reference else original
 
 
 def model_folder(setup: Setup) -> Path | None:
@@ -70,7 +86,7 @@ def _has_pieces(setup: Setup) -> bool:
     return False
 
 
-def explain_load_failure(setup: Setup, error: BaseException) -> str:
+def _explain_load_failure(setup: Setup, error: BaseException) -> str:
     chain: list[BaseException] = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)

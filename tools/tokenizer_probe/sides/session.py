@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 from pathlib import Path
 from typing import Any
 
 from .. import health
-from ..channel import progress, running
 from ..graph.ops import Op
 from ..graph.runner import Runner
 from ..meanings import Ops
 from ..records import Options, ProbeError, Setup
 from . import converter
 from .bench import Bench
-from .conversion import Breakdown, Graphs, convert, parse_alone, without_collection
+from .conversion import Breakdown, Graphs, convert, parse_alone
 from .export import ExportBench, open_export, recorded_flags
 from .genai import GenaiBench
-from .loading import explain_load_failure
-from .original import Original, Referenced
+from .loading import load
+from .original import Original
 from .provenance import Origin
 from .stages import HfStep
 
 
 class Session:
-    def __init__(self, setup: Setup, runner: Runner) -> None:
+    def __init__(self, setup: Setup, runner: Runner, original: Original | None = None) -> None:
         self.setup, self.runner, self.ops = setup, runner, Ops(runner)
         self.export: Graphs | None = None
         # What the export says that it was made with.
@@ -35,7 +33,7 @@ class Session:
             self.recorded = recorded_flags(self.export)
         unset = {name: value for name, value in self.recorded.items() if getattr(setup.options, name) is None}
         self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
-        self.original = _load(setup)
+        self.original = original or load(setup)
         self._conversions: dict[Options, Graphs] = {}
         self._parsed: dict[HfStep, list[tuple[Op, Origin]] | Breakdown] = {}
         # Whether each decoder with no handler takes effect all the same.
@@ -75,6 +73,9 @@ class Session:
 
     def tidy(self) -> None:
         """Between calls: no call may see what an op remembers of the one before."""
+        if self.runner.memory_damaged:
+            self.runner.restart()
+            self.runner.memory_damaged = False
         self.release_others()
         for options in [options for options in self._conversions if options != self.options]:
             for graph in self._conversions.pop(options).each():
@@ -97,17 +98,3 @@ class Session:
             problems += filter(None, [health.tokenizers_too_new()])
         if problems:
             raise ProbeError("The environment, not the converter, stops the conversion. " + problems[0])
-
-
-def _load(setup: Setup) -> Original:
-    progress("Loading the original")
-    loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
-    with running("loading"), without_collection():
-        try:
-            tokenizer, reference = loader.load(**setup.arguments)
-            original = Original(tokenizer)
-        except ProbeError:
-            raise
-        except BaseException as error:  # A Rust panic is not an Exception.
-            raise ProbeError(explain_load_failure(setup, error)) from error
-    return Referenced(original, reference) if reference else original
