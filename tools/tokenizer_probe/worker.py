@@ -8,6 +8,7 @@ import importlib
 import os
 import pickle
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -50,7 +51,11 @@ class Worker:
 
         try:
             if setup and not self.session:
+                # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
                 self.runner.tell("ready")
+                threading.Thread(
+                    target=importlib.import_module, args=(f".jobs.{job}", __package__), daemon=True
+                ).start()
                 self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [])
                 self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:

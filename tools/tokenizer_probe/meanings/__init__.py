@@ -50,13 +50,13 @@ class Ops:
         outputs = self.runner.run_op(op, write_strings(pieces, len(op.fed)))
         return outputs if isinstance(outputs, Failure) else read_strings(outputs)[0]
 
-    def _matches(self, pattern: str, text: str) -> bool:
+    def _matches(self, pattern: str, texts: list[str]) -> list[bool]:
         """Erases the match, since old ops give up when a result outgrows the text."""
         if pattern not in self._erasers:
             constants = [None] * 3 + [np.frombuffer(value.encode(), np.uint8).copy() for value in (pattern, "")]
             self._erasers[pattern] = Op("dialect", "RegexNormalization", {"global_replace": True}, constants)
-        result = self.run_on(self._erasers[pattern], [(text.encode(), False)])
-        return not isinstance(result, Failure) and result[0][0] != text.encode()
+        result = self.run_on(self._erasers[pattern], [(text.encode(), False) for text in texts])
+        return [not isinstance(result, Failure) and result[at][0] != text.encode() for at, text in enumerate(texts)]
 
 
 def with_carried_bytes(runs: list[OpRun]) -> list[OpRun]:

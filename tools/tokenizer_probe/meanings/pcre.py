@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -52,16 +52,19 @@ _TOKEN = re.compile(
 
 
 class Dialect:
-    """The PCRE2 that the installed ops were built with. `matches(pattern, text)` asks a real op."""
+    """The PCRE2 that the installed ops were built with. `matches(pattern, texts)` asks a real op."""
 
-    def __init__(self, matches: Callable[[str, str], bool]) -> None:
+    def __init__(self, matches: Callable[[str, list[str]], list[bool]]) -> None:
         self._matches = matches
         self._answers: dict[tuple[str, str], bool] = {}
 
     def ask(self, pattern: str, text: str) -> bool:
-        if (pattern, text) not in self._answers:
-            self._answers[pattern, text] = self._matches(pattern, text)
-        return self._answers[pattern, text]
+        return bool(self.matching(pattern, [text]))
+
+    def matching(self, pattern: str, texts: Sequence[str]) -> list[str]:
+        if new := [text for text in texts if (pattern, text) not in self._answers]:
+            self._answers.update(zip([(pattern, text) for text in new], self._matches(pattern, new), strict=True))
+        return [text for text in texts if self._answers[pattern, text]]
 
     def refuses(self, pattern: str) -> bool:
         """Whether the syntax is not PCRE2's. Ops hide that, so this offers a first alternative that must match."""
@@ -219,7 +222,7 @@ class _Translation:
         # Since PCRE2 10.40, \p{Han} also matches what Han shares with other scripts. Each version of Unicode moves
         # long-standing characters in and out of that list, so the op's PCRE2 is asked which of them it has.
         shared = [] if self._dialect.goes_to_re2(self._pattern) else _shared_with(name)
-        return rf"\p{{sc={name}}}" + "".join(each for each in shared if self._supports(rf"\p{{{name}}}", each))
+        return rf"\p{{sc={name}}}" + "".join(self._dialect.matching(rf"(?=)\p{{{name}}}", shared))
 
     def _class(self) -> str:
         negated = self._take("^")
