@@ -9,8 +9,7 @@ from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.jobs import mapping, normalization, trace
-from tokenizer_probe.records import Plan
-from tokenizer_probe.sides.bench import Case
+from tokenizer_probe.records import Case, Plan
 
 
 def split(*steps):

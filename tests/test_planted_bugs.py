@@ -104,6 +104,26 @@ def test_a_fix_that_breaks_other_inputs_or_only_the_smallest_one_is_not_fixed(co
     assert "ZeroDivisionError" in broken.regressions[0].why
 
 
+def test_a_fix_that_breaks_a_way_of_calling_is_a_regression(converter, here, tmp_path):
+    steps = normalizers.Sequence([normalizers.Replace("a.", "c"), normalizers.Lowercase()])
+    folder, saved = save(byte_level(normalizer=steps), tmp_path / "model", pad_token="<end>"), tmp_path / "report.json"
+    report = diagnose(folder, texts=["aς", "ς", "owl", "two owls"], depth="deep", save_to=saved, **here)
+    assert [finding.hf_type for finding in report.findings] == ["Lowercase", "Replace"]
+    edit(converter / "hf_parser.py", 'normalizer_dict["pattern"].get("String")', 'r"a\\."')
+    edit(converter / "tokenizer_pipeline.py", '"pad_right": self.pad_right', '"pad_right": not self.pad_right')
+    verified = verify_fix(saved)
+    # The input that they share still fails, but not for the cause that was fixed.
+    assert [fate.fate for fate in verified.findings] == ["unchanged", "fixed"]
+    assert {(each.ov_op, each.options.get("batch")) for each in verified.regressions} >= {("RaggedToDense", True)}
+
+
+def test_a_vocabulary_that_breaks_the_merges_is_pythons_fault_on_any_input(converter, here, tmp_path):
+    sound = "pipeline.vocab_node_outputs = create_string_constant_node(self.vocab)\n\n        if self.added_tokens"
+    edit(converter / "tokenizer_pipeline.py", sound, sound.replace("self.vocab", "self.vocab[:257] + [b'?!'] * 5"))
+    report = diagnose(save(byte_level(), tmp_path / "model"), texts=["", "a"], with_detokenizer=False, **here)
+    assert [(each.stage, each.location, each.symptom) for each in report.findings] == [("model", "python", "exception")]
+
+
 def test_an_op_with_no_meaning_gives_only_an_inferred_verdict(tmp_path, monkeypatch):
     from in_process import diagnosis
     from tokenizer_probe.meanings import MEANINGS

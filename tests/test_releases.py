@@ -105,9 +105,9 @@ def test_a_fault_that_shows_only_through_genai_is_told_from_the_graphs(tmp_path_
     release = environment(tmp_path_factory, "openvino-genai==2026.4.1.0")
     template = "{% for m in messages %}{{ m.content | wordwrap(3) }}{% endfor %}"
     model, saved = save(byte_level(), tmp_path, eos_token="<end>", chat_template=template), tmp_path / "report.json"
-    report = diagnose(model, texts=["an owl", "two owls"], failure_types=["genai_mismatch"], save_to=saved, **release)
+    report = diagnose(model, texts=["an owl", "two owls"], depth="deep", save_to=saved, **release)
     found = {finding.location: number for number, finding in enumerate(report.findings, 1)}
     assert report.findings[found["genai"] - 1].options == {"genai": "chat"}
-    assert report.findings[found["cpp"] - 1].options == {"batch": True}
+    assert "genai" not in report.findings[found["cpp"] - 1].options
     assert {"genai", "genai_left_padding", "genai_pairs"} <= {check.name for check in report.checked if check.inputs}
     assert generate_reproducer(report=saved, finding=found["genai"]).reproduces

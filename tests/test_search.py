@@ -79,8 +79,20 @@ def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduc
 
 
 def test_a_reported_failure_that_no_text_explains_goes_on_to_ways_of_calling(tmp_path):
-    found = diagnosis(save(byte_level(), tmp_path), ["owl"], {"failure_types": ("shape_mismatch",)})
-    assert [finding.options for finding in found.findings] == [{"batch": True}]
+    reported = {"failure_types": ("token_id_mismatch",)}
+    sound = diagnosis(save(byte_level(), tmp_path / "sound"), ["owl", "two owls"], reported)
+    assert sound.findings == [] and "batches" in ran(sound)
+    outputs = ["input_ids", "token_type_ids", "attention_mask"]
+    pads_types_wrongly = save(word_piece(), tmp_path, pad_token="[PAD]", model_input_names=outputs)
+    (finding,) = diagnosis(pads_types_wrongly, ["owl", "two owls"], reported).findings
+    assert (finding.stage, finding.ov_op, finding.options) == ("post_processing", "RaggedToDense", {"batch": True})
+
+
+def test_a_fault_that_truncation_hid_is_not_put_on_the_way_of_calling(tmp_path):
+    folder = save(word_piece(normalizer=normalizers.Replace("z.", "c")), tmp_path)
+    found = diagnosis(folder, ["a b zq", "c d zq"], {"depth": "deep"}, truncation=True, max_length=4)
+    assert ("normalization", "python") in verdicts(found.findings)
+    assert ("post_processing", "python") not in verdicts(found.findings)
 
 
 def test_the_sweep_sums_up_each_causes_characters(tmp_path, monkeypatch):

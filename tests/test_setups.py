@@ -1,6 +1,8 @@
 """Causes outside the converter: exports, flags and the original."""
 
 import json
+import subprocess
+import sys
 
 import openvino
 import pytest
@@ -51,6 +53,12 @@ def test_an_export_made_with_another_flag_is_usage(flag, made_with, text, tmp_pa
     assert finding.location == "usage" and flag in finding.workaround
 
 
+def test_an_export_that_pads_on_the_other_side_is_usage(model, tmp_path):
+    left = save(word_piece(), tmp_path / "left", pad_token="[PAD]", model_max_length=6, padding_side="left")
+    (finding,) = diagnosis(model, ["owl"], exported=export(left, tmp_path, use_max_padding=True)).findings
+    assert finding.location == "usage" and "padding_side" in finding.workaround
+
+
 def test_a_stale_export_blames_no_layer_and_exporting_again_fixes_it(here, tmp_path):
     model = save(byte_level(), tmp_path / "model")
     export(model, tmp_path)
@@ -63,6 +71,9 @@ def test_a_stale_export_blames_no_layer_and_exporting_again_fixes_it(here, tmp_p
     assert generate_reproducer(report=saved).reproduces
     export(model, tmp_path)
     assert verify_fix(saved).fixed
+    (tmp_path / "script.py").write_text(report.findings[0].reproducer)
+    (tmp_path / "openvino_tokenizer.xml").unlink()
+    assert subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True).returncode == 2
 
 
 def test_another_tokenizers_export_is_told_from_a_stale_one(model, tmp_path):

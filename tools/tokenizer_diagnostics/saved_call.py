@@ -24,6 +24,6 @@ def reopen(path: str, workspace: str | None, **changes: Any) -> tuple[Report, Ca
     arguments |= {name: value for name, value in changes.items() if value is not None}
     if changes.get("venv"):
         arguments["venv"] = str(locate(changes["venv"], start))
-    failed = [text for texts in report.replay.failed.values() for text in texts]
+    failed = [text for cases in report.replay.failed.values() for case in cases for text in case.texts]
     given = report.request.texts or report.request.texts_file
     return report, Call(arguments, sample=report.replay.passed + failed if given else None)

@@ -60,6 +60,11 @@ class Options:
     pair: bool = False
     genai: Literal["text", "chat"] | None = None
 
+    def changes_from(self, plain: Options) -> dict[str, bool | int | str]:
+        return {
+            name: value for name, value in vars(self).items() if value is not None and value != getattr(plain, name)
+        }
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -178,12 +183,29 @@ class StepMapping:
     handler: Source | None = None
 
 
+@dataclass(frozen=True)
+class Case:
+    """Ids to decode, or texts: a batch or a pair if the options say so, and otherwise one call each, in turn."""
+
+    texts: tuple[str, ...] = ()
+    ids: tuple[int, ...] = ()
+
+
+@dataclass
+class Way:
+    """Inputs that were called with options other than the caller's."""
+
+    options: dict[str, bool | int | str]
+    cases: list[Case]
+
+
 @dataclass
 class Replay:
     """The inputs behind a report: those that passed, and those that failed, by cause."""
 
     passed: list[str] = field(default_factory=list)
-    failed: dict[str, list[str]] = field(default_factory=dict)
+    passed_ways: list[Way] = field(default_factory=list)
+    failed: dict[str, list[Case]] = field(default_factory=dict)
 
 
 @dataclass

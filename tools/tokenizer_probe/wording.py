@@ -71,7 +71,14 @@ def contrast(expected: Any, actual: Any) -> tuple[str, str]:
     index = first_difference(expected, actual) or 0
     if isinstance(expected, (list, tuple)) and len(expected) == len(actual) == 1:
         return contrast(expected[0], actual[0])
-    return _window(expected, index), _window(actual, index)
+    one, other = _window(expected, index), _window(actual, index)
+    texts = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in (expected, actual)]
+    if all(isinstance(text, str) for text in texts):
+        pair = next(((left, right) for left, right in zip(*texts, strict=False) if left != right), None)
+        # Two such characters can look the same, as the micro sign and mu do.
+        if pair and all(each.isalpha() and not each.isascii() for each in pair):
+            return f"{one} (U+{ord(pair[0]):04X})", f"{other} (U+{ord(pair[1]):04X})"
+    return one, other
 
 
 def _window(values: Sequence[Any], index: int) -> str:

@@ -46,6 +46,7 @@ def pipeline_script(
         "exported": setup.exported if from_export else None,
         "options": dataclasses.asdict(options),
         "texts": texts,
+        "decodes": bool(finding and finding.stage == "decoding"),
         "ids": finding.ids if finding else [],
     }
     loader = importlib.import_module(f"tokenizer_probe.loaders.{setup.loader}")

@@ -30,6 +30,7 @@ def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) ->
     from openvino_tokenizers import convert_tokenizer
 
     if exported:
+        os.stat(exported)
         folder, name = os.path.split(exported)
         paths = [exported, os.path.join(folder, name.replace("tokenizer", "detokenizer"))][
             : 1 + options["with_detokenizer"]
@@ -59,6 +60,8 @@ def compare_pipeline(load: Any, case: dict[str, Any]) -> Any:
     add, skip, clean = (
         options[name] for name in ("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces")
     )
+    if case["decodes"] and not decoders:
+        raise FileNotFoundError("The detokenizer is missing.")
     to_decode = [case["ids"]] if case["ids"] else []
     yield "conversion", "succeeds", "succeeds"
     for call in [texts] if together else [[text] for text in texts]:
@@ -142,6 +145,9 @@ def verdict(comparisons: Any) -> int:
             print(f"  expected: {ascii(expected)[:600]}\n  actual:   {ascii(actual)[:600]}", flush=True)
             if "--child" in sys.argv:  # Set-up is over, so a long silence from here on is a hang.
                 faulthandler.dump_traceback_later(8, exit=True)
+    except (ImportError, FileNotFoundError) as error:
+        print(f"The comparison could not be made: {error!a}")
+        return 2
     except Exception:
         print(traceback.format_exc(limit=-3))
         differs = True

@@ -10,6 +10,7 @@ from tokenizer_probe.wording import clip, visible
 
 from ..call import Call
 from ..errors import DiagnosisError
+from ..losses import run_diagnosis
 from ..report import Environment, Result
 from ..request import Name, Shared
 from ..saved_call import reopen
@@ -18,7 +19,6 @@ from ..scripts import is_script, op_script, pipeline_script
 from ..workers import monitor
 from ..workers.child import Child
 from ..workers.keeper import deadline_for
-from .diagnose import run_diagnosis
 
 Kind = Literal["pipeline", "op", "pytest"]
 _KINDS = (

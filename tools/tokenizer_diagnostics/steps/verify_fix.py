@@ -71,6 +71,8 @@ def verify_fix(
         next_step = "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
     else:
         next_step = "Keep working on the unchanged findings." if left else "Run the checker again to confirm."
+        if not left and call.setup.exported and saved.root_cause_location != "none":
+            next_step = "The converter is fixed, but the export was made before the fix. Export it again."
     return Verification(
         fixed=found.complete and not left and not found.regressions,
         notes=notes + environment_notes(call),

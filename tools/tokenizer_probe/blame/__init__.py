@@ -9,8 +9,8 @@ from collections.abc import Callable
 from ..graph.ops import Failure, OpRun
 from ..meanings import with_carried_bytes
 from ..meanings.base import NoMeaning
-from ..records import Finding, Stage
-from ..sides.bench import TEXT_OUTPUT, Bench, Case, Comparison, Outcome
+from ..records import Case, Finding, Stage
+from ..sides.bench import TEXT_OUTPUT, Bench, Comparison, Outcome
 from ..sides.export import ExportBench
 from ..sides.genai import GenaiBench
 from ..sides.original import Encoded, Referenced
@@ -104,7 +104,7 @@ def _explain_decoding(lab: Lab, outcome: Outcome, expected: Encoded, actual: Enc
 
 def _unexplained(lab: Lab, outcome: Outcome, stage: Stage) -> Cause:
     name, expected, actual = first_values(outcome)
-    why = f"The sides give different {name}, but no experiment could name the step. The layer is the rule of thumb's."
+    why = f"The sides give different {name}, but no experiment could name the step. The layer is a guess."
     return lab.cause(Finding(stage, "python", "inferred", why, expected=expected, actual=actual), UNEXPLAINED)
 
 

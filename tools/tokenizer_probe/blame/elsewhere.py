@@ -13,6 +13,7 @@ from ..sides.export import SWITCHES
 from ..wording import contrast, quote, show
 from .lab import Cause, Lab, plain
 
+_OTHER_FLAGS = ("utf8_replace_mode", "streaming_detokenizer")
 _STAGE_OF_FLAG: dict[str, Stage] = {"skip_special_tokens": "decoding", "clean_up_tokenization_spaces": "decoding"}
 
 
@@ -35,12 +36,19 @@ def blame_usage(lab: Lab, outcome: Outcome) -> tuple[list[Cause], dict[str, Any]
     """Calls the original with the export's own flags. Returns a cause for each that matters, and those flags."""
     options, recorded = lab.bench.options, lab.session.recorded
     theirs = {name: value for name, value in recorded.items() if value != getattr(options, name)}
-    if not recorded:  # An old export does not say, so each flag is tried.
-        flips = ({name: not _in_effect(lab, name)} for name in SWITCHES)
-        theirs = next((flip for flip in flips if lab.bench.with_options(**flip).check(outcome.case).passes), {})
-        # A fresh conversion with that flag must give what the export gives, or the flag is not the reason.
-        fresh = lab.session.converted(lab.bench.with_options(**theirs).options) if theirs else None
-        theirs = theirs if fresh and fresh.graphs.encoder and fresh.check(outcome.case).passes else {}
+    # No export records its sides, and an old one no flags at all, so those are tried.
+    unrecorded: list[dict[str, Any]] = [{name: not _in_effect(lab, name)} for name in SWITCHES if not recorded]
+    unrecorded += [
+        {name: "left" if _in_effect(lab, name) == "right" else "right"} for name in ("padding_side", "truncation_side")
+    ]
+    for flip in unrecorded if lab.bench.with_options(**theirs).check(outcome.case).differs else ():
+        flipped = lab.bench.with_options(**theirs, **flip)
+        if flipped.check(outcome.case).passes:
+            # A fresh conversion with that flag must give what the export gives, or the flag is not the reason.
+            fresh = lab.session.converted(flipped.options)
+            if fresh.graphs.encoder and fresh.check(outcome.case).passes:
+                theirs |= flip
+                break
     if not theirs:
         return [], {}
     matched = _differences(lab.bench.with_options(**theirs).check(outcome.case))
@@ -64,6 +72,7 @@ def blame_usage(lab: Lab, outcome: Outcome) -> tuple[list[Cause], dict[str, Any]
 
 def _in_effect(lab: Lab, flag: str) -> Any:
     value = getattr(lab.bench.options, flag)
+    lab.bench.original.configure(lab.bench.options)
     return getattr(lab.bench.original.tokenizer, flag, value) if value is None else value
 
 
@@ -93,6 +102,16 @@ def blame_export(lab: Lab, outcome: Outcome, fresh: Graphs, fresh_passes: bool) 
     )
     foreign = saved and current and shared < 0.9 * min(len(saved), len(current)) and own < 0.9 * len(saved[:2000])
     why = f"A fresh conversion {'matches the original' if fresh_passes else 'does not give this result'}. "
+    flags = {
+        name: info[name] for name in _OTHER_FLAGS if info.get(name, "") not in ("", fresh.encoder.rt_info.get(name))
+    }
+    if flags and not foreign:
+        why += (
+            f"The export was made with {show(flags)}, which the original has no setting to match; it may also be stale."
+        )
+        cause = cause_elsewhere(lab, outcome, "usage", why, *flags)
+        cause.finding.evidence, cause.finding.workaround = "inferred", f"Export again without {', '.join(flags)}."
+        return cause
     if foreign:
         why += (
             f"The export was made from another tokenizer: of its {len(saved)} tokens, {shared} are this one's "

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from ..graph.ops import Failure, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning
 from ..meanings.sentencepiece_ops import SentencepieceTokenizer
-from ..records import Stage
-from ..sides.bench import Case, Comparison
+from ..records import Case, Stage
+from ..sides.bench import Comparison
 from ..sides.original import Encoded, attempt
 from ..wording import contrast, quote
 from .front import blame_front
@@ -29,7 +29,7 @@ def blame_encoding(lab: Lab, case: Case, runs: list[OpRun], expected: Encoded, a
     ids = original_ids(lab, text)
     if isinstance(ids, Failure):
         return []
-    if got == [ids]:
+    if got == [ids] or expected["input_ids"] == actual.get("input_ids"):
         return blame_post_processing(lab, runs[model + 1 :], expected, actual)
     hybrid = hybrid_of(lab, text, runs, ids)
     if not hybrid or not got:
@@ -48,7 +48,9 @@ def model_place(lab: Lab, runs: Sequence[OpRun]) -> int | None:
 
 def original_ids(lab: Lab, text: str) -> list[int] | Failure:
     """The ids that the original's model gives, before anything is added or cut."""
-    bare = dataclasses.replace(lab.bench.options, add_special_tokens=False, truncation=False, use_max_padding=False)
+    bare = dataclasses.replace(
+        lab.bench.options, add_special_tokens=False, truncation=False, use_max_padding=False, batch=False, pair=False
+    )
     encoded = lab.bench.original.encode_each([text], bare)[0]
     return encoded if isinstance(encoded, Failure) else encoded["input_ids"][0]
 
@@ -67,13 +69,24 @@ def hybrid_of(lab: Lab, text: str, runs: list[OpRun], ids: list[int]) -> Hybrid 
 def _blame_way_of_calling(
     lab: Lab, case: Case, runs: list[OpRun], model: int | None, expected: Encoded, actual: Encoded
 ) -> list[Cause]:
-    """Each text passes alone, so an op matters only if it deviates here and not there."""
+    """Where each text is tokenized rightly alone, an op matters only if it deviates here and not there."""
     graph = lab.bench.graphs.encoder
     assert graph
     front = runs[: 0 if model is None else model + 1]
+    alone = {
+        text: graph.inside(lab.bench.with_options(batch=False, pair=False).feed(Case((text,)))) for text in case.texts
+    }
+    # Truncation can hide a difference when a text is called plainly that shows here.
+    for text, its_runs in alone.items() if model is not None else ():
+        ids = original_ids(lab, text)
+        if (
+            isinstance(ids, list)
+            and lab.judge(its_runs[len(front) - 1]).got != [ids]
+            and (hybrid := hybrid_of(lab, text, its_runs, ids))
+        ):
+            return blame_front(hybrid, ids) + blame_model(hybrid, its_runs[len(front) - 1])
     if deviating := [(run, verdict) for run in front if (verdict := lab.judge(run)).status == "deviates"]:
-        alone = [run for text in case.texts for run in graph.inside([[text]] * graph.inputs)]
-        harmless = {run.op for run in alone if lab.judge(run).status == "deviates"}
+        harmless = {run.op for each in alone.values() for run in each if lab.judge(run).status == "deviates"}
         if causes := [lab.cpp_cause(run, verdict) for run, verdict in deviating if run.op not in harmless]:
             return causes[:1]
     return blame_post_processing(lab, runs[len(front) :], expected, actual)
@@ -88,8 +101,6 @@ def _blame_whole(
     name = Comparison(expected, actual).differing()[0]
     wanted, got = expected["input_ids"][0], actual.get("input_ids", [[]])[0]
     values = contrast(named(lab, wanted), named(lab, got))
-    if wanted == got:
-        return blame_post_processing(lab, [], expected, actual)
     try:
         deviations, meant = lab.deviations_that_matter(runs, lambda rows: rows[0])
     except (NoMeaning, InvalidParameters) as error:

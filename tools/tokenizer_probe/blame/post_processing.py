@@ -50,7 +50,12 @@ def blame_post_processing(lab: Lab, runs: Sequence[OpRun], expected: Encoded, ac
         why += f"{op_type} cannot work as built: {verdict.reason}." if verdict.status == "invalid" else ""
         cause = lab.python_cause(run.op, why, values, part, name)
     else:
-        finding = Finding("post_processing", "python", "proven", why + f"The graph has no {op_type} op.")
+        finding = Finding(
+            "post_processing",
+            "python",
+            "proven",
+            why + f"No {op_type} op takes part, so the standard ops that Python chose do this.",
+        )
         finding.expected, finding.actual, finding.fix_kind = *values, "wrong_parameters"
         finding.source = converter.method_source("post_processor")
         cause = lab.cause(finding, part, name)

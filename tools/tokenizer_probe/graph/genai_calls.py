@@ -23,5 +23,7 @@ def ask_genai(tokenizer: Any, options: dict[str, Any], texts: list[str], ids: li
         settings["padding_side"] = options["padding_side"]
     if options["use_max_padding"] and options["max_length"]:
         settings.update(max_length=options["max_length"], pad_to_max_length=True)
+    if options["truncation"] and "truncation" in tokenizer.encode.__doc__:
+        settings["truncation"] = True
     given = [texts] if options["pair"] else texts if options["batch"] else texts[-1]
     return {"input_ids": tokenizer.encode(given, **settings).input_ids.data.tolist()}

@@ -8,9 +8,10 @@ from ..blame.conversion import has_handler
 from ..blame.lab import Lab
 from ..channel import Budget, progress, running
 from ..graph.ops import Failure, Op
-from ..records import Difference, Normalization, NormalizerCheck, Plan, ProbeError
+from ..records import Case, Difference, Normalization, NormalizerCheck, Plan, ProbeError
+from ..search.generators import generate, normalized_characters
+from ..search.material import Material
 from ..search.starting import checker_texts, corpus_texts
-from ..sides.bench import Case
 from ..sides.conversion import Breakdown
 from ..sides.session import Session
 from ..sides.stages import HfStep
@@ -33,6 +34,8 @@ def run(session: Session, budget: Budget, plan: Plan) -> Normalization:
     texts = (
         plan.texts if plan.texts is not None else checker_texts(plan.categories) + corpus_texts(bench, plan.categories)
     )
+    if plan.texts is None and not plan.categories and lab.stages.steps["normalizer"]:
+        texts += generate(normalized_characters, Material(bench))
     texts, steps = list(dict.fromkeys(texts)), lab.stages.steps["normalizer"]
     checks, all_ops = [], []
     for step in steps:

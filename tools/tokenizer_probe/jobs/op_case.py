@@ -9,9 +9,8 @@ from ..blame import explain
 from ..blame.lab import Lab
 from ..channel import Budget
 from ..graph.ops import Array, OpRun
-from ..records import Finding, OpCase
+from ..records import Case, Finding, OpCase
 from ..search.shrink import shrink
-from ..sides.bench import Case
 from ..sides.session import Session
 
 _MOST_TRIES = 150

@@ -12,10 +12,10 @@ from typing import Any
 from .. import health
 from ..channel import running
 from ..graph.ops import Failure
-from ..records import Diagnosis
+from ..records import Case, Diagnosis
 from ..search.corpus import sentences
 from ..sides import converter
-from ..sides.bench import Bench, Case
+from ..sides.bench import Bench
 from ..sides.loading import model_folder
 from ..sides.original import Original, attempt
 from ..sides.session import Session

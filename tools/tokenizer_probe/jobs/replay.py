@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+from typing import Any, Literal
+
 from ..blame.conversion import blame_conversion
-from ..blame.lab import Lab
+from ..blame.lab import Cause, Lab
 from ..channel import Budget
-from ..records import Check, Fate, Finding, Replay, Replayed
+from ..records import Case, Check, Fate, Finding, Location, Replay, Replayed, Way
 from ..search.conclude import Conclusion
 from ..search.material import Material
-from ..search.tally import Tally
-from ..sides.bench import Case
+from ..search.tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
+from ..sides.bench import Bench
 from ..sides.session import Session
 
 _CHARACTERS_FROM_EACH_RANGE = 64
@@ -18,26 +21,56 @@ _CHARACTERS_FROM_EACH_RANGE = 64
 def run(session: Session, budget: Budget, findings: list[Finding], others: list[Finding], replay: Replay) -> Replayed:
     known = {finding.cause for finding in findings + others}
     checked: list[Check] = []
-    fates = [_fate(session, budget, finding, replay, known, checked) for finding in findings]
-    bench, tally = session.bench(), Tally(session, budget)
-    if bench.graphs.encoder:
-        tally.texts("passed_before", "caller", bench, replay.passed)
-    elif replay.passed:
-        tally.skip("passed_before", "conversion fails")
-    regressions = [Conclusion(session, traced, budget).finding(replay.passed) for traced in tally.causes.values()]
-    if bench.graphs.breakdown and not any(finding.symptom == "conversion_error" for finding in findings):
-        regressions += [cause.finding for cause in blame_conversion(Lab(session, bench), bench.graphs.breakdown)]
+    fates = [_fate(Tally(session, budget), finding, replay, known, checked) for finding in findings]
+    tally, location = Tally(session, budget), next((each.location for each in findings), "export")
+    for way in [Way({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
+        name = "passed_before" + "".join(f" {option}={value}" for option, value in way.options.items())
+        if way.options and budget.spent(SEARCH_SHARE):
+            tally.unreached += len(way.cases)
+            tally.skip(name, OUT_OF_TIME)
+            continue
+        bench = _bench(session, location, way.options)
+        broken = _conversion_causes(session, bench)
+        tally.causes.update({cause.key: Traced(cause, "caller", Case()) for cause in broken if cause.key not in known})
+        if bench.graphs.encoder:
+            _rerun(tally, name, bench, way.cases)
+        elif way.cases:
+            tally.skip(name, "conversion fails")
+    # With nothing known to have passed, a conversion that fails in a new way is a changed finding, not a regression.
+    caused = list(tally.causes.values()) if replay.passed or all(fate.fate == "fixed" for fate in fates) else []
+    regressions = [Conclusion(session, traced, budget).finding(replay.passed) for traced in caused]
     return Replayed(fates, regressions, checked + tally.checked, complete=not tally.unreached)
 
 
-def _fate(
-    session: Session, budget: Budget, saved: Finding, replay: Replay, known: set[str], checked: list[Check]
-) -> Fate:
-    def fate(verdict: str, detail: str, now: Finding | None = None) -> Fate:
-        return Fate(saved.cause, saved.stage, saved.location, saved.texts, verdict, detail, now)  # type: ignore[arg-type]
+def _bench(session: Session, location: Location, options: dict[str, Any]) -> Bench:
+    """A fix to the converter shows in a fresh conversion, never in an export made before it."""
+    if session.export and location in ("python", "cpp") and "genai" not in options:
+        return session.converted(dataclasses.replace(session.options, **options))
+    return session.bench(**options)
 
-    bench = session.bench(**saved.options)
-    broken = blame_conversion(Lab(session, bench), bench.graphs.breakdown) if bench.graphs.breakdown else []
+
+def _conversion_causes(session: Session, bench: Bench) -> list[Cause]:
+    return blame_conversion(Lab(session, bench), bench.graphs.breakdown) if bench.graphs.breakdown else []
+
+
+def _rerun(tally: Tally, name: str, bench: Bench, cases: list[Case]) -> None:
+    singles = [case for case in cases if len(case.texts) == 1 and bench.in_turn]
+    if singles:
+        tally.texts(name, "caller", bench, [case.texts[0] for case in singles], plain=False)
+    if ids := [case.ids for case in cases if case.ids and bench.graphs.decoder]:
+        tally.cases(name, "caller", bench, bench.decode_all(ids))
+    if rest := [case for case in cases if len(case.texts) > 1 or (case.texts and not bench.in_turn)]:
+        bench.forget()
+        tally.cases(name, "caller", bench, [bench.check(case) for case in rest])
+
+
+def _fate(tally: Tally, saved: Finding, replay: Replay, known: set[str], checked: list[Check]) -> Fate:
+    def fate(verdict: Literal["fixed", "unchanged", "changed"], detail: str, now: Finding | None = None) -> Fate:
+        return Fate(saved.cause, saved.stage, saved.location, saved.texts, verdict, detail, now)
+
+    session = tally.session
+    bench = _bench(session, saved.location, saved.options)
+    broken = _conversion_causes(session, bench)
     if same := next((cause for cause in broken if cause.key == saved.cause), None):
         return fate("unchanged", "Conversion still fails in the same way.", same.finding)
     if broken and (not bench.graphs.encoder or (saved.stage == "decoding" and not bench.graphs.decoder)):
@@ -45,29 +78,28 @@ def _fate(
     if saved.stage == "decoding" and not bench.graphs.decoder:
         return fate("changed", "There is no detokenizer now, so the input could not be run.")
 
-    tally = Tally(session, budget)
-    if saved.texts or saved.ids:
-        bench.forget()
-        outcome = bench.check(Case(tuple(saved.texts), tuple(saved.ids)))
-        if not outcome.passes:
-            tally.trace(Check(saved.cause, 1), "caller", bench, [outcome], [])
-            checked += tally.checked
-            now = tally.causes.get(saved.cause) or next(iter(tally.causes.values()), None)
-            if now and (now.cause.key == saved.cause or len(saved.texts) > 1):
-                return fate("unchanged", "Its input still fails.", now.cause.finding)
-            return fate("changed", "Its input still fails, for another reason.", now.cause.finding if now else None)
-
-    texts = replay.failed.get(saved.cause, []) + _characters(saved, Material(bench).letter)
-    tally.texts(saved.cause, "caller", bench, [] if bench.options.batch or bench.options.pair else texts)
-    checked += tally.checked
-    remaining = [traced for key, traced in tally.causes.items() if key == saved.cause or key not in known]
-    if remaining:
-        now_found = Conclusion(session, remaining[0], budget).finding(texts)
-        verdict = "unchanged" if now_found.cause == saved.cause else "changed"
-        gone = "It converts" if saved.symptom == "conversion_error" else "Its smallest input passes"
-        return fate(verdict, f"{gone}, but other inputs from the report fail.", now_found)
-    if gap := tally.checked[-1].not_run:
-        return fate("changed", f"Its smallest input passes, but its other inputs were not all checked: {gap}.")
+    smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
+    others = replay.failed.get(saved.cause, []) + [Case((text,)) for text in _characters(saved, Material(bench).letter)]
+    if not smallest and not others and saved.location == "original":
+        return fate("changed", "The report has no input that shows it, so it could not be tried. Diagnose again.")
+    for cases, which in (
+        (smallest, "Its smallest input still fails"),
+        (others, "Other inputs from the report still fail"),
+    ):
+        _rerun(tally, saved.cause, bench, cases)
+        checked += tally.checked[-1:] if cases else []
+        # An input may go on failing for another cause that the report already has.
+        now = tally.causes.get(saved.cause) or next(
+            (each for key, each in tally.causes.items() if key not in known), None
+        )
+        if now:
+            finding = now.cause.finding if cases is smallest else Conclusion(session, now, tally.budget).finding([])
+            is_same = now.cause.key == saved.cause
+            return fate(
+                "unchanged" if is_same else "changed", f"{which}{'' if is_same else ', for a new reason'}.", finding
+            )
+    if gap := next((check.not_run for check in tally.checked if check.not_run), None):
+        return fate("changed", f"Its inputs were not all checked: {gap}.")
     return fate("fixed", "No input fails for this cause.")
 
 

@@ -9,8 +9,8 @@ from ..blame.lab import Lab
 from ..blame.model import named
 from ..channel import Budget, running
 from ..graph.ops import Failure
-from ..records import Stage, StageValues, Tracing
-from ..sides.bench import TEXT_OUTPUT, Bench, Case, Comparison
+from ..records import Case, Stage, StageValues, Tracing
+from ..sides.bench import TEXT_OUTPUT, Bench, Comparison
 from ..sides.original import Referenced, attempt
 from ..sides.session import Session
 from ..wording import first_difference

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..channel import Budget
-from ..records import Finding, ProbeError
+from ..records import Case, Finding, ProbeError
 from ..sides import converter
-from ..sides.bench import Bench, Case
+from ..sides.bench import Bench
 from ..sides.session import Session
 
 

@@ -111,6 +111,10 @@ class BPETokenizer(Model):
         except Exception as error:
             raise NoMeaning(f"its vocabulary makes no BPE model ({error_text(error, 80)})") from error
 
+    def apply(self, rows: Rows) -> Rows:
+        _ = self._model  # Parameters that make no model are at fault even when there is no word to encode.
+        return super().apply(rows)
+
     def encode(self, word: bytes) -> list[int]:
         model = self._model
         # The graph has no other way to look an added token up.

@@ -7,8 +7,9 @@ from typing import Any
 from .. import health
 from ..blame.conversion import blame_conversion
 from ..blame.lab import Lab
+from ..records import Case
 from ..sides import converter
-from ..sides.bench import Bench, Case
+from ..sides.bench import Bench
 from .tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
 
 _SAMPLE = 24
@@ -47,11 +48,14 @@ def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
     }
 
 
-def try_ways_of_calling(tally: Tally) -> None:
+def try_ways_of_calling(tally: Tally, deep: bool) -> None:
+    """Short of `deep` this looks for a failure that was reported, so it leaves out calls too odd to be that one."""
     texts, session = _sample(tally), tally.session
     for name, changes in _ways(tally).items():
         if not texts:
             tally.skip(name, "no text passes when called plainly")
+        elif name == "truncated_pairs" and not deep:
+            tally.skip(name, "it needs depth=deep")
         elif session.export and changes != {"batch": True}:
             tally.skip(name, "an export's options are fixed")
         elif changes.get("pair") and not converter.can_pair():
@@ -61,6 +65,9 @@ def try_ways_of_calling(tally: Tally) -> None:
         else:
             _try(tally, name, session.bench(**changes), texts)
             session.release_others()
+    if deep and not tally.budget.spent(SEARCH_SHARE) and session.bench().check(Case(("",))).passes:
+        bench = session.bench(batch=True)
+        tally.cases("empty_batch", "crafted", bench, [bench.check(Case(("", "")))] if bench.graphs.encoder else [])
 
 
 def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
@@ -75,7 +82,8 @@ def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
         cases = [Case((first, second)) for first, second in zip(texts, texts[1:] + texts[:1], strict=True) if second]
     elif options.batch:
         blank = [""] if tally.session.bench().check(Case(("",))).passes else []
-        batches = [texts, texts[:2], blank + texts[:1], texts[:1] + blank + texts[-1:], blank * 2]
+        words = [text for text in texts if text.strip()]
+        batches = [texts, words[:2], blank + words[:1], words[:1] + blank + words[-1:]] if words else []
         cases = [Case(tuple(batch)) for batch in batches if batch]
     else:
         return tally.texts(name, "ordinary", bench, texts, plain=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from ..blame import UNEXPLAINED, explain
 from ..blame.lab import Cause
 from ..channel import Budget
-from ..records import Finding, Options
-from ..sides.bench import Case, Outcome
+from ..records import Case, Finding, Options
+from ..sides.bench import Outcome
 from ..sides.session import Session
 from .shrink import shrink
 from .sweep import summarise
@@ -143,8 +142,8 @@ def _next(character: str) -> str:
 
 
 def _needed_options(plain: Options, used: Options, finding: Finding) -> dict[str, bool | int | str]:
-    changed = {name: value for name, value in dataclasses.asdict(used).items() if value != getattr(plain, name)}
+    changed = used.changes_from(plain)
     changed.pop("with_detokenizer", None)
     if finding.stage != "decoding":
         changed.pop("skip_special_tokens", None)
-    return {name: value for name, value in changed.items() if value is not None}
+    return changed

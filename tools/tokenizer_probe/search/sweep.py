@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 from ..blame.skew import category, is_disputed
 from ..channel import progress
 from ..graph.ops import Failure
-from ..records import Characters, Check
-from ..sides.bench import Bench, Case, Outcome
+from ..records import Case, Characters, Check
+from ..sides.bench import Bench, Outcome
 from ..wording import code_point_ranges
 from .tally import OUT_OF_TIME, TRACE_SHARE, Tally
 

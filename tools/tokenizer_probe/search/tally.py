@@ -13,8 +13,8 @@ from ..blame import explain
 from ..blame.lab import Cause
 from ..channel import Budget, progress
 from ..graph.ops import Failure
-from ..records import Audience, Check
-from ..sides.bench import Bench, Case, Outcome
+from ..records import Audience, Case, Check, Options
+from ..sides.bench import Bench, Outcome
 from ..sides.session import Session
 from ..wording import first_difference
 
@@ -48,6 +48,7 @@ class Tally:
         self.causes: dict[str, Traced] = {}
         self.checked: list[Check] = []
         self.passed: list[str] = []
+        self.passed_ways: dict[Options, list[Case]] = defaultdict(list)
         self.failures: Counter[tuple[str, ...]] = Counter()
         self.unreached = 0
         self.seen: dict[str, None] = {}
@@ -77,6 +78,8 @@ class Tally:
                     suspects.append(outcome)
                 elif plain:
                     self.passed.append(outcome.case.texts[0])
+                else:
+                    self.passed_ways[bench.options].append(outcome.case)
         left = len(fresh) - check.inputs
         self.unreached += left if audience in ("caller", "checker") else 0
         check.inputs -= refused
@@ -86,6 +89,7 @@ class Tally:
 
     def cases(self, name: str, audience: Audience, bench: Bench, outcomes: Sequence[Outcome]) -> None:
         compared = [outcome for outcome in outcomes if not outcome.original_failure]
+        self.passed_ways[bench.options] += [outcome.case for outcome in compared if outcome.passes]
         gaps = [f"the original refuses {len(outcomes) - len(compared)}"] * (len(compared) < len(outcomes))
         self.trace(Check(name, len(compared)), audience, bench, [each for each in compared if each.differs], gaps)
 

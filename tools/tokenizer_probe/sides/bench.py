@@ -11,7 +11,7 @@ from typing import Any
 from ..graph.ops import Failure
 from ..graph.saved import Feed, Graph, Outputs
 from ..meanings import MEANINGS
-from ..records import Options
+from ..records import Case, Options
 from .conversion import Graphs
 from .original import Encoded, Original
 
@@ -20,14 +20,6 @@ _BATCH_SIZE = 128
 _BATCHED_LENGTHS = range(3, 400)
 # Each one costs a new engine, and a hang five seconds.
 _MOST_CRASHES = 2
-
-
-@dataclass(frozen=True)
-class Case:
-    """Ids to decode, or texts: a batch or a pair if the options say so, and otherwise one call each, in turn."""
-
-    texts: tuple[str, ...] = ()
-    ids: tuple[int, ...] = ()
 
 
 @dataclass

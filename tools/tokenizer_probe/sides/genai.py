@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..graph.ops import Failure
-from .bench import TEXT_OUTPUT, Bench, Case, Comparison, Outcome
+from ..records import Case
+from .bench import TEXT_OUTPUT, Bench, Comparison, Outcome
 from .original import Encoded, attempt
 
 
