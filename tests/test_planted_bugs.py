@@ -108,12 +108,12 @@ def test_a_fix_that_breaks_a_way_of_calling_is_a_regression(converter, here, tmp
     steps = normalizers.Sequence([normalizers.Replace("a.", "c"), normalizers.Lowercase()])
     folder, saved = save(byte_level(normalizer=steps), tmp_path / "model", pad_token="<end>"), tmp_path / "report.json"
     report = diagnose(folder, texts=["aς", "ς", "owl", "two owls"], depth="deep", save_to=saved, **here)
-    assert [finding.hf_type for finding in report.findings] == ["Lowercase", "Replace"]
+    assert [finding.hf_type for finding in report.findings] == ["Replace", "Lowercase"]
     edit(converter / "hf_parser.py", 'normalizer_dict["pattern"].get("String")', 'r"a\\."')
     edit(converter / "tokenizer_pipeline.py", '"pad_right": self.pad_right', '"pad_right": not self.pad_right')
     verified = verify_fix(saved)
     # The input that they share still fails, but not for the cause that was fixed.
-    assert [fate.fate for fate in verified.findings] == ["unchanged", "fixed"]
+    assert [fate.fate for fate in verified.findings] == ["fixed", "unchanged"]
     assert {(each.ov_op, each.options.get("batch")) for each in verified.regressions} >= {("RaggedToDense", True)}
 
 

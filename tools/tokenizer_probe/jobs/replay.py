@@ -22,7 +22,8 @@ def run(session: Session, budget: Budget, findings: list[Finding], others: list[
     known = {finding.cause for finding in findings + others}
     checked: list[Check] = []
     fates = [_fate(Tally(session, budget), finding, replay, known, checked) for finding in findings]
-    tally, location = Tally(session, budget), next((each.location for each in findings), "export")
+    tally = Tally(session, budget)
+    location: Location = findings[0].location if findings else "export"
     for way in [Way({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
         name = "passed_before" + "".join(f" {option}={value}" for option, value in way.options.items())
         if way.options and budget.spent(SEARCH_SHARE):
