@@ -95,6 +95,17 @@ def test_a_fault_that_truncation_hid_is_not_put_on_the_way_of_calling(tmp_path):
     assert ("post_processing", "python") not in verdicts(found.findings)
 
 
+def test_a_cause_that_a_text_shows_keeps_that_text_rather_than_bare_ids(tmp_path):
+    tokenizer = word_piece()
+    tokenizer.add_tokens(["heron"])
+    session = session_for(save(tokenizer, tmp_path))
+    tally, bench = Tally(session, Budget(600)), session.bench()
+    tally.texts("texts", "crafted", bench, ["heron"])
+    tally.cases("ids", "crafted", bench, bench.decode_all([[tokenizer.token_to_id("heron")]]))
+    (decoding,) = [traced for traced in tally.causes.values() if traced.cause.finding.stage == "decoding"]
+    assert (decoding.example.texts, len(decoding.cases)) == (("heron",), 2)
+
+
 def test_the_sweep_sums_up_each_causes_characters(tmp_path, monkeypatch):
     monkeypatch.setattr(sweep, "_SCALARS", (range(0x300, 0x400), range(0x1800, 0x1900)))
     steps = normalizers.Sequence([normalizers.Lowercase(), normalizers.Replace(Regex(r"\s"), "_")])

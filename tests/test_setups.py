@@ -1,8 +1,10 @@
 """Causes outside the converter: exports, flags and the original."""
 
 import json
+import random
 import subprocess
 import sys
+from pathlib import Path
 
 import openvino
 import pytest
@@ -10,10 +12,11 @@ from openvino_tokenizers import convert_tokenizer
 from tokenizers import normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
-from in_process import diagnosis, verdicts
+from in_process import diagnosis, runner, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, verify_fix
 from tokenizer_probe.records import ProbeError
+from tokenizer_probe.sides.export import open_export
 
 
 def export(model, folder, **flags):
@@ -95,6 +98,24 @@ def test_a_missing_or_truncated_export_is_an_error(model, here, tmp_path):
         path.write_bytes(path.read_bytes()[:100])
         with pytest.raises(ProbeError, match=message):
             diagnosis(model, ["owl"], exported=exported)
+
+
+def test_a_mangled_export_opens_or_is_refused_with_a_message(model, tmp_path):
+    path = Path(export(model, tmp_path))
+    whole, chooser, refused = path.read_bytes(), random.Random(0), 0
+    for number in range(60):
+        mangled = bytearray(whole)
+        for _ in range(chooser.randint(1, 3)):
+            mangled[chooser.randrange(len(whole))] = chooser.choice(b'09x-"<\xff')
+        copy = tmp_path / f"{number}.xml"
+        copy.write_bytes(mangled)
+        copy.with_suffix(".bin").symlink_to(path.with_suffix(".bin"))
+        try:
+            open_export(runner(), copy, with_detokenizer=False)
+        except ProbeError as error:
+            refused += 1
+            assert "again" in str(error) or "Pass" in str(error)
+    assert refused > 20
 
 
 def test_a_flag_that_avoids_a_fault_is_offered_once_tried(tmp_path):

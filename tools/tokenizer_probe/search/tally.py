@@ -151,11 +151,8 @@ class Tally:
         for part in [outcome] if dies else _failing_windows(bench, outcome):
             for cause in explain(self.session, bench, part) if not found or not self.budget.spent(TRACE_SHARE) else ():
                 traced = self.causes.setdefault(cause.key, Traced(cause, audience, part.case))
-                rank = (AUDIENCES.index(audience), _size(part.case))
-                if cause.bench.options == traced.cause.bench.options and rank < (
-                    AUDIENCES.index(traced.audience),
-                    _size(traced.example),
-                ):
+                is_better = _worth(audience, part.case) < _worth(traced.audience, traced.example)
+                if is_better and cause.bench.options == traced.cause.bench.options:
                     traced.cause, traced.audience, traced.example = cause, audience, part.case
                 traced.failure_types.add(_failure_type(cause, part))
                 found[cause.key] = traced
@@ -178,6 +175,11 @@ def _chunks(texts: list[str], most: int) -> Iterator[tuple[int, list[str]]]:
         if place - start == most or characters >= _CHUNK_CHARACTERS or place == len(texts):
             yield start, texts[start:place]
             start, characters = place, 0
+
+
+def _worth(audience: Audience, example: Case) -> tuple[int, bool, int]:
+    """Lower is better: who would meet it, then a text before bare ids, then its size."""
+    return AUDIENCES.index(audience), bool(example.ids), _size(example)
 
 
 def _size(case: Case) -> int:

@@ -30,7 +30,7 @@ def open_export(runner: Runner, encoder: Path, with_detokenizer: bool) -> Graphs
         for path in found:
             _check_weights(path)
         graphs = open_graphs(runner, encoder, decoder if decoder in found else None)
-    except (UnreadableGraph, ElementTree.ParseError) as error:
+    except (UnreadableGraph, ElementTree.ParseError, ValueError, LookupError) as error:
         raise ProbeError(
             f"The export in {encoder.parent} is damaged, or was made by a newer release than this environment has "
             f"({error}). Export it again, or pass the environment that made it as `venv`."
