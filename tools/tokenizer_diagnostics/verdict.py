@@ -31,7 +31,8 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     layers = {finding.location for finding in findings} & {"python", "cpp"}
     location: Any = "both" if len(layers) == 2 else next(iter(layers), "none")
     unsupported = [finding.hf_type for finding in findings if finding.unsupported_type and finding.hf_type]
-    status, rule = _status(diagnosis), _rule_of_thumb(diagnosis, bool(unsupported), location)
+    status = status_of(findings, bool(diagnosis.unfinished))
+    rule = _rule_of_thumb(diagnosis, bool(unsupported), location)
     notes = diagnosis.notes + environment_notes(call)
     if not rule.agrees:
         notes.append(
@@ -93,14 +94,18 @@ def _failures(diagnosis: Diagnosis, stage: str | None) -> int:
     return sum(count for keys, count in diagnosis.failures if causes.intersection(keys))
 
 
-def _status(diagnosis: Diagnosis) -> Status:
-    if any(finding.location == "original" and finding.symptom != "mismatch" for finding in diagnosis.findings):
+def _original_failed(finding: Finding) -> bool:
+    return finding.location == "original" and finding.symptom != "mismatch"
+
+
+def status_of(findings: list[Finding], unfinished: bool = False) -> Status:
+    if any(map(_original_failed, findings)):
         return "inconclusive"
-    return "diverges" if diagnosis.findings else "inconclusive" if diagnosis.unfinished else "match"
+    return "diverges" if findings else "inconclusive" if unfinished else "match"
 
 
 def _affected(finding: Finding) -> list[Any]:
-    if finding.location == "original" and finding.symptom != "mismatch":
+    if _original_failed(finding):
         return []
     stages: list[Any] = (
         [finding.stage] if finding.stage in ("special_tokens", "normalization", "pre_tokenization") else []

@@ -8,6 +8,7 @@ from ..call import Call
 from ..cpp_lines import add_cpp_lines
 from ..report import EXIT_CODES, Environment, Result, Status
 from ..request import Shared, Text
+from ..verdict import status_of
 
 # Enough around the first difference to read, of a text that may have a million characters.
 _ITEMS_BEFORE, _MOST_ITEMS = 20, 200
@@ -52,11 +53,10 @@ def trace(
             )
             values.first_difference = None if values.first_difference is None else values.first_difference - start
             found.notes.append(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}.")
-    failed = any(finding.location == "original" and finding.symptom != "mismatch" for finding in found.findings)
     return TraceResult(
         model_id=call.request.model_id,
         text=text,
-        status="inconclusive" if failed else "diverges" if found.findings else "match",
+        status=status_of(found.findings),
         diverges_at=next((finding.stage for finding in found.findings), None),
         environment=call.environment,
         **vars(found),

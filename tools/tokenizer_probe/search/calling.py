@@ -7,7 +7,7 @@ from typing import Any
 from .. import health
 from ..blame.conversion import blame_conversion
 from ..blame.lab import Lab
-from ..records import Case
+from ..records import Case, Options
 from ..sides import converter
 from ..sides.bench import Bench
 from .tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
@@ -21,6 +21,13 @@ def _sample(tally: Tally) -> list[str]:
     return usable[:: max(1, len(usable) // _SAMPLE)][:_SAMPLE]
 
 
+def _special_tokens_switched(options: Options) -> dict[str, bool]:
+    return {
+        "add_special_tokens": not options.add_special_tokens,
+        "skip_special_tokens": not options.skip_special_tokens,
+    }
+
+
 def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
     options, tokenizer = tally.session.options, tally.session.original.tokenizer
     short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
@@ -30,10 +37,7 @@ def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
     encodes = {"with_detokenizer": False}
     return {
         "batches": {"batch": True},
-        "special_tokens_switched": {
-            "add_special_tokens": not options.add_special_tokens,
-            "skip_special_tokens": not options.skip_special_tokens,
-        },
+        "special_tokens_switched": _special_tokens_switched(options),
         "truncation": short | encodes,
         "max_padding": {**short, "max_length": 32, "use_max_padding": True},
         "other_padding_side": {**encodes, "batch": True, "padding_side": other_side[tokenizer.padding_side]},
@@ -84,7 +88,7 @@ def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
         blank = [""] if tally.session.bench().check(Case(("",))).passes else []
         words = [text for text in texts if text.strip()]
         batches = [texts, words[:2], blank + words[:1], words[:1] + blank + words[-1:]] if words else []
-        cases = [Case(tuple(batch)) for batch in batches if batch]
+        cases = [Case(tuple(batch)) for batch in batches]
     else:
         return tally.texts(name, "ordinary", bench, texts, plain=False)
     tally.cases(name, "ordinary", bench, [bench.check(case) for case in cases])
@@ -92,18 +96,13 @@ def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
 
 def try_genai(tally: Tally) -> None:
     session, texts = tally.session, _sample(tally)
-    options = session.options
     if not health.is_installed("openvino_genai"):
         return tally.skip("genai", "openvino-genai is not in the environment")
     if not texts or not session.bench().graphs.decoder:
         return tally.skip("genai", "it needs a detokenizer, and a text that the graphs get right")
-    switched = {
-        "add_special_tokens": not options.add_special_tokens,
-        "skip_special_tokens": not options.skip_special_tokens,
-    }
     ways: dict[str, dict[str, Any]] = {
         "genai": {},
-        "genai_special_tokens_switched": switched,
+        "genai_special_tokens_switched": _special_tokens_switched(session.options),
         "genai_batches": {"batch": True},
         "genai_left_padding": {"batch": True, "padding_side": "left"},
         "genai_max_padding": {"batch": True, "use_max_padding": True, "truncation": True, "max_length": 32},
