@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_diagnostics import Report
-from tokenizer_diagnostics.request import Shared
+from tokenizer_diagnostics.calls.request import SHARED
 from tokenizer_diagnostics_server.cli import flags, positional
 from tokenizer_diagnostics_server.tools import TOOLS, Tool
 
@@ -38,7 +38,7 @@ def _table(tool: Tool, names: list[str]) -> str:
 
 
 def tool_reference() -> str:
-    shared, parts = list(Shared.__annotations__), [_OPENING]
+    shared, parts = list(SHARED), [_OPENING]
     for tool in TOOLS.values():
         names = list(tool.arguments.model_fields)
         loads = set(shared) <= set(names)

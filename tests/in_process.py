@@ -8,6 +8,7 @@ from tokenizer_probe.channel import Budget
 from tokenizer_probe.graph.runner import Runner
 from tokenizer_probe.jobs import diagnose
 from tokenizer_probe.records import Options, Plan, Setup
+from tokenizer_probe.records.jobs import Diagnose
 from tokenizer_probe.sides.session import Session
 
 runner = cache(Runner)
@@ -21,7 +22,7 @@ def session_for(folder, exported=None, **options):
 
 
 def diagnosis(folder, texts=None, plan=None, **options):
-    return diagnose.run(session_for(folder, **options), Budget(600), Plan(texts, **(plan or {})))
+    return diagnose.run(session_for(folder, **options), Budget(600), Diagnose(Plan(texts, **(plan or {}))))
 
 
 def verdicts(findings):

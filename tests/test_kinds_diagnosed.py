@@ -8,7 +8,7 @@ import pytest
 import trained
 from in_process import runner, verdicts
 from tokenizer_diagnostics import diagnose, generate_reproducer, trace, verify_fix
-from tokenizer_diagnostics.call import Call
+from tokenizer_diagnostics.calls.call import Call
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.jobs import diagnose as diagnose_job
 from tokenizer_probe.jobs import trace as trace_job

@@ -50,7 +50,7 @@ def test_tools_are_listed_in_a_form_that_every_client_takes(server):
         assert tool.input_schema["additionalProperties"] is False
         assert not any(word in json.dumps(tool.input_schema) for word in ("$ref", "anyOf", "oneOf", "allOf"))
         assert all(each["type"] and each["description"] for each in tool.input_schema["properties"].values())
-        assert tool.annotations.read_only_hint == (tool.name not in ("diagnose", "generate_reproducer"))
+        assert tool.annotations.read_only_hint is False
         assert tool.annotations.destructive_hint is False
     assert tools[1].input_schema["required"] == ["model_id"]
 

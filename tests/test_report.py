@@ -11,7 +11,7 @@ from tokenizers import Regex, normalizers
 import tiny
 import tokenizer_diagnostics as tools
 from tokenizer_diagnostics import DiagnosisError, diagnose, load_report, to_markdown
-from tokenizer_diagnostics.inline import fit
+from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.steps.generate_reproducer import Reproducer
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 from tokenizer_diagnostics_server.plain_text import lines_of

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from tokenizer_diagnostics import DiagnosisError, handoff
-from tokenizer_diagnostics.call import locate
-from tokenizer_diagnostics.inline import fit
+from tokenizer_diagnostics.inputs.files import locate
 from tokenizer_diagnostics.packaged import install_skill
+from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_probe.wording import error_text, visible
 
 from . import terminal
@@ -60,7 +60,7 @@ def flags(name: str, definition: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 
 def positional(tool: Tool) -> str | None:
-    return next((name for name in ("model_id", "report") if name in tool.arguments.model_fields), None)
+    return next((name for name in ("model_id", "models", "report") if name in tool.arguments.model_fields), None)
 
 
 def _command(tool: Tool) -> click.Command:
@@ -71,7 +71,7 @@ def _command(tool: Tool) -> click.Command:
         (first, *aliases), negatives = flags(name, definition)
         item = definition.get("items", definition)
         if name == positional(tool):
-            parameters.append(click.Argument([name], required=required))
+            parameters.append(click.Argument([name], required=required, nargs=-1 if "items" in definition else 1))
         elif item["type"] == "boolean":
             switches = [(first, True, text), *((flag, False, f"The opposite of {first}.") for flag in negatives[:1])]
             switches += [(flag, True, None) for flag in aliases] + [(flag, False, None) for flag in negatives[1:]]

@@ -18,8 +18,9 @@ from mcp.shared.exceptions import MCPError
 from pydantic import Field
 
 from tokenizer_diagnostics import DiagnosisError, Report
-from tokenizer_diagnostics.handoff import Fixer, handoff, start_prompt
-from tokenizer_diagnostics.inline import fit
+from tokenizer_diagnostics.calls.request import MCP_TIME_BUDGET
+from tokenizer_diagnostics.reports.handoff import Fixer, handoff, start_prompt
+from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.workers.keeper import KEEPER
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 from tokenizer_probe.wording import error_text, quote, visible
@@ -46,7 +47,8 @@ class Server(MCPServer[Any]):
                 input_schema=tool.input_schema(),
                 output_schema=_output_schema(tool.name),
                 annotations=types.ToolAnnotations(
-                    read_only_hint="save_to" not in tool.arguments.model_fields,
+                    # Every tool starts an interpreter that the caller or the workspace chose, which can do anything.
+                    read_only_hint=False,
                     destructive_hint=False,
                     idempotent_hint=True,
                     open_world_hint=tool.name != "discover_venv",
@@ -60,6 +62,8 @@ class Server(MCPServer[Any]):
     ) -> types.CallToolResult:
         if name not in TOOLS:
             raise ToolError(f"There is no tool {quote(name)}. The tools are {', '.join(TOOLS)}.")
+        if "time_budget" in TOOLS[name].arguments.model_fields and arguments.get("time_budget") in (None, ""):
+            arguments = arguments | {"time_budget": MCP_TIME_BUDGET}
         result = await _in_thread(lambda: fit(TOOLS[name].call(arguments)).model_dump(mode="json"), context)
         if isinstance(result, DiagnosisError):
             raise ToolError(visible(str(result)))  # A lone surrogate in an error would kill a stdio server.

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from tokenizer_diagnostics.report import Result
+from tokenizer_diagnostics.reports.report import Result
 from tokenizer_diagnostics.steps.trace import TraceResult
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 from tokenizer_probe.wording import visible
 
-from .plain_text import lines_of, stage_title, trace_summary
+from .plain_text import lines_of
+from .plain_text.diagnosis import stage_title, trace_summary
 
 _PIECE_COLOURS = ("black on bright_cyan", "black on bright_yellow", "black on bright_green", "black on bright_magenta")
 _HIGHLIGHTS = {

@@ -9,8 +9,8 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, create_model
 
 import tokenizer_diagnostics as steps
-from tokenizer_diagnostics.report import Result
-from tokenizer_diagnostics.request import Request, Shared, validate
+from tokenizer_diagnostics.calls.request import SHARED, Request, validate
+from tokenizer_diagnostics.reports.report import Result
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Tool:
         fields: dict[str, Any] = {}
         for parameter in inspect.signature(self.function).parameters.values():
             required = parameter.default is parameter.empty
-            for name in Shared.__annotations__ if parameter.kind is parameter.VAR_KEYWORD else [parameter.name]:
+            for name in SHARED if parameter.kind is parameter.VAR_KEYWORD else [parameter.name]:
                 field = Request.model_fields.get(name)
                 if not field:
                     fields[name] = (parameter.annotation, ... if required else parameter.default)
@@ -72,5 +72,8 @@ TOOLS = {
         Tool(steps.generate_reproducer, "Write a reproducer"),
         Tool(steps.trace, "Trace one text"),
         Tool(steps.verify_fix, "Verify a fix"),
+        Tool(steps.audit, "Audit an export on your data"),
+        Tool(steps.repair, "Write an export that agrees"),
+        Tool(steps.survey, "Survey many models"),
     )
 }

@@ -10,15 +10,18 @@ The names below are the whole public surface; the modules are not part of it.
 from tokenizer_probe.records import Finding
 
 from .errors import DiagnosisError
-from .handoff import handoff
-from .markdown import to_markdown
-from .report import Report
-from .saving import load_report
+from .reports.handoff import handoff
+from .reports.markdown import to_markdown
+from .reports.report import Report
+from .reports.saving import load_report
+from .steps.audit import audit
 from .steps.check_normalization import check_normalization
 from .steps.diagnose import diagnose
 from .steps.discover_venv import discover_venv
 from .steps.generate_reproducer import generate_reproducer
 from .steps.inspect_maps import inspect_maps
+from .steps.repair import repair
+from .steps.survey import survey
 from .steps.trace import trace
 from .steps.verify_fix import verify_fix
 
@@ -26,6 +29,7 @@ __all__ = [
     "DiagnosisError",
     "Finding",
     "Report",
+    "audit",
     "check_normalization",
     "diagnose",
     "discover_venv",
@@ -33,6 +37,8 @@ __all__ = [
     "handoff",
     "inspect_maps",
     "load_report",
+    "repair",
+    "survey",
     "to_markdown",
     "trace",
     "verify_fix",

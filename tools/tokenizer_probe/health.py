@@ -74,6 +74,8 @@ def examine() -> Installation:
             found.checkout = str(folder.parents[1])
         if "openvino" not in missing and (problem := _extension_problem(found.versions)):
             found.blockers.append(problem)
+    if not found.blockers:
+        found.library = str(getattr(import_converter(), "_ext_path", "")) or None
     return found
 
 

@@ -15,7 +15,8 @@ from typing import Any
 from . import channel, health
 from .freshness import Watch
 from .graph.runner import Runner
-from .records import PRELOAD, Installation, ProbeError, Setup, Unconvertible
+from .records import Installation, ProbeError, Setup, Unconvertible
+from .records.jobs import Job, Order
 from .wording import error_text
 
 MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
@@ -41,7 +42,7 @@ class Worker:
         except Exception as error:
             self._import_error = error_text(error)
 
-    def do(self, job: str, setup: Setup | None, budget: channel.Budget, arguments: tuple[Any, ...]) -> Any:
+    def do(self, job: Job[Any], setup: Setup | None, budget: channel.Budget) -> Any:
         self.installation = self.installation or self._examine()
         channel.send("installation", self.installation)
         if self.installation.blockers:
@@ -53,16 +54,12 @@ class Worker:
             if setup and not self.session:
                 # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
                 self.runner.tell("ready")
-                threading.Thread(
-                    target=importlib.import_module, args=(f".jobs.{job}", __package__), daemon=True
-                ).start()
+                threading.Thread(target=_module_for, args=(job,), daemon=True).start()
                 self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [])
                 self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
-            return unconvertible.answer(job, reason, arguments)
-        return importlib.import_module(f".jobs.{job}", __package__).run(
-            self.session if setup else None, budget, *arguments
-        )
+            return unconvertible.answer(job, reason)
+        return _module_for(job).run(self.session if setup else None, budget, job)
 
     def load(self, setup: Setup) -> Any:
         """The original does not depend on the converter, so a spare worker can load it ahead of the next edit."""
@@ -84,9 +81,12 @@ class Worker:
         if self._import_error and not found.blockers:
             mend = health.pip_install("-U", "transformers")
             found.blockers.append(f"transformers does not import ({self._import_error}). To mend it, run {mend}.")
-        if not found.blockers:
-            self.watch.add(filter(None, [getattr(health.import_converter(), "_ext_path", None)]))
+        self.watch.add(filter(None, [found.library]))
         return found
+
+
+def _module_for(job: Job[Any]) -> Any:
+    return importlib.import_module(f".jobs.{job.module}", __package__)
 
 
 def _limit_memory() -> None:
@@ -109,18 +109,19 @@ def main() -> None:
     gc.freeze()
     while True:
         try:
-            job, setup, seconds, one_by_one, arguments = pickle.load(requests)
+            order: Order = pickle.load(requests)
         except EOFError:
             os._exit(0)
-        if job == PRELOAD:
+        if order.job is None:
+            assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
-                worker.load(setup)
+                worker.load(order.setup)
             continue
         if worker.watch.changed():
             channel.send("stale")
             continue
         try:
-            channel.send("result", worker.do(job, setup, channel.Budget(seconds, one_by_one), arguments))
+            channel.send("result", worker.do(order.job, order.setup, channel.Budget(order.seconds, order.one_by_one)))
         except ProbeError as error:
             if isinstance(error.__cause__, MemoryError):
                 channel.send("fault", ("loading", f"passed its memory limit (${MEMORY_VARIABLE})"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import DiagnosisError
-from ..files import decode, parse_json, read_bytes
+from ..inputs.files import decode, parse_json, read_bytes
 from .safe_yaml import parse_yaml
 
 # YAML's flow style opens with a brace too, but not with a quoted key.

@@ -11,7 +11,7 @@ from typing import Any
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from ..files import parse_json, read_text
+from ..inputs.files import parse_json, read_text
 from .candidate import Candidate, Request
 from .configurations import choose_entry, locate
 from .sentencepiece_model import sentencepiece_model

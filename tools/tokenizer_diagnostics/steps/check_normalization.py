@@ -1,13 +1,13 @@
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import Category, Normalization, NormalizerCheck, StepMapping
+from tokenizer_probe.records import Category, NormalizerCheck, StepMapping
+from tokenizer_probe.records.jobs import CompareNormalizers
 
-from ..call import Call
-from ..report import EXIT_CODES, Environment, Result, Status
-from ..request import Shared
+from ..calls.call import Call
+from ..reports.report import EXIT_CODES, Environment, Result, Status
 
 
 class NormalizationResult(Result):
@@ -32,7 +32,7 @@ def check_normalization(
     texts: Sequence[str] = (),
     texts_file: str | None = None,
     failing_categories: Sequence[Category] = (),
-    **shared: Unpack[Shared],
+    **shared: Any,
 ) -> NormalizationResult:
     """Compare each normalizer step alone, and the chain as a whole, between the original and the real ops.
 
@@ -41,7 +41,7 @@ def check_normalization(
     """
     inputs = {"texts": texts, "texts_file": texts_file, "failing_categories": failing_categories}
     call = Call({**shared, **inputs, "model_id": model_id})
-    found = call.run("normalization", Normalization, call.plan)
+    found = call.run(CompareNormalizers(call.plan))
     checks = [*found.steps, found.chain]
     status: Status = "match"
     next_step = "The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer."

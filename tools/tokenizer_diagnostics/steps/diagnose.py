@@ -1,16 +1,15 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from tokenizer_probe.records import Category, Depth
 
-from ..call import Call
-from ..losses import run_diagnosis
-from ..report import Report
-from ..request import Shared
-from ..saving import check_target, is_report, save
+from ..calls.call import Call
+from ..calls.losses import run_diagnosis
+from ..reports.report import Report
+from ..reports.saving import check_target, is_report, save
+from ..reports.verdict import make_report
 from ..scripts import pipeline_script
-from ..verdict import make_report
 
 
 def diagnose(
@@ -23,7 +22,7 @@ def diagnose(
     depth: Depth = "quick",
     exported: str | None = None,
     save_to: str | None = None,
-    **shared: Unpack[Shared],
+    **shared: Any,
 ) -> Report:
     """Find out why a tokenizer converted by openvino-tokenizers differs from the original.
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from .. import environments
-from ..call import resolve_workspace
-from ..report import Result
+from ..calls import environments
+from ..calls.call import resolve_workspace
+from ..reports.report import Result
 
 
 class Activation(BaseModel):

@@ -1,20 +1,21 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Unpack
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tokenizer_probe.records import Finding, OpCase, Options
+from tokenizer_probe.records import Finding, Options
+from tokenizer_probe.records.jobs import IsolateOp
 from tokenizer_probe.wording import clip, visible
 
-from ..call import Call
+from ..calls.call import Call
+from ..calls.losses import run_diagnosis
+from ..calls.request import Name
+from ..calls.saved_call import reopen
 from ..errors import DiagnosisError
-from ..losses import run_diagnosis
-from ..report import Environment, Result
-from ..request import Name, Shared
-from ..saved_call import reopen
-from ..saving import check_target, save
+from ..reports.report import Environment, Result
+from ..reports.saving import check_target, save
 from ..scripts import is_script, op_script, pipeline_script
 from ..workers import monitor
 from ..workers.child import Child
@@ -53,7 +54,7 @@ def generate_reproducer(
     finding: Annotated[int, Field(ge=1, description="Which finding, counting from 1, through other_findings.")] = 1,
     exported: str | None = None,
     save_to: str | None = None,
-    **shared: Unpack[Shared],
+    **shared: Any,
 ) -> Reproducer:
     """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
 
@@ -71,7 +72,7 @@ def generate_reproducer(
         raise DiagnosisError("Pass either model_id, with any texts, or report.")
     target, deadline = (
         Path(call.request.save_to) if call.request.save_to else None,
-        deadline_for(call.request.time_budget),
+        deadline_for(call.seconds),
     )
     if target:
         check_target(target, is_script)
@@ -100,7 +101,9 @@ def generate_reproducer(
         description=f"The script was run: it {did}, "
         + ("and did not finish in time." if code is None else f"and exits {code}."),
         saved_to=call.request.save_to,
-        environment=saved.environment if saved and saved.environment.python == call.python else call.environment,
+        environment=saved.environment
+        if saved and saved.environment.python == call.converter.python
+        else call.environment,
     )
 
 
@@ -108,7 +111,7 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) ->
     if finding and finding.location == "unconvertible":
         raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
     if kind != "pipeline" and finding and finding.location == "cpp":
-        case = call.run("op_case", OpCase | None, finding)  # type: ignore[arg-type]
+        case = call.run(IsolateOp(finding))
         if case:
             return op_script(case, finding, as_test=kind == "pytest")
     if kind == "op":
@@ -127,7 +130,7 @@ def _run(call: Call, script: str, deadline: float) -> tuple[int | None, list[str
         return [str(folder / "reproducer.py")]
 
     monitor.current().progress("Running the script")
-    child = Child(call.python, write, call.workspace)
+    child = Child(call.converter, write)
     output: list[str] = []
     try:
         while line := child.read_line(deadline):

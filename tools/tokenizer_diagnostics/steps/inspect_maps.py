@@ -1,14 +1,12 @@
-from typing import Unpack
+from typing import Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import Maps, Source, StepMapping
+from tokenizer_probe.records import Source, StepMapping
+from tokenizer_probe.records.jobs import Order, ReadMaps
 
-from .. import environments
-from ..call import Call, locate, resolve_workspace
-from ..report import Environment, Result
-from ..request import Request, Shared, validate
-from ..workers.keeper import KEEPER
+from ..calls.call import Call, ConverterCall
+from ..reports.report import Environment, Result
 
 
 class MapsResult(Result):
@@ -25,7 +23,7 @@ class MapsResult(Result):
         return int(bool(self.unsupported_types))
 
 
-def inspect_maps(model_id: str | None = None, **shared: Unpack[Shared]) -> MapsResult:
+def inspect_maps(model_id: str | None = None, **shared: Any) -> MapsResult:
     """List the types that the installed converter handles, with each handler's file and line.
 
     Use this before adding a handler. With a model, it also shows each step of its tokenizer.json as mapped, emulated,
@@ -33,12 +31,8 @@ def inspect_maps(model_id: str | None = None, **shared: Unpack[Shared]) -> MapsR
     """
     if model_id is not None:
         call = Call({**shared, "model_id": model_id})
-        found = call.run("mapping", Maps)
+        found = call.run(ReadMaps())
         return MapsResult(model_id=call.request.model_id, environment=call.environment, **vars(found))
-    request = validate(Request, {**shared, "model_id": "none"})
-    workspace = resolve_workspace(request.workspace)
-    candidate = environments.choose(locate(request.venv, workspace) if request.venv else None, workspace)
-    found, installation = KEEPER.run(
-        str(candidate.python), workspace, ("mapping", None, request.time_budget, False, ()), Maps
-    )
-    return MapsResult(model_id=None, environment=Environment.of(candidate, installation), **vars(found))
+    bare = ConverterCall({**shared, "model_id": "none"})
+    found = bare.send(Order(ReadMaps(), None, bare.seconds))
+    return MapsResult(model_id=None, environment=bare.environment, **vars(found))

@@ -1,14 +1,15 @@
-from typing import Annotated, Unpack
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import Finding, Stage, StageValues, Tracing
+from tokenizer_probe.records import Finding, Stage, StageValues
+from tokenizer_probe.records.jobs import Trace
 
-from ..call import Call
-from ..cpp_lines import add_cpp_lines
-from ..report import EXIT_CODES, Environment, Result, Status
-from ..request import Shared, Text
-from ..verdict import status_of
+from ..calls.call import Call
+from ..calls.request import Text
+from ..reports.cpp_lines import add_cpp_lines
+from ..reports.report import EXIT_CODES, Environment, Result, Status
+from ..reports.verdict import status_of
 
 # Enough around the first difference to read, of a text that may have a million characters.
 _ITEMS_BEFORE, _MOST_ITEMS = 20, 200
@@ -36,14 +37,14 @@ def trace(
     text: Annotated[Text, Field(description="The one text to follow.")],
     *,
     exported: str | None = None,
-    **shared: Unpack[Shared],
+    **shared: Any,
 ) -> TraceResult:
     """Follow one text through both sides, stage by stage, with the first difference marked.
 
     Use this to see a finding's input in full, or to try an idea while fixing.
     """
     call = Call({**shared, "model_id": model_id, "texts": [text], "exported": exported})
-    found = call.run("trace", Tracing, text)
+    found = call.run(Trace(text))
     add_cpp_lines(call, found.findings)
     for values in found.stages:
         if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:

@@ -2,13 +2,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tokenizer_probe.records import Check, Fate, Finding, Replayed
+from tokenizer_probe.records import Check, Finding
+from tokenizer_probe.records.verification import Fate, Replayed, ReplayReport
 
-from ..cpp_lines import add_cpp_lines
-from ..report import Environment, Result
-from ..request import DEFAULT_TIME_BUDGET, Name
-from ..saved_call import reopen
-from ..verdict import environment_notes
+from ..calls.request import Name
+from ..calls.saved_call import reopen
+from ..reports.cpp_lines import add_cpp_lines
+from ..reports.report import Environment, Result
+from ..reports.verdict import environment_notes
 from ..workers.worker import WorkerLost
 
 
@@ -33,7 +34,7 @@ def verify_fix(
     venv: str | None = None,
     workspace: str | None = None,
     trust_remote_code: bool = False,
-    time_budget: float = DEFAULT_TIME_BUDGET,
+    time_budget: float | None = None,
 ) -> Verification:
     """Replay a saved report against the converter as it is now: is each finding fixed, and did anything regress?
 
@@ -43,9 +44,10 @@ def verify_fix(
     saved, call = reopen(
         str(report), workspace, venv=venv, trust_remote_code=trust_remote_code, time_budget=time_budget
     )
+    assert saved.replay
     notes = []
     try:
-        found = call.run("replay", Replayed, saved.findings, saved.other_findings, saved.replay)
+        found = call.run(ReplayReport(saved.findings, saved.other_findings, saved.replay))
     except WorkerLost as lost:
         call.installation, notes = lost.installation, [lost.happened]
         fates = [

@@ -19,6 +19,7 @@ import tokenizer_probe
 
 from ..errors import DiagnosisError
 from . import janitor, monitor
+from .converter import Converter
 
 LAUNCHER = Path(tokenizer_probe.__file__).with_name("launch.py")
 QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -67,24 +68,25 @@ def _shared_housekeeping() -> _Housekeeping:
 
 
 class Child:
-    def __init__(self, python: str, arguments: Callable[[Path], list[str]], workspace: Path) -> None:
+    def __init__(self, converter: Converter, arguments: Callable[[Path], list[str]]) -> None:
         """`arguments` is given the child's temporary folder."""
         self._housekeeping = _shared_housekeeping()
+        os.makedirs(self._housekeeping.folder, mode=0o700, exist_ok=True)  # A cleaner may have deleted it.
         self._folder = tempfile.mkdtemp(dir=self._housekeeping.folder)
         temporary = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._folder)
         try:
             self.process = subprocess.Popen(
-                [python, *arguments(Path(self._folder))],
+                [converter.python, *arguments(Path(self._folder))],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                cwd=workspace,
-                env=os.environ | _SETTINGS | temporary,
+                cwd=converter.workspace,
+                env=converter.environment() | _SETTINGS | temporary,
                 start_new_session=True,
             )
         except OSError as error:
             raise DiagnosisError(
-                f"{python} cannot be run ({error.strerror}). Pass a working environment or interpreter as `venv`."
+                f"{converter.python} cannot be run ({error.strerror}). Pass a working environment as `venv`."
             ) from error
         self._housekeeping.tell(f"+{self.process.pid}")
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -94,6 +96,9 @@ class Child:
             target=_pump, args=(self.process.stderr, self._log.append, _LONGEST_LOG_LINE), daemon=True
         )
         self._logger.start()
+
+    def is_usable(self) -> bool:
+        return self.process.poll() is None and os.path.isdir(self._folder)
 
     def write(self, data: bytes) -> None:
         """In the background: a child that is stuck must not block its keeper."""

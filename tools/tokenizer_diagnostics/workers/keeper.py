@@ -1,20 +1,19 @@
 """Keeps a few workers warm. A worker holds one tokenizer and does one job at a time."""
 
+import functools
 import os
 import threading
 import time
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from tokenizer_probe.records import Installation, Setup
+from tokenizer_probe.records.jobs import Order
 
 from . import monitor
+from .converter import Converter
 from .worker import Stale, Worker
-
-Result = TypeVar("Result")
-_Key = tuple[str, Path, frozenset[tuple[str, str]]]
 
 MOST_WARM = 2
 # A worker and its engine use two cores.
@@ -31,78 +30,78 @@ class Keeper:
     def __init__(self) -> None:
         # Worth its memory only in a process that expects more calls.
         self.keeps_a_spare = False
-        self._idle: list[tuple[_Key, Worker]] = []
+        self._idle: list[Worker] = []
         self._lock = threading.Lock()
         self._busy = threading.Semaphore(_MOST_BUSY)
 
-    def run(
-        self,
-        python: str,
-        workspace: Path,
-        job: tuple[str, Setup | None, float, bool, tuple[Any, ...]],
-        result: type[Result],
-        deadline: float | None = None,
-    ) -> tuple[Result, Installation]:
-        # pytest renames this variable at every test, which would leave a caller's suite with no warm worker.
-        variables = frozenset(item for item in os.environ.items() if item[0] != "PYTEST_CURRENT_TEST")
-        key: _Key = (python, workspace, variables)
+    def run(self, converter: Converter, order: Order, deadline: float | None = None) -> tuple[Any, Installation]:
+        assert order.job
         while not self._busy.acquire(timeout=0.1):
             monitor.current().stop_if_cancelled()
         try:
             # The clock starts after the wait, or a call in a queue would have less time than one made alone.
-            value, installation = self._ask(key, job, deadline or deadline_for(job[2]))
+            value, installation = self._ask(converter, order, deadline or deadline_for(order.seconds))
         finally:
             self._busy.release()
-        return TypeAdapter(result).validate_python(value), installation
+        return _adapter(order.job.returns).validate_python(value), installation
 
-    def _ask(self, key: _Key, job: tuple[Any, ...], deadline: float) -> tuple[Any, Installation]:
-        setup = job[1]
+    def start_early(self, converter: Converter) -> None:
+        """Lets a worker do its slow imports while the caller is still preparing the job."""
+        with self._lock:
+            if all(worker.converter != converter for worker in self._idle):
+                self._idle.append(Worker(converter))
+
+    def _ask(self, converter: Converter, order: Order, deadline: float) -> tuple[Any, Installation]:
         while True:
-            worker = self._take(key, setup)
+            worker = self._take(converter, order.setup)
             try:
-                value = worker.ask(job, deadline)
+                value = worker.ask(order, deadline)
             except BaseException as error:
                 worker.child.end()
                 if not isinstance(error, Stale):
                     raise
             else:
                 assert worker.installation
-                worker.setup = setup or worker.setup
-                self._put_back(key, worker)
+                worker.setup = order.setup or worker.setup
+                self._put_back(worker)
                 return value, worker.installation
 
-    def _take(self, key: _Key, setup: Setup | None) -> Worker:
+    def _take(self, converter: Converter, setup: Setup | None) -> Worker:
         with self._lock:
             for wanted in (setup, None):
-                for entry in list(self._idle):
-                    if entry[0] == key and entry[1].setup == wanted:
-                        self._idle.remove(entry)
-                        if entry[1].child.process.poll() is None:
-                            return entry[1]
-                        entry[1].child.end()
+                for worker in [each for each in self._idle if (each.converter, each.setup) == (converter, wanted)]:
+                    self._idle.remove(worker)
+                    if worker.child.is_usable():
+                        return worker
+                    worker.child.end()
         monitor.current().progress("Starting a worker")
-        return Worker(key[0], key[1])
+        return Worker(converter)
 
-    def _put_back(self, key: _Key, worker: Worker) -> None:
+    def _put_back(self, worker: Worker) -> None:
         with self._lock:
-            self._idle.append((key, worker))
-            if self.keeps_a_spare and not any(each == key and not idle.setup for each, idle in self._idle):
-                self._idle.append((key, Worker(key[0], key[1])))
-            for each, idle in self._idle:
-                # A model's own code runs only during a call that asked for it.
-                if (
-                    each == key
-                    and not idle.setup
-                    and worker.setup
-                    and not worker.setup.arguments.get("trust_remote_code")
-                ):
-                    idle.preload(worker.setup)
-            loaded = [entry for entry in self._idle if entry[1].setup]
-            spare = [entry for entry in self._idle if not entry[1].setup]
+            self._idle.append(worker)
+            if self.keeps_a_spare:
+                self._prepare_a_spare(worker)
+            loaded = [each for each in self._idle if each.setup]
+            spare = [each for each in self._idle if not each.setup]
             surplus = loaded[:-MOST_WARM] + spare[:-1]
-            self._idle = [entry for entry in self._idle if entry not in surplus]
-        for _, idle in surplus:
-            idle.child.end()
+            self._idle = [each for each in self._idle if each not in surplus]
+        for each in surplus:
+            each.child.end()
+
+    def _prepare_a_spare(self, like: Worker) -> None:
+        spare = next((each for each in self._idle if each.converter == like.converter and not each.setup), None)
+        if not spare:
+            spare = Worker(like.converter)
+            self._idle.append(spare)
+        # A model's own code runs only during a call that asked for it.
+        if like.setup and not like.setup.arguments.get("trust_remote_code"):
+            spare.preload(like.setup)
+
+
+@functools.cache
+def _adapter(result: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(result)
 
 
 KEEPER = Keeper()

@@ -3,19 +3,20 @@
 import json
 import pickle
 import time
-from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from tokenizer_probe.channel import MARK, Activity
 from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
-from tokenizer_probe.records import PRELOAD, Installation, Setup
+from tokenizer_probe.records import Installation, Setup
+from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.wording import clip, describe_exit, visible
 
 from ..errors import DiagnosisError
 from . import monitor
 from .child import LAUNCHER, Child
+from .converter import Converter
 
 # The original is given small pieces of work, so this long a silence is a hang.
 ORIGINAL_SECONDS = 15.0
@@ -46,19 +47,19 @@ class WorkerLost(DiagnosisError):
 
 
 class Worker:
-    def __init__(self, python: str, workspace: Path, module: str = "worker") -> None:
-        self.python = python
-        self.child = Child(python, lambda _: [str(LAUNCHER), module], workspace)
+    def __init__(self, converter: Converter, module: str = "worker") -> None:
+        self.converter = converter
+        self.child = Child(converter, lambda _: [str(LAUNCHER), module])
         self.setup: Setup | None = None
         self.installation: Installation | None = None
 
-    def ask(self, message: tuple[Any, ...], deadline: float) -> Any:
+    def ask(self, order: Order, deadline: float) -> Any:
         # Protocol 4 is one that every interpreter that the probe supports can read.
-        self.child.write(pickle.dumps(message, protocol=4))
+        self.child.write(pickle.dumps(order, protocol=4))
         return self.wait_for("result", deadline)
 
     def preload(self, setup: Setup) -> None:
-        self.child.write(pickle.dumps((PRELOAD, setup, 0, False, ()), protocol=4))
+        self.child.write(pickle.dumps(Order(None, setup), protocol=4))
 
     def wait_for(self, wanted: str, deadline: float) -> Any:
         activity, limit, started = Activity(), deadline, False
@@ -71,24 +72,27 @@ class Worker:
                 self.installation = value = TypeAdapter(Installation).validate_python(value)
             if event == wanted:
                 return value
-            if event == "progress":
-                monitor.current().progress(value)
-            elif event == "activity":
+            if event == "activity":
                 activity = Activity(**value)
                 limit = min(deadline, time.monotonic() + ORIGINAL_SECONDS) if activity.party == "original" else deadline
-            elif event == "stale":
-                raise Stale
-            elif event == "error":
-                raise DiagnosisError(value)
-            elif event == "fault":
-                party, how = value
-                raise WorkerLost(Activity(party), False, how, self.installation or Installation())
+            self._act_on(event, value)
         if self.installation and not started and line is not None:
             raise Stale  # It died after its last job, which is no fault of this one.
         error = self._lost(activity, hung=line is None)
         if isinstance(error, WorkerLost):
             error.at_deadline, error.deadline = line is None and limit == deadline, deadline
         raise error
+
+    def _act_on(self, event: str, value: Any) -> None:
+        if event == "progress":
+            monitor.current().progress(value)
+        elif event == "stale":
+            raise Stale
+        elif event == "error":
+            raise DiagnosisError(value)
+        elif event == "fault":
+            party, how = value
+            raise WorkerLost(Activity(party), False, how, self.installation or Installation())
 
     def _lost(self, activity: Activity, hung: bool) -> DiagnosisError:
         code = self.child.end()
@@ -101,10 +105,10 @@ class Worker:
         if any(TOO_OLD in line or "SyntaxError" in line for line in log):
             oldest = ".".join(map(str, OLDEST_PYTHON))
             return DiagnosisError(
-                f"{self.python} is too old: the probe needs Python {oldest} or later. To mend it, make a new "
+                f"{self.converter.python} is too old: the probe needs Python {oldest} or later. To mend it, make a new "
                 "environment with `python3.11 -m venv .venv`, and install the converter there."
             )
         return DiagnosisError(
-            f"{self.python} {how} before any tokenizer was loaded. Check that it can import openvino_tokenizers and "
-            "transformers, or pass another environment as `venv`."
+            f"{self.converter.python} {how} before any tokenizer was loaded. Check that it can import "
+            "openvino_tokenizers and transformers, or pass another environment as `venv`."
         )

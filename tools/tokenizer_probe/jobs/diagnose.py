@@ -7,6 +7,7 @@ from ..blame.lab import Lab
 from ..blame.post_processing import MISSING_OUTPUT
 from ..channel import Budget, progress
 from ..records import Case, Diagnosis, Finding, Plan, Way
+from ..records.jobs import Diagnose
 from ..search.conclude import Conclusion
 from ..search.plan import search
 from ..search.starting import checker_texts, corpus_texts
@@ -19,7 +20,8 @@ from .remarks import remarks, study_original
 from .workarounds import offer_workarounds
 
 
-def run(session: Session, budget: Budget, plan: Plan) -> Diagnosis:
+def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
+    plan = job.plan
     bench, tally = session.bench(), Tally(session, budget, plan.failure_types)
     result = Diagnosis(session.options)
     given = plan.texts if plan.texts is not None else checker_texts(plan.categories)

@@ -7,6 +7,7 @@ from ..blame.decoding import is_emulated
 from ..blame.lab import Lab
 from ..channel import Budget
 from ..records import Maps, Section, StepMapping
+from ..records.jobs import ReadMaps
 from ..sides import converter
 from ..sides.conversion import Breakdown
 from ..sides.original import attempt
@@ -17,7 +18,7 @@ from ..sides.stages import MEMBERS, HfStep
 _ORDER: tuple[Section, ...] = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
 
-def run(session: Session | None, budget: Budget) -> Maps:
+def run(session: Session | None, budget: Budget, job: ReadMaps) -> Maps:
     maps = {
         converter.map_name(section): {
             name: converter.source_of(each) for name, each in converter.handlers(section).items()

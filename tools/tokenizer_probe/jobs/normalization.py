@@ -8,7 +8,8 @@ from ..blame.conversion import has_handler
 from ..blame.lab import Lab
 from ..channel import Budget, progress, running
 from ..graph.ops import Failure, Op
-from ..records import Case, Difference, Normalization, NormalizerCheck, Plan, ProbeError
+from ..records import Case, Difference, Normalization, NormalizerCheck, ProbeError
+from ..records.jobs import CompareNormalizers
 from ..search.generators import generate, normalized_characters
 from ..search.material import Material
 from ..search.starting import checker_texts, corpus_texts
@@ -23,7 +24,8 @@ _SHOWN = 5
 _SAMPLE = 200
 
 
-def run(session: Session, budget: Budget, plan: Plan) -> Normalization:
+def run(session: Session, budget: Budget, job: CompareNormalizers) -> Normalization:
+    plan = job.plan
     bench = session.converted(session.options)
     lab = Lab(session, bench)
     if not lab.stages or bench.graphs.provenance.path not in (None, "fast"):

@@ -9,15 +9,17 @@ from ..blame import explain
 from ..blame.lab import Lab
 from ..channel import Budget
 from ..graph.ops import Array, OpRun
-from ..records import Case, Finding, OpCase
+from ..records import Case, OpCase
+from ..records.jobs import IsolateOp
 from ..search.shrink import shrink
 from ..sides.session import Session
 
 _MOST_TRIES = 150
 
 
-def run(session: Session, budget: Budget, finding: Finding) -> OpCase | None:
+def run(session: Session, budget: Budget, job: IsolateOp) -> OpCase | None:
     """None if the finding's op no longer fails, or has no meaning to say what it should give."""
+    finding = job.finding
     bench = session.bench(**finding.options)
     if not bench.graphs.encoder:
         return None

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from ..blame.conversion import blame_conversion
 from ..blame.lab import Cause, Lab
 from ..channel import Budget
-from ..records import Case, Check, Fate, Finding, Location, Replay, Replayed, Way
+from ..records import Case, Check, Finding, Location, Replay, Way
+from ..records.verification import Fate, Replayed, ReplayReport
 from ..search.conclude import Conclusion
 from ..search.material import Material
 from ..search.tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
@@ -18,7 +19,8 @@ from ..sides.session import Session
 _CHARACTERS_FROM_EACH_RANGE = 64
 
 
-def run(session: Session, budget: Budget, findings: list[Finding], others: list[Finding], replay: Replay) -> Replayed:
+def run(session: Session, budget: Budget, job: ReplayReport) -> Replayed:
+    findings, others, replay = job.findings, job.others, job.replay
     known = {finding.cause for finding in findings + others}
     checked: list[Check] = []
     fates = [_fate(Tally(session, budget), finding, replay, known, checked) for finding in findings]

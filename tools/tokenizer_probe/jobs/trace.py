@@ -10,6 +10,7 @@ from ..blame.model import named
 from ..channel import Budget, running
 from ..graph.ops import Failure
 from ..records import Case, Stage, StageValues, Tracing
+from ..records.jobs import Trace
 from ..sides.bench import TEXT_OUTPUT, Bench, Comparison
 from ..sides.original import Referenced, attempt
 from ..sides.session import Session
@@ -19,8 +20,8 @@ _FRONT: tuple[Stage, ...] = ("special_tokens", "normalization", "pre_tokenizatio
 _Side = dict[Stage, list[str]]
 
 
-def run(session: Session, budget: Budget, text: str) -> Tracing:
-    bench, text = session.bench(), text.rstrip("\0")
+def run(session: Session, budget: Budget, job: Trace) -> Tracing:
+    bench, text = session.bench(), job.text.rstrip("\0")
     wrapped = bench.original.wrapper if isinstance(bench.original, Referenced) else bench.original
     lab = Lab(session, Bench(wrapped, bench.graphs, bench.options))
     original: _Side = {}

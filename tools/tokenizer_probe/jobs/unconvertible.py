@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..records import Check, Diagnosis, Fate, Finding, Options, Replayed, StageValues, Tracing, Unconvertible
+from ..records import Check, Diagnosis, Finding, Options, StageValues, Tracing, Unconvertible
+from ..records.jobs import Diagnose, Job, Trace
+from ..records.verification import Fate, Replayed, ReplayReport
 from ..search.corpus import sentences
 from ..wording import quote, show
 
 
-def answer(job: str, reason: Unconvertible, arguments: tuple[Any, ...]) -> Diagnosis | Tracing | Replayed:
+def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replayed:
     finding = Finding("conversion", "unconvertible", "proven", str(reason), hf_type=reason.type_name)
     finding.unsupported_type, finding.symptom, finding.cause = True, "conversion_error", "unconvertible"
-    if job == "diagnose":
-        texts = (arguments[0].texts or sentences())[:3]
+    if isinstance(job, Diagnose):
+        texts = (job.plan.texts or sentences())[:3]
         if reason.tokenize:
             finding.expected = "; ".join(f"{quote(text, 40)} -> {show(reason.tokenize(text))}" for text in texts)
         return Diagnosis(Options(), [finding], checked=[Check("inputs", not_run="there is no graph")])
-    if job == "trace":
-        tokens = [StageValues("pre_tokenization", reason.tokenize(arguments[0]), None)] if reason.tokenize else []
+    if isinstance(job, Trace):
+        tokens = [StageValues("pre_tokenization", reason.tokenize(job.text), None)] if reason.tokenize else []
         return Tracing(tokens, [finding])
-    if job == "replay":
+    if isinstance(job, ReplayReport):
         detail = "It still cannot be a graph."
-        fates = [Fate(each.cause, each.stage, each.location, each.texts, "unchanged", detail) for each in arguments[0]]
+        fates = [Fate(each.cause, each.stage, each.location, each.texts, "unchanged", detail) for each in job.findings]
         return Replayed(fates, [], [], complete=bool(fates))
     raise reason

@@ -58,29 +58,33 @@ def convert(original: Original, options: Options, runner: Runner) -> Graphs:
     """If only the detokenizer cannot be made, the tokenizer is still returned."""
     progress("Converting")
     flags = converter.flags(options)
-    models, provenance, breakdown = _convert(original, options, flags)
+    models, provenance, breakdown = convert_models(original, options, flags)
     if breakdown and breakdown.stage == "decoding" and options.with_detokenizer:
-        models, second, again = _convert(original, options, flags | {"with_detokenizer": False})
+        models, second, again = convert_models(original, options, flags | {"with_detokenizer": False})
         second.refusal = provenance.refusal
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)
-
-    import openvino
-
-    folder = Path(tempfile.mkdtemp())
-    for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
-        openvino.save_model(model, str(folder / name), compress_to_fp16=False)
-    graphs = open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if len(models) == 2 else None)
+    graphs = save_graphs(models, runner)
     graphs.provenance, graphs.breakdown = provenance, breakdown
     return graphs
 
 
+def save_graphs(models: list[Any], runner: Runner, compress: bool = False) -> Graphs:
+    """Graphs run from files, in the engine, as they would once shipped."""
+    import openvino
+
+    folder = Path(tempfile.mkdtemp())
+    for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
+        openvino.save_model(model, str(folder / name), compress_to_fp16=compress)
+    return open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if len(models) == 2 else None)
+
+
 def converts(original: Original, options: Options) -> bool:
-    return bool(_convert(original, options, converter.flags(options))[0])
+    return bool(convert_models(original, options, converter.flags(options))[0])
 
 
-def _convert(
+def convert_models(
     original: Original, options: Options, flags: dict[str, Any]
 ) -> tuple[list[Any], Provenance, Breakdown | None]:
     provenance = Provenance()

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..records import Category, Options, Section, Source
+from ..records import CONVERTER_FLAGS, Category, Options, Section, Source
 
 _MAP_NAMES: dict[Section, str] = {
     "normalizer": "normalizers_map",
@@ -33,10 +33,6 @@ _CHECKER_LISTS: dict[Category, str] = {
     "emoji": "EMOJI",
     "whitespace_edge": "MISC",
 }
-_FLAGS = (
-    *("with_detokenizer", "add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces"),
-    *("truncation", "use_max_padding", "use_sentencepiece_backend", "max_length"),
-)
 
 
 def module(name: str = "") -> Any:
@@ -64,14 +60,14 @@ def resolve(options: Options) -> Options:
     """Fills in the converter's own defaults, so that the original can be called to match."""
     defaults = {"truncation": True} | _parameters()
     unset: dict[str, Any] = {
-        name: defaults[name] for name in _FLAGS if getattr(options, name) is None and name in defaults
+        name: defaults[name] for name in CONVERTER_FLAGS if getattr(options, name) is None and name in defaults
     }
     return dataclasses.replace(options, **unset)
 
 
 def flags(options: Options) -> dict[str, Any]:
     """The arguments for `convert_tokenizer`."""
-    chosen = {name: getattr(options, name) for name in _FLAGS if name in _parameters()}
+    chosen = {name: getattr(options, name) for name in CONVERTER_FLAGS if name in _parameters()}
     return {name: value for name, value in chosen.items() if value is not None} | (
         {"number_of_inputs": 2} if options.pair else {}
     )

@@ -9,14 +9,12 @@ from xml.etree import ElementTree
 
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
-from ..records import ProbeError
+from ..records import CONVERTER_FLAGS, ProbeError
 from .bench import Bench
 from .conversion import Graphs, open_graphs
 
-SWITCHES = (
-    *("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces"),
-    *("truncation", "use_max_padding", "use_sentencepiece_backend"),
-)
+# The flags that an export records as true or false.
+SWITCHES = tuple(name for name in CONVERTER_FLAGS if name not in ("with_detokenizer", "max_length"))
 
 
 class ExportBench(Bench):

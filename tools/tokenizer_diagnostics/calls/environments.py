@@ -14,9 +14,10 @@ import yaml
 
 from tokenizer_probe.records import Installation
 
-from .errors import DiagnosisError
-from .files import children
-from .workers.worker import Worker
+from ..errors import DiagnosisError
+from ..inputs.files import children
+from ..workers.converter import Converter
+from ..workers.worker import Worker
 
 _FOLDER_NAMES = (".venv", "venv", "env")
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
@@ -91,7 +92,7 @@ def survey(candidate: Candidate, workspace: Path) -> Installation:
     if not candidate.python:
         return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
     try:
-        worker = Worker(str(candidate.python), workspace, "health")
+        worker = Worker(Converter(str(candidate.python), workspace), "health")
         try:
             return worker.wait_for("installation", time.monotonic() + _SURVEY_SECONDS)
         finally:

@@ -8,10 +8,10 @@ from typing import Literal
 
 from tokenizer_probe.wording import quote, visible
 
-from .call import locate
-from .errors import DiagnosisError
+from ..errors import DiagnosisError
+from ..inputs.files import locate
+from ..packaged import read_packaged
 from .markdown import diagnosis_block, finding_lines
-from .packaged import read_packaged
 from .saving import load_report
 
 Fixer = Literal["python", "cpp"]

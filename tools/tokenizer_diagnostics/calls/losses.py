@@ -1,17 +1,18 @@
 """Runs a diagnosis, and makes one out of a worker's death if need be."""
 
 from tokenizer_probe.records import Case, Check, Diagnosis, Finding
+from tokenizer_probe.records.jobs import Diagnose
 
+from ..errors import DiagnosisError
+from ..reports.cpp_lines import add_cpp_lines
+from ..workers.worker import WorkerLost
 from .call import Call
-from .cpp_lines import add_cpp_lines
-from .errors import DiagnosisError
-from .workers.worker import WorkerLost
 
 
 def run_diagnosis(call: Call) -> Diagnosis:
     """Whatever happens to the worker, the result is a diagnosis."""
     try:
-        diagnosis = call.run("diagnose", Diagnosis, call.plan)
+        diagnosis = call.run(Diagnose(call.plan))
     except WorkerLost as lost:
         call.installation = lost.installation
         diagnosis = _from_loss(call, _find_the_input(call, lost))
@@ -23,7 +24,7 @@ def _find_the_input(call: Call, lost: WorkerLost) -> WorkerLost:
     """The original gets texts in bulk. A second worker gives it one at a time, to learn which one did it."""
     if lost.activity.party == "original" and len(lost.activity.texts) != 1:
         try:
-            call.run("diagnose", Diagnosis, call.plan, one_by_one=True, deadline=lost.deadline)
+            call.run(Diagnose(call.plan), one_by_one=True, deadline=lost.deadline)
         except WorkerLost as again:
             if again.activity.party == "original" and not again.at_deadline:
                 return again

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from tokenizer_probe.wording import clip, visible
 
-from .errors import DiagnosisError
-from .files import parse_json, read_text
+from ..errors import DiagnosisError
+from ..inputs.files import parse_json, read_text
 from .report import Report
 
 

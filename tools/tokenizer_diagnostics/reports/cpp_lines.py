@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tokenizer_probe.records import Finding, Source
 
-from .call import Call
-from .environments import converter_checkout
+from ..calls.call import Call
+from ..calls.environments import converter_checkout
 
 
 def add_cpp_lines(call: Call, findings: list[Finding]) -> None:

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .errors import DiagnosisError
+from ..calls.request import MAX_TEXT_CHARACTERS, MAX_TEXTS
+from ..errors import DiagnosisError
 from .files import parse_json, read_text
-from .request import MAX_TEXT_CHARACTERS, MAX_TEXTS
 
 _ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*".*"\s*\]\s*', re.DOTALL)
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from .call import Call, locate, resolve_workspace
-from .errors import DiagnosisError
-from .report import Report
-from .saving import load_report
+from ..errors import DiagnosisError
+from ..inputs.files import locate
+from ..reports.report import Report
+from ..reports.saving import load_report
+from .call import Call, resolve_workspace
 
 
 def reopen(path: str, workspace: str | None, **changes: Any) -> tuple[Report, Call]:

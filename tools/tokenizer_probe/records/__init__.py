@@ -1,9 +1,9 @@
-"""Every record that crosses the pipe between the server and a worker. Pydantic validates them on arrival."""
+"""The records that cross the pipe between the server and a worker. Pydantic validates them on arrival."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 Stage = Literal[
@@ -14,7 +14,8 @@ Location = Literal["python", "cpp", "usage", "export", "original", "genai", "unc
 Evidence = Literal["proven", "inferred"]
 Audience = Literal["caller", "checker", "ordinary", "crafted"]
 Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
-FixKind = Literal["missing_handler", "wrong_parameters", "merged_steps", "finalization", "operation"]
+FixKind = Literal["missing_handler", "wrong_parameters", "merged_steps", "finalization", "operation", "missing_feature"]
+Harm = Literal["error", "changed", "resplit"]
 Category = Literal["english", "multilingual", "emoji", "whitespace_edge", "code", "numbers", "special_tokens"]
 Depth = Literal["quick", "deep"]
 
@@ -25,8 +26,6 @@ STAGE_OF_SECTION: dict[Section, Stage] = {
     "post_processor": "post_processing",
     "decoder": "decoding",
 }
-# The one job that has no reply.
-PRELOAD = "preload"
 
 
 class ProbeError(Exception):
@@ -41,19 +40,24 @@ class Unconvertible(ProbeError):
         self.type_name, self.tokenize = type_name, tokenize
 
 
+def _argument(default: Any, meaning: str, is_flag: bool = True) -> Any:
+    """An option that callers can give. `is_flag` says that `convert_tokenizer` takes it under the same name."""
+    return field(default=default, metadata={"meaning": meaning, "is_flag": is_flag})
+
+
 @dataclass(frozen=True)
 class Options:
     """How both sides are called. None stands for what the installed converter does."""
 
-    add_special_tokens: bool | None = None
-    skip_special_tokens: bool | None = None
-    clean_up_tokenization_spaces: bool | None = None
-    truncation: bool | None = None
-    use_max_padding: bool | None = None
-    use_sentencepiece_backend: bool | None = None
-    with_detokenizer: bool = True
-    skip_missing_outputs: bool = False
-    max_length: int | None = None
+    add_special_tokens: bool | None = _argument(None, "Add special tokens when encoding.")
+    skip_special_tokens: bool | None = _argument(None, "Skip special tokens when decoding.")
+    clean_up_tokenization_spaces: bool | None = _argument(None, "Clean up spaces when decoding.")
+    truncation: bool | None = _argument(None, "Truncate to the maximum length.")
+    use_max_padding: bool | None = _argument(None, "Pad to the maximum length.")
+    use_sentencepiece_backend: bool | None = _argument(None, "Convert to the SentencePiece op.")
+    with_detokenizer: bool = _argument(True, "Convert and compare the detokenizer too.")
+    skip_missing_outputs: bool = _argument(False, "Ignore outputs that only the original has.", is_flag=False)
+    max_length: int | None = _argument(None, "The length to truncate or pad to.")
     padding_side: Literal["left", "right"] | None = None
     truncation_side: Literal["left", "right"] | None = None
     batch: bool = False
@@ -64,6 +68,10 @@ class Options:
         return {
             name: value for name, value in vars(self).items() if value is not None and value != getattr(plain, name)
         }
+
+
+OPTION_ARGUMENTS = tuple(option for option in fields(Options) if option.metadata)
+CONVERTER_FLAGS = tuple(option.name for option in OPTION_ARGUMENTS if option.metadata["is_flag"])
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,10 @@ class Plan:
     categories: tuple[Category, ...] = ()
     failure_types: tuple[str, ...] = ()
     depth: Depth = "quick"
+    # Passages by the name of their group, such as "Thai" or "HTML".
+    real_text: dict[str, list[str]] = field(default_factory=dict)
+    # Another seed gives other made-up inputs.
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,25 @@ class Characters:
     count: int
     ranges: list[str]
     categories: dict[str, int]
+
+
+@dataclass
+class GroupImpact:
+    """One kind of real text, such as "Thai" or "HTML"."""
+
+    name: str
+    failed: int
+    total: int
+
+
+@dataclass
+class Impact:
+    """How much a fault matters."""
+
+    reach: Literal["ordinary", "crafted"]
+    harm: Harm
+    groups: list[GroupImpact] = field(default_factory=list)
+    example: str | None = None
 
 
 @dataclass
@@ -135,6 +166,8 @@ class Finding:
     workaround: str | None = None
     traceback: str | None = None
     reproducer: str | None = None
+    signature: str = ""
+    impact: Impact | None = None
 
 
 @dataclass
@@ -154,6 +187,8 @@ class Installation:
     versions: dict[str, str] = field(default_factory=dict)
     converter_path: str | None = None
     checkout: str | None = None
+    # The extension library that was loaded.
+    library: str | None = None
     blockers: list[str] = field(default_factory=list)
     limitations: list[str] = field(default_factory=list)
 
@@ -298,27 +333,3 @@ class Tracing:
     stages: list[StageValues]
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Fate:
-    """What became of a saved finding."""
-
-    cause: str
-    stage: Stage
-    location: Location
-    texts: list[str]
-    fate: Literal["fixed", "unchanged", "changed"]
-    detail: str
-    now: Finding | None = None
-
-
-@dataclass
-class Replayed:
-    """The result of replaying a saved report."""
-
-    findings: list[Fate]
-    regressions: list[Finding]
-    checked: list[Check]
-    # False if time ran out before every input that had passed was run again.
-    complete: bool = True

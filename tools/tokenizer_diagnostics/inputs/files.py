@@ -1,12 +1,17 @@
 """Reads the caller's files within stated limits."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
-from .errors import DiagnosisError
+from ..errors import DiagnosisError
 
 MAX_FILE_BYTES = 256 * 2**20
+
+
+def locate(path: str, workspace: Path) -> Path:
+    return Path(os.path.abspath(workspace / os.path.expanduser(path)))
 
 
 def children(folder: Path) -> list[Path]:

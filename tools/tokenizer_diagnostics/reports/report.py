@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, StepMapping
 
-from .environments import Candidate
-from .request import Request
+from ..calls.environments import Candidate
+from ..calls.request import Request
 
 Layer = Literal["python", "cpp", "both", "none"]
 Status = Literal["match", "diverges", "inconclusive"]
@@ -26,6 +26,7 @@ class Environment(BaseModel):
     versions: dict[str, str]
     converter_path: str | None = Field(description="The folder that python/openvino_tokenizers in a source stands for.")
     checkout: str | None = Field(description="The converter's repository, when it is run from one.")
+    library: str | None = Field(None, description="The extension library that was loaded.")
 
     @classmethod
     def of(cls, candidate: Candidate, installation: Installation) -> "Environment":
@@ -35,6 +36,7 @@ class Environment(BaseModel):
             versions=installation.versions,
             converter_path=installation.converter_path,
             checkout=installation.checkout,
+            library=installation.library,
         )
 
 

@@ -1,29 +1,17 @@
-"""Each tool's result as Markdown."""
-
-from functools import singledispatch
+"""The results of diagnose, and of the tools that look closer, as Markdown."""
 
 from tokenizer_diagnostics import Report, to_markdown
-from tokenizer_diagnostics.markdown import check_line, environment_line, findings_section, section, source_line
-from tokenizer_diagnostics.report import Result
+from tokenizer_diagnostics.reports.markdown import environment_line, findings_section, section, source_line
+from tokenizer_diagnostics.reports.verdict import mapping_line
 from tokenizer_diagnostics.steps.check_normalization import NormalizationResult
 from tokenizer_diagnostics.steps.discover_venv import Discovery
 from tokenizer_diagnostics.steps.generate_reproducer import Reproducer
 from tokenizer_diagnostics.steps.inspect_maps import MapsResult
 from tokenizer_diagnostics.steps.trace import TraceResult
-from tokenizer_diagnostics.steps.verify_fix import Verification
-from tokenizer_diagnostics.verdict import mapping_line
 from tokenizer_probe.records import StageValues
 from tokenizer_probe.wording import quote
 
-
-@singledispatch
-def lines_of(result: Result) -> list[str]:
-    raise NotImplementedError(type(result))
-
-
-def _summary(result: Result, items: list[str]) -> list[str]:
-    omitted = getattr(result, "omitted", [])
-    return section("Summary", items + [f"left out: {', '.join(omitted)}"] * bool(omitted))
+from .base import lines_of, summary_section
 
 
 @lines_of.register
@@ -42,7 +30,7 @@ def _discovery(result: Discovery) -> list[str]:
             "Usable environment" if venv.usable else "Unusable environment",
             facts + [f"problem: {each}" for each in venv.problems],
         )
-    return lines + _summary(result, [f"selected: {result.selected}", f"next_step: {result.next_step}"])
+    return lines + summary_section(result, [f"selected: {result.selected}", f"next_step: {result.next_step}"])
 
 
 @lines_of.register
@@ -58,7 +46,9 @@ def _normalization(result: NormalizationResult) -> list[str]:
         ]
         lines += section("Whole chain" if check is result.chain else "Step alone", facts)
     summary = [f"status: {result.status}", f"normalization_failures: {result.normalization_failures}"]
-    return lines + _summary(result, [*summary, environment_line(result.environment), f"next_step: {result.next_step}"])
+    return lines + summary_section(
+        result, [*summary, environment_line(result.environment), f"next_step: {result.next_step}"]
+    )
 
 
 @lines_of.register
@@ -70,7 +60,7 @@ def _maps(result: MapsResult) -> list[str]:
     return (
         lines
         + section("Mapping", [*map(mapping_line, result.mapping)])
-        + _summary(result, [*summary, *result.notes, environment_line(result.environment)])
+        + summary_section(result, [*summary, *result.notes, environment_line(result.environment)])
     )
 
 
@@ -109,25 +99,4 @@ def _pieces(values: StageValues, side: list[str] | None) -> str:
 
 def trace_summary(result: TraceResult) -> list[str]:
     summary = [f"status: {result.status}", *result.notes, environment_line(result.environment)]
-    return findings_section("Findings", result.findings) + _summary(result, summary)
-
-
-@lines_of.register
-def _verification(result: Verification) -> list[str]:
-    fates = [
-        f"{each.fate}: {each.stage}/{each.location} {' '.join(map(quote, each.texts))}: {each.detail}"
-        for each in result.findings
-    ]
-    now = [each.now for each in result.findings if each.now and each.fate != "fixed"]
-    lines = (
-        section("Saved findings", fates)
-        + findings_section("As they are now", now)
-        + findings_section("Regressions", result.regressions)
-    )
-    summary = [
-        f"fixed: {str(result.fixed).lower()}",
-        *result.notes,
-        environment_line(result.environment),
-        f"next_step: {result.next_step}",
-    ]
-    return lines + section("Checked", [*map(check_line, result.checked)]) + _summary(result, summary)
+    return findings_section("Findings", result.findings) + summary_section(result, summary)

@@ -1,20 +1,23 @@
 """The arguments, defined once. MCP schemas, command-line flags and the tool reference are all made from these."""
 
+import dataclasses
 import difflib
 from collections.abc import Mapping
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from tokenizer_probe.records import Category, Depth
+from tokenizer_probe.records import OPTION_ARGUMENTS, Category, Depth, Options
 from tokenizer_probe.wording import clip, visible
 
-from .errors import DiagnosisError
+from ..errors import DiagnosisError
 
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_TEXTS = 2_000_000
-DEFAULT_TIME_BUDGET = 45.0
+# It fits the 60 s that MCP clients give a call. The other doors let the work finish.
+MCP_TIME_BUDGET = 45.0
+LONGEST_TIME_BUDGET = 86_400.0
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,37 +35,46 @@ def _as_items(value: Any) -> Any:
 # A length limit also makes pydantic refuse a lone surrogate.
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_one_name)]
-_DEFAULT = " By default, what the installed converter does."
 
 
-class Request(BaseModel):
+def _option_field(option: dataclasses.Field[Any]) -> tuple[Any, Any]:
+    kind, meaning = get_type_hints(Options)[option.name], option.metadata["meaning"]
+    if kind == int | None:
+        return kind, Field(option.default, gt=0, le=2**24, description=meaning)
+    if option.default is None:
+        meaning += " By default, what the installed converter does."
+    return kind, Field(option.default, description=meaning)
+
+
+_option_fields: dict[str, Any] = {option.name: _option_field(option) for option in OPTION_ARGUMENTS}
+_OptionArguments: Any = create_model("_OptionArguments", **_option_fields)
+
+
+class Request(_OptionArguments):  # type: ignore[misc]
     """Every argument of a call."""
 
     model_config = ConfigDict(extra="forbid")
 
     model_id: Name = Field(description="A hub id, a model folder, or a tokenizer or training configuration file.")
     venv: Name | None = Field(None, description="The converter's environment: a folder or an interpreter.")
+    library: Name | None = Field(None, description="A rebuilt extension library to load in place of the installed one.")
     workspace: Name | None = Field(
         None, description="Where environments are looked for and relative paths start. Always pass it from an agent."
     )
     trust_remote_code: bool = Field(False, description="Run the model's own Python code. Only if the user says so.")
     subfolder: Name | None = Field(None, description="The tokenizer's subfolder in the model.")
     use_fast: bool = Field(True, description="False loads the slow tokenizer class.")
-    max_length: int | None = Field(None, gt=0, le=2**24, description="The length to truncate or pad to.")
-    add_special_tokens: bool | None = Field(None, description="Add special tokens when encoding." + _DEFAULT)
-    skip_special_tokens: bool | None = Field(None, description="Skip special tokens when decoding." + _DEFAULT)
-    clean_up_tokenization_spaces: bool | None = Field(None, description="Clean up spaces when decoding." + _DEFAULT)
-    truncation: bool | None = Field(None, description="Truncate to the maximum length." + _DEFAULT)
-    use_max_padding: bool | None = Field(None, description="Pad to the maximum length." + _DEFAULT)
-    use_sentencepiece_backend: bool | None = Field(None, description="Convert to the SentencePiece op." + _DEFAULT)
-    with_detokenizer: bool = Field(True, description="Convert and compare the detokenizer too.")
-    skip_missing_outputs: bool = Field(False, description="Ignore outputs that only the original has.")
     entry: Name | None = Field(None, description="Which tokenizer of a configuration, such as src_vocab.en.")
     split_pattern: Text | None = Field(None, description="The regular expression of a tiktoken rank file.")
     special_tokens: Annotated[list[Name], BeforeValidator(_as_items)] = Field(
         [], max_length=100_000, description="The special tokens of a tiktoken rank file: TOKEN or TOKEN=ID."
     )
-    time_budget: float = Field(DEFAULT_TIME_BUDGET, gt=0, le=86_400, description="Seconds that the work may take.")
+    time_budget: float | None = Field(
+        None,
+        gt=0,
+        le=LONGEST_TIME_BUDGET,
+        description=f"Seconds that the work may take. By default {MCP_TIME_BUDGET:.0f} over MCP; otherwise no limit.",
+    )
     exported: Name | None = Field(None, description="A saved export to examine: its folder, or openvino_tokenizer.xml.")
     texts: list[Text] = Field(
         [], max_length=MAX_TEXTS, description="Inputs to try. With none, inputs are searched for."
@@ -76,27 +88,12 @@ class Request(BaseModel):
     save_to: Name | None = Field(None, description="A file to write the whole result to.")
 
 
-class Shared(TypedDict, total=False):
-    """The arguments that every tool that loads a tokenizer takes. `Request` describes them."""
-
-    venv: str | None
-    workspace: str | None
-    trust_remote_code: bool
-    subfolder: str | None
-    use_fast: bool
-    max_length: int | None
-    add_special_tokens: bool | None
-    skip_special_tokens: bool | None
-    clean_up_tokenization_spaces: bool | None
-    truncation: bool | None
-    use_max_padding: bool | None
-    use_sentencepiece_backend: bool | None
-    with_detokenizer: bool
-    skip_missing_outputs: bool
-    entry: str | None
-    split_pattern: str | None
-    special_tokens: list[str]
-    time_budget: float
+# The arguments that every tool that loads a tokenizer takes, as `**shared`.
+SHARED = (
+    *("venv", "library", "workspace", "trust_remote_code", "subfolder", "use_fast"),
+    *_option_fields,
+    *("entry", "split_pattern", "special_tokens", "time_budget"),
+)
 
 
 def validate(model: type[Model], arguments: Mapping[str, Any]) -> Model:

@@ -5,8 +5,8 @@ from typing import Any
 from tokenizer_probe.records import STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
 from tokenizer_probe.wording import clip, quote, visible
 
-from .call import Call
-from .environments import OWN, converter_checkout
+from ..calls.call import Call
+from ..calls.environments import OWN, converter_checkout
 from .report import FixSkill, Layer, Report, RuleOfThumb, Status
 
 _FIX_SKILLS: dict[Layer, FixSkill] = {

@@ -1,0 +1,28 @@
+"""The result of verify_fix as Markdown."""
+
+from tokenizer_diagnostics.reports.markdown import check_line, environment_line, findings_section, section
+from tokenizer_diagnostics.steps.verify_fix import Verification
+from tokenizer_probe.wording import quote
+
+from .base import lines_of, summary_section
+
+
+@lines_of.register
+def _verification(result: Verification) -> list[str]:
+    fates = [
+        f"{each.fate}: {each.stage}/{each.location} {' '.join(map(quote, each.texts))}: {each.detail}"
+        for each in result.findings
+    ]
+    now = [each.now for each in result.findings if each.now and each.fate != "fixed"]
+    lines = (
+        section("Saved findings", fates)
+        + findings_section("As they are now", now)
+        + findings_section("Regressions", result.regressions)
+    )
+    summary = [
+        f"fixed: {str(result.fixed).lower()}",
+        *result.notes,
+        environment_line(result.environment),
+        f"next_step: {result.next_step}",
+    ]
+    return lines + section("Checked", [*map(check_line, result.checked)]) + summary_section(result, summary)

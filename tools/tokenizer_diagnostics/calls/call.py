@@ -1,0 +1,92 @@
+"""Turns a request into jobs for a worker: paths, the tokenizer, the inputs and the converter."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tokenizer_probe.records import OPTION_ARGUMENTS, Installation, Options, Plan
+from tokenizer_probe.records.jobs import Job, Order, Result
+from tokenizer_probe.search.corpus import sentences
+
+from ..errors import DiagnosisError
+from ..inputs.files import locate
+from ..inputs.texts import read_texts
+from ..reports.report import Environment
+from ..workers.converter import LIBRARY_VARIABLE, Converter
+from ..workers.keeper import KEEPER
+from . import environments
+from .model import find_export, find_model
+from .request import LONGEST_TIME_BUDGET, Request, validate
+
+_PATH_ARGUMENTS = ("venv", "library", "texts_file", "exported", "save_to")
+
+
+def resolve_workspace(workspace: str | None) -> Path:
+    folder = locate(workspace or ".", Path())
+    if not os.path.isdir(folder):
+        raise DiagnosisError(f"The workspace {folder} is not a folder. Pass the folder of the user's project.")
+    return folder
+
+
+class ConverterCall:
+    """A call that needs the converter and no tokenizer."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        request = validate(Request, arguments)
+        self.workspace = resolve_workspace(request.workspace)
+        given = {name: getattr(request, name) for name in _PATH_ARGUMENTS}
+        paths = {name: str(locate(path, self.workspace)) for name, path in given.items() if path}
+        self.request: Request = request.model_copy(update=paths | {"workspace": str(self.workspace)})
+        self.seconds = request.time_budget or LONGEST_TIME_BUDGET
+        self.installation = Installation()
+
+    @functools.cached_property
+    def candidate(self) -> environments.Candidate:
+        venv = self.request.venv
+        return environments.choose(Path(venv) if venv else None, self.workspace)
+
+    @functools.cached_property
+    def converter(self) -> Converter:
+        converter = Converter(str(self.candidate.python), self.workspace, self.request.library)
+        library = converter.environment().get(LIBRARY_VARIABLE)
+        if library and not os.path.isfile(self.workspace / library):
+            named_by = "library" if converter.library else LIBRARY_VARIABLE
+            raise DiagnosisError(
+                f"{named_by} is {library}, which is not a file, so the installed library would run in its place. "
+                "Correct the path, or build the library first."
+            )
+        return converter
+
+    @property
+    def environment(self) -> Environment:
+        return Environment.of(self.candidate, self.installation)
+
+    def send(self, order: Order, deadline: float | None = None) -> Any:
+        value, self.installation = KEEPER.run(self.converter, order, deadline)
+        return value
+
+
+class Call(ConverterCall):
+    def __init__(self, arguments: Mapping[str, Any], sample: list[str] | None = None) -> None:
+        """`sample` stands in for the texts where a tokenizer's vocabulary has to be made from the inputs."""
+        super().__init__(arguments)
+        request = self.request
+        self.texts = request.texts + (read_texts(Path(request.texts_file)) if request.texts_file else [])
+        options = Options(**{option.name: getattr(request, option.name) for option in OPTION_ARGUMENTS})
+        model = find_model(request, self.workspace, sample or self.texts or sentences())
+        self.setup = dataclasses.replace(model, options=options, exported=find_export(request))
+
+    @property
+    def plan(self) -> Plan:
+        request = self.request
+        return Plan(self.texts or None, tuple(request.failing_categories), tuple(request.failure_types), request.depth)
+
+    @property
+    def model_path(self) -> str | None:
+        return str(locate(self.request.model_id, self.workspace)) if self.setup.watched else None
+
+    def run(self, job: Job[Result], one_by_one: bool = False, deadline: float | None = None) -> Result:
+        return self.send(Order(job, self.setup, self.seconds, one_by_one), deadline)

@@ -1,0 +1,1 @@
+"""The inputs that are read on our side of the pipe."""

@@ -1,0 +1,57 @@
+"""What a worker can be asked to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from . import Diagnosis, Finding, Maps, Normalization, OpCase, Plan, Setup, Tracing
+
+Result = TypeVar("Result")
+
+
+class Job(Generic[Result]):
+    """A worker does it by calling `run(session, budget, job)` in the module of `jobs` that `module` names."""
+
+    module: ClassVar[str]
+    returns: ClassVar[Any]
+
+
+@dataclass(frozen=True)
+class Order:
+    """One message to a worker. With no job, the worker only loads the original, and does not reply."""
+
+    job: Job[Any] | None
+    setup: Setup | None
+    seconds: float = 0.0
+    # Set on a second try after the original hung or crashed, so that the guilty input is known.
+    one_by_one: bool = False
+
+
+@dataclass(frozen=True)
+class Diagnose(Job[Diagnosis]):
+    module, returns = "diagnose", Diagnosis
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class CompareNormalizers(Job[Normalization]):
+    module, returns = "normalization", Normalization
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class ReadMaps(Job[Maps]):
+    module, returns = "mapping", Maps
+
+
+@dataclass(frozen=True)
+class Trace(Job[Tracing]):
+    module, returns = "trace", Tracing
+    text: str
+
+
+@dataclass(frozen=True)
+class IsolateOp(Job[OpCase | None]):
+    module, returns = "op_case", OpCase | None
+    finding: Finding
