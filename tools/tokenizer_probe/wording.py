@@ -12,23 +12,27 @@ from typing import Any
 
 # Letters and symbols by category, yet drawn as nothing.
 _BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
+# The marks that all scripts share. A script's own, as in Thai or Devanagari, are part of its spelling.
+_SHARED_MARK = re.compile(
+    "[\u0300-\u036f\u180b-\u180f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\u3099\u309a"
+    "\ufe00-\ufe0f\ufe20-\ufe2f\U000e0100-\U000e01ef]"
+)
 _FAILED_CHECK = re.compile(r"Check '.{0,300}?' failed at \S*?([\w.]+:\d+):")
 _CONTEXT_ITEMS, _SHOWN_ITEMS = 2, 8
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 12, 48
 
 
 def visible(text: str) -> str:
-    r"""One line, with escapes for invisible characters and combining marks.
+    r"""One line, with escapes for invisible characters and for accents that could pass as part of a letter.
 
     >>> print(visible("a\u200b\n"))
     a\u200b\n
     """
-    return "".join(
-        character
-        if character.isprintable() and character not in _BLANKS and unicodedata.category(character) not in ("Mn", "Me")
-        else ascii(character)[1:-1]
-        for character in text
-    )
+    return "".join(ascii(character)[1:-1] if _is_hidden(character) else character for character in text)
+
+
+def _is_hidden(character: str) -> bool:
+    return not character.isprintable() or character in _BLANKS or bool(_SHARED_MARK.match(character))
 
 
 def clip(text: str, limit: int) -> str:
@@ -76,7 +80,7 @@ def contrast(expected: Any, actual: Any) -> tuple[str, str]:
     if all(isinstance(text, str) for text in texts):
         pair = next(((left, right) for left, right in zip(*texts, strict=False) if left != right), None)
         # Two such characters can look the same, as the micro sign and mu do.
-        if pair and all(each.isalpha() and not each.isascii() for each in pair):
+        if pair and all(unicodedata.category(each)[0] in "LM" and not each.isascii() for each in pair):
             return f"{one} (U+{ord(pair[0]):04X})", f"{other} (U+{ord(pair[1]):04X})"
     return one, other
 

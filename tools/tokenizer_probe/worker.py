@@ -15,6 +15,7 @@ from typing import Any
 from . import channel, health
 from .freshness import Watch
 from .graph.runner import Runner
+from .graph.saved import EngineUnusable
 from .records import Installation, ProbeError, Setup, Unconvertible
 from .records.jobs import Job, Order
 from .wording import error_text
@@ -89,15 +90,46 @@ def _module_for(job: Job[Any]) -> Any:
     return importlib.import_module(f".jobs.{job.module}", __package__)
 
 
+def _memory_limit() -> int:
+    return int(os.environ.get(MEMORY_VARIABLE, DEFAULT_MEMORY_MB))
+
+
 def _limit_memory() -> None:
     """The engine inherits the limit. Windows has no such call."""
     if sys.platform != "win32":
         import resource
 
-        limit = int(os.environ.get(MEMORY_VARIABLE, DEFAULT_MEMORY_MB)) * 2**20
+        limit = _memory_limit() * 2**20
         with contextlib.suppress(ValueError):  # A lower limit is already in force.
             resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
+    try:
+        channel.send("result", worker.do(job, order.setup, channel.Budget(order.seconds, order.one_by_one)))
+    except BaseException as error:  # A Rust panic is not an Exception.
+        channel.send(*_event_for(error))
+    else:
+        if worker.session:
+            worker.session.tidy()
+        gc.collect()
+
+
+def _event_for(error: BaseException) -> tuple[str, Any]:
+    limit = f"our memory limit of {_memory_limit()} MB; set {MEMORY_VARIABLE} to raise it"
+    if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
+        return "fault", ("probe", f"reached {limit}")
+    if isinstance(error, EngineUnusable):
+        return "fault", ("probe", f"stopped, since {error}. The cause may be {limit}")
+    if isinstance(error, ProbeError) and isinstance(error.__cause__, SystemExit):
+        return "fault", ("loading", f"was told to exit ({error_text(error.__cause__)})")
+    if isinstance(error, ProbeError):
+        return "error", str(error)
+    where = traceback.extract_tb(error.__traceback__)[-2:]
+    trail = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(where))
+    traceback.print_exception(error)
+    return "fault", ("probe", f"failed ({error_text(error)} at {trail})")
 
 
 def main() -> None:
@@ -116,25 +148,7 @@ def main() -> None:
             assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
                 worker.load(order.setup)
-            continue
-        if worker.watch.changed():
+        elif worker.watch.changed():
             channel.send("stale")
-            continue
-        try:
-            channel.send("result", worker.do(order.job, order.setup, channel.Budget(order.seconds, order.one_by_one)))
-        except ProbeError as error:
-            if isinstance(error.__cause__, MemoryError):
-                channel.send("fault", ("loading", f"passed its memory limit (${MEMORY_VARIABLE})"))
-            elif isinstance(error.__cause__, SystemExit):
-                channel.send("fault", ("loading", f"was told to exit ({error_text(error.__cause__)})"))
-            else:
-                channel.send("error", str(error))
-        except BaseException as error:  # A Rust panic is not an Exception.
-            where = traceback.extract_tb(error.__traceback__)[-2:]
-            trail = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(where))
-            traceback.print_exc()
-            channel.send("fault", ("probe", f"failed ({error_text(error)} at {trail})"))
         else:
-            if worker.session:
-                worker.session.tidy()
-            gc.collect()
+            _answer(worker, order.job, order)

@@ -44,7 +44,7 @@ def trace(
     Use this to see a finding's input in full, or to try an idea while fixing.
     """
     call = Call({**shared, "model_id": model_id, "texts": [text], "exported": exported})
-    found = call.run(Trace(text))
+    found = call.run(Trace(Case((text,))))
     add_cpp_lines(call, found.findings)
     for values in found.stages:
         if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:

@@ -1,144 +1,142 @@
-"""Blames a conversion that fails."""
+"""Blames a conversion that fails, or whose graph does not compile."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import dataclasses
 
-from ..meanings import MEANINGS
-from ..records import Finding, Section
+from ..graph.ops import Op
+from ..records import Source, Stage
 from ..sides import converter
-from ..sides.conversion import Breakdown, converts
-from ..sides.provenance import Refusal
+from ..sides.conversion import Breakdown
 from ..sides.stages import HfStep
-from ..wording import clip, code_point_ranges, quote, show
-from .lab import Cause, Lab
+from . import kinds
+from .cures import breakdown_after, candidates
+from .fault import Fault, Proof, Site, prove
+from .kinds import Change
+from .lab import Lab, known
 
-_STRING_TYPES = ["i32", "i32", "u8"]
-_EXAMPLE = "Tea, 25 cups/day-ish; чай茶"
-_GIVEN_NO_TEXT = ("Sentencepiece", "VocabDecoder", "FuzeRagged", "CharsToBytes")
 
-
-def blame_conversion(lab: Lab, breakdown: Breakdown) -> list[Cause]:
-    """The exception's own cause, then every other step that would have raised had the converter got that far."""
-    steps = [step for section in lab.stages.steps.values() for step in section] if lab.stages else []
-    guilty = next((step for step in steps if step.key in breakdown.hf_steps), None)
-    guilty = guilty or next((step for step in steps if step.stage == breakdown.stage and not has_handler(step)), None)
-    causes = [_blame(lab, breakdown, guilty, lab.bench.graphs.provenance.refusal)]
-    if lab.bench.graphs.encoder or not (breakdown.stage or lab.bench.graphs.provenance.steps):
-        return causes
-    for step in steps:
-        if step is guilty or step.section == "decoder":
-            continue
-        if not has_handler(step):
-            causes.append(_unsupported(lab, step))
-        elif step.section in ("normalizer", "pre_tokenizer") and isinstance(
-            alone := lab.session.parsed(step), Breakdown
-        ):
-            causes.append(_blame(lab, alone, step, None))
-    return list({cause.key: cause for cause in reversed(causes)}.values())[::-1]
+def blame_conversion(lab: Lab) -> list[Fault]:
+    """The cause of the breakdown, if there is one, then every other step that would have stopped the converter."""
+    breakdown = lab.bench.graphs.breakdown
+    if breakdown is None:
+        return []
+    return lab.session.remember(("conversion faults", lab.bench.options), lambda: _blame(lab, breakdown))
 
 
 def has_handler(step: HfStep) -> bool:
     return converter.handler_source(step.section, step.type) is not None
 
 
-def _blame(lab: Lab, breakdown: Breakdown, step: HfStep | None, refusal: Refusal | None) -> Cause:
-    if step and not has_handler(step) and step.section != "decoder":
-        cause = _unsupported(lab, step)
-    elif refuses_the_class(lab, breakdown):
-        name = type(lab.bench.original.tokenizer).__name__
-        why = f"The converter has no path for the class {name}: it is not a fast, SentencePiece or tiktoken tokenizer."
-        finding = Finding("conversion", "python", "proven", why, hf_type=name, fix_kind="missing_handler")
-        finding.unsupported_type, finding.source = True, next(iter(breakdown.frames), None)
-        cause = lab.cause(finding, "class")
-    else:
-        finding = Finding(breakdown.stage or (step.stage if step else "conversion"), "python", "proven", "")
-        finding.hf_type, finding.fix_kind = step.type if step else None, breakdown.fix_kind
-        finding.source, finding.related_sources = next(iter(breakdown.frames), None), breakdown.frames[1:]
-        if refusal:
-            _explain_refusal(lab, finding, refusal, breakdown)
-        else:
-            what = show(step.config) if step else "this tokenizer"
-            finding.why = f"The converter's Python raised on {what}: {breakdown.underlying or breakdown.message}"
-            if not (breakdown.raised_by_converter or breakdown.stage):
-                finding.evidence = "inferred"
-                finding.why += " It was raised in a library that the converter called."
-        cause = lab.cause(finding, "conversion", finding.source.symbol if finding.source else "")
-    cause.finding.symptom, cause.finding.traceback = "conversion_error", breakdown.traceback
-    cause.finding.expected, cause.finding.actual = "a graph", clip(breakdown.message, 120)
-    return cause
-
-
 def refuses_the_class(lab: Lab, breakdown: Breakdown) -> bool:
     return not breakdown.stage and not lab.bench.graphs.provenance.path and "not supported" in breakdown.message
 
 
-def _explain_refusal(lab: Lab, finding: Finding, refusal: Refusal, breakdown: Breakdown) -> None:
-    """The error names a .cpp file, but the inputs and attributes that the op checks were chosen in Python."""
-    finding.ov_op, types = refusal.op_type, refusal.input_types
-    meaning = MEANINGS.get(refusal.op_type)
-    takes_text = meaning and meaning.stage != "post_processing" and not refusal.op_type.startswith(_GIVEN_NO_TEXT)
-    layouts = [_STRING_TYPES] + [["i32", "i32", *_STRING_TYPES]] * bool(meaning and meaning.stage != "decoding")
-    if not takes_text or any(types[: len(layout)] == layout for layout in layouts):
-        finding.evidence = "inferred"
-        finding.why = f"{refusal.op_type} refused what Python gave it, {show(refusal.attributes)}: {breakdown.message}"
-        places = breakdown.step_frames + breakdown.frames
-    else:
-        finding.why = (
-            f"{refusal.op_type} takes its text first, as i32 offsets and then u8 bytes, but Python gave it "
-            f"{', '.join(types[:6])}: an input was dropped or added on the way."
-        )
-        places = breakdown.frames[1:2] + breakdown.frames
-        if upsetting := _step_that_upsets_the_rest(lab):
-            made = [step for step in lab.bench.graphs.provenance.steps if upsetting.key in step.hf_steps]
-            finding.stage, finding.hf_type = upsetting.stage, upsetting.type
-            finding.why += f" Without {show(upsetting.config)} it converts, so that step's ops are misplaced."
-            # The parser's method that placed the steps comes first, then the handler that made them.
-            frames = made[0].frames if made else []
-            places = (
-                sorted(frames[:3], key=lambda place: converter.parser_class().__name__ not in place.symbol) + places
-            )
-        elif lab.stages and not lab.stages.added:
-            finding.why += " This tokenizer has no added tokens, so its strings carry no skip mask."
-    finding.source, finding.related_sources = next(iter(places), None), places[1:]
+def _blame(lab: Lab, breakdown: Breakdown) -> list[Fault]:
+    if refuses_the_class(lab, breakdown):
+        name = type(lab.bench.original.tokenizer).__name__
+        site = Site(name, places=known(breakdown.frames[:1]), tested=True)
+        proof = prove("no_path", lab.bench.graphs.provenance.path, "a path")
+        return [_fault(lab, "conversion", kinds.ClassRefused(name, breakdown), site, ("class",), breakdown, proof)]
+    if not lab.stages:
+        return [_failure(lab, breakdown, None, None)]
+
+    obstacles = _obstacles(lab) if not lab.bench.graphs.encoder else {}
+    removals = [Change("replaced" if step.section == "model" else "dropped", step) for step in obstacles]
+    left = breakdown_after(lab, removals) if removals else breakdown
+    faults = []
+    for change, alone in zip(removals, obstacles.values(), strict=True):
+        others = [other for other in removals if other is not change]
+        with_it = breakdown_after(lab, others) if others else breakdown
+        proof = prove("changed_tokenizer", _error(with_it), _error(left))
+        assert change.step
+        faults.append(_failure(lab, alone, change, proof) if alone else _no_handler(lab, change.step, with_it, proof))
+    if left and not any(_error(left) == _error(alone) for alone in obstacles.values()):
+        faults.append(_search_for_cure(lab, left, removals))
+    return list({fault.key: fault for fault in faults}.values())
 
 
-def _step_that_upsets_the_rest(lab: Lab) -> HfStep | None:
-    """An op can refuse its inputs because of an earlier step, so each is left out in turn."""
-    for step in lab.stages.front if lab.stages else ():
-        assert lab.stages
-        with lab.stages.without(step):
-            if converts(lab.bench.original, lab.bench.options):
-                return step
-    return None
+def _obstacles(lab: Lab) -> dict[HfStep, Breakdown | None]:
+    """The steps that have no handler, and those whose handler raises, with its error."""
+    assert lab.stages
+    found: dict[HfStep, Breakdown | None] = {}
+    if lab.bench.graphs.provenance.path not in (None, "fast"):
+        return found
+    for step in [*lab.stages.front, *lab.stages.steps["model"], *lab.stages.steps["post_processor"]]:
+        if not has_handler(step):
+            found[step] = None
+        elif step in lab.stages.front and isinstance(alone := lab.session.parsed(step), Breakdown):
+            found[step] = alone
+    return found
 
 
-def _unsupported(lab: Lab, step: HfStep) -> Cause:
-    section: Section = step.section
-    holder = (
-        "tokenization_model() has no branch" if section == "model" else f"{converter.map_name(section)} has no handler"
-    )
-    finding = Finding(step.stage, "python", "proven", f"{holder} for {show(step.config)}, so conversion fails.")
-    finding.why += _by_example(lab, step)
-    finding.hf_type, finding.unsupported_type, finding.fix_kind = step.type, True, "missing_handler"
-    finding.source, finding.symptom = converter.map_source(section), "conversion_error"
-    return lab.cause(finding, "unsupported", step.type)
+def _error(breakdown: Breakdown | None) -> tuple[str, list[Source]] | None:
+    return (breakdown.message, breakdown.frames[:1]) if breakdown else None
 
 
-def _by_example(lab: Lab, step: HfStep) -> str:
-    """What a new handler has to do, as the original shows it."""
-    if step.section == "pre_tokenizer" and lab.stages:
-        words = [word for word, _ in lab.stages.advance([(_EXAMPLE, False)], [step])]
-        return f" The original splits {quote(_EXAMPLE)} into {', '.join(map(quote, words))}."
-    if step.section != "normalizer":
-        return ""
-    changed: dict[str, list[int]] = defaultdict(list)
-    for point in (*range(0xD800), *range(0xE000, 0x10000)):
-        if (result := step.component.normalize_str(chr(point))) != chr(point):
-            changed[result].append(point)
-    if len(changed) > 4:
-        return f" The original turns {quote(_EXAMPLE)} into {quote(step.component.normalize_str(_EXAMPLE))}."
-    rules = [
-        f"{clip(' '.join(code_point_ranges(points)), 160)} into {quote(result)}" for result, points in changed.items()
-    ]
-    return f" Of the characters up to U+FFFF, the original turns {'; '.join(rules)}." if rules else ""
+def _search_for_cure(lab: Lab, breakdown: Breakdown, removals: list[Change]) -> Fault:
+    assert lab.stages
+    steps = [step for section in lab.stages.steps.values() for step in section]
+    suspect = next((step for step in steps if step.key in breakdown.hf_steps), None)
+    if suspect is None and breakdown.stage == "model":
+        suspect = lab.stages.steps["model"][0]
+    skipped = [step for step in lab.stages.steps["decoder"] if not has_handler(step)]
+    # A change that only leads to another error shows less than one that cures, so it is kept for last.
+    fallback: tuple[Change, Proof | None] | None = None
+    for change in candidates(lab, suspect, skipped):
+        after = breakdown_after(lab, [*removals, change])
+        proof = prove("changed_tokenizer", _error(breakdown), _error(after))
+        if after is None and change.how == "alone" and change.step:
+            return _no_handler(lab, change.step, breakdown, proof)
+        if after is None:
+            return _failure(lab, breakdown, change, proof)
+        if proof and change.step is suspect and not fallback:
+            fallback = (change, proof)
+    return _failure(lab, breakdown, *(fallback or (None, None)))
+
+
+def _no_handler(lab: Lab, step: HfStep, breakdown: Breakdown | None, proof: Proof | None) -> Fault:
+    breakdown = breakdown or lab.bench.graphs.breakdown
+    assert breakdown
+    site = Site(step.type, places=(converter.map_source(step.section),), tested=proof is not None)
+    return _fault(lab, step.stage, kinds.NoHandler(step, breakdown), site, ("unsupported", step.type), breakdown, proof)
+
+
+def _failure(lab: Lab, breakdown: Breakdown, cure: Change | None, proof: Proof | None) -> Fault:
+    step = cure.step if cure else None
+    refusal = breakdown.refusal
+    places = list(breakdown.frames)
+    if refusal and refusal.has_wrong_inputs:
+        # The op's error names a .cpp file, but whoever called its builder dropped or added an input.
+        places = _placers(lab, step) + places[1:2] + places
+    elif refusal or not places:
+        places = breakdown.step_frames + _placers(lab, step) + places
+    raised_on_step = step is not None and (step.key in breakdown.hf_steps or step.stage == breakdown.stage)
+    tested = bool(proof) and raised_on_step and breakdown.raised_by_converter and not refusal
+    op = Op("", refusal.op_type, refusal.attributes, []) if refusal else None
+    site = Site(step.type if step else None, op, {}, known(places), tested)
+    stage = step.stage if step else breakdown.stage or "conversion"
+    # An op that refuses well-formed inputs may be wrong to, so then the cure does not show the layer.
+    proof = None if refusal and not refusal.has_wrong_inputs else proof
+    identity = ("conversion", places[0].symbol if places else "")
+    return _fault(lab, stage, kinds.ConversionFails(breakdown, cure, refusal), site, identity, breakdown, proof)
+
+
+def _placers(lab: Lab, step: HfStep | None) -> list[Source]:
+    """The parser's method that placed a step's ops, then the handler that made them."""
+    made = [each for each in lab.bench.graphs.provenance.steps if step and step.key in each.hf_steps]
+    frames = made[0].frames[:3] if made else []
+    return sorted(frames, key=lambda place: converter.parser_class().__name__ not in place.symbol)
+
+
+def _fault(
+    lab: Lab,
+    stage: Stage,
+    kind: kinds.Kind,
+    site: Site,
+    identity: tuple[object, ...],
+    breakdown: Breakdown,
+    proof: Proof | None,
+) -> Fault:
+    fault = lab.fault(("python", stage), kind, site, identity, (None, breakdown), proof)
+    return dataclasses.replace(fault, symptom="conversion_error")

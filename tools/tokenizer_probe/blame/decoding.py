@@ -1,210 +1,218 @@
-"""Blames the detokenizer."""
+"""Blames the detokenizer, by taking parts away from the two sides until they agree."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from ..graph.ops import Failure, Op, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning, Rows
 from ..meanings.decoding import VocabDecoder
-from ..records import Finding
+from ..records import Case
 from ..sides import converter
-from ..sides.bench import TEXT_OUTPUT
-from ..sides.original import attempt
+from ..sides.observation import TEXT_OUTPUT
 from ..sides.stages import HfStep
-from ..wording import contrast, quote, show
-from .lab import Cause, Lab
+from . import kinds
+from .decoders import decode_with, decode_without, is_emulated, kept_ids
+from .fault import Doubt, Fault, Site, prove
+from .lab import Lab, known
+from .ops import deviations_that_matter
+
+_PYTHON: Any = ("python", "decoding")
 
 
 def blame_decoding(
     lab: Lab, ids: list[int], runs: Sequence[OpRun], expected: list[str], actual: list[str]
-) -> list[Cause]:
+) -> list[Fault]:
     try:
-        deviations, meant = lab.deviations_that_matter(runs, _strings)
+        deviations, meant = deviations_that_matter(lab, runs, _strings)
     except (NoMeaning, InvalidParameters) as error:
-        invalid = next((run for run in runs if lab.judge(run).status == "invalid"), None)
-        if invalid:
-            why = f"{lab.describe(invalid.op)} cannot work as built: {error}."
-            return [lab.python_cause(invalid.op, why, contrast(expected, actual), lab.ordinal(invalid.op))]
-        cause = _cause(
-            lab, f"The layer is a guess: an op could not be checked, as {error}.", contrast(expected, actual), "unknown"
-        )
-        cause.finding.evidence = "inferred"
-        return [cause]
-    causes = [cause for cause, _ in deviations]
+        return [_blame_without_meanings(lab, runs, str(error), (expected, actual))]
+    faults = [fault for fault, _ in deviations]
     if meant != expected:
-        causes.append(_blame_python(lab, ids, [run.op for run in runs], expected, meant))
-    return causes
+        faults.append(_Decoding(lab, ids, [run.op for run in runs], expected, meant).blame())
+    return faults
 
 
 def _strings(rows: Rows) -> list[str]:
     return [text.decode(errors="replace").rstrip("\0") for text, _ in rows[0]]
 
 
-def _decoded(lab: Lab, ids: list[int], ops: Sequence[Op], without: Sequence[Op]) -> str:
-    rows: Rows = [ids]
-    for op in ops:
-        rows = rows if op in without else lab.wanted(op, rows)
-    return b"".join(text for row in rows for text, _ in row).decode(errors="replace")
+def _parser_site(hf_type: str | None = None) -> Site:
+    return Site(hf_type, places=(converter.method_source("decoder"),))
 
 
-def _blame_python(lab: Lab, ids: list[int], ops: list[Op], expected: list[str], meant: list[str]) -> Cause:
-    """Takes parts away from the two sides until they agree."""
-    values = contrast(expected, meant)
-    said = f"The original decodes to {values[0]}, and the ops' parameters ask for {values[1]}."
-    if len(meant) != 1:
-        return _cause(lab, f"{said} No op joins the tokens into one string.", values, "not joined")
-    # Taking away an op that only joins proves nothing: the strings are joined for comparing anyway.
-    removable = [op for op in ops[1:] if op.type not in ("FuzeRagged", "CharsToBytes")]
-    vocabulary, target = lab.ops.meaning(ops[0]), expected[0]
-    cleaners: list[Op] = []
-    if lab.stages and isinstance(vocabulary, VocabDecoder):
-        if cause := _blame_tokens(lab, ids, vocabulary, said, values):
-            return cause
-        cleaners = [op for op in ops if (made := lab.origin(op).step) and "clean_up" in made.frames[0].symbol]
-        target = lab.stages.backend.decode(ids, skip_special_tokens=lab.bench.options.skip_special_tokens)
-        if _decoded(lab, ids, ops, cleaners) == target:
-            return _blame_last_touches(lab, ids, cleaners, target, said, values)
-        for step in lab.stages.steps["decoder"]:
-            own = [op for op in removable if step in lab.hf_steps(op)]
-            if step.type == "Fuse" or is_emulated(lab, step):
-                continue
-            if _decoded(lab, ids, ops, cleaners + own) == decode_without(lab, ids, step):
-                if not own:
-                    return _blame_skipped(lab, step, said, values)
-                why = f"{said} tokenizer.json has {show(step.config)}, which became {lab.describe(own[0])}."
-                return lab.python_cause(own[0], why, values, step.index)
-    for op in removable:
-        if op not in cleaners and _decoded(lab, ids, ops, [*cleaners, op]) == target:
-            return lab.python_cause(op, f"{said} They agree without {lab.describe(op)}.", values, lab.ordinal(op))
-    for op in removable:
-        place = ops.index(op)
-        before, after = (_decoded(lab, ids, ops[:end], cleaners) for end in (place, place + 1))
-        if (Counter(before) - Counter(after)) & (Counter(target) - Counter(_decoded(lab, ids, ops, cleaners))):
-            why = f"{said} {lab.describe(op)} removes characters that the original keeps."
-            return lab.python_cause(op, why, values, lab.ordinal(op))
-    cause = _blame_vocabulary(lab, ids, ops[0], said, values)
-    makers = [made.frames[0] for op in removable if op not in cleaners and (made := lab.origin(op).step)]
-    cause.finding.related_sources = (makers + cause.finding.related_sources)[:3]
-    return cause
+def _blame_without_meanings(lab: Lab, runs: Sequence[OpRun], reason: str, values: tuple[Any, Any]) -> Fault:
+    for run in runs:
+        if lab.ops.judge(run).status == "invalid":
+            op, proof = run.op, prove("meanings_against_original", *values)
+            site, identity = lab.python_site(op, tested=True), (op.type, lab.ordinal(op))
+            return lab.fault(_PYTHON, kinds.UnusableParameters(reason), site, identity, values, proof)
+    fault = lab.fault(_PYTHON, kinds.Unexplained(TEXT_OUTPUT), _parser_site(), ("unknown",), values, None)
+    return fault.doubted(Doubt("no_meaning", detail=reason))
 
 
-def _blame_vocabulary(lab: Lab, ids: list[int], op: Op, said: str, values: tuple[str, str]) -> Cause:
-    """What is left: the converter imitates some decoders by rewriting the tokens themselves."""
-    if not lab.stages or op.type != VocabDecoder.__name__:
-        return lab.python_cause(op, said, values, "model")
-    if lab.stages.backend.decoder is None:
-        why = f"{said} With no decoder the original joins the tokens with spaces; the graph does not do the same."
-        return _cause(lab, why, values, "no decoder")
-    kept = _kept(lab, ids)
-    tokens = [token for token, _ in lab.wanted(op, [kept])[0]]
-    unhandled = [step for step in lab.stages.steps["decoder"] if step.type not in converter.handlers("decoder")]
-    raw = [lab.bench.original.token(index).encode() for index in kept]
-    for step in unhandled:
-        # A model's own decoder is what the rewriting is for, even where it does it badly.
-        if not is_emulated(lab, step) and step.type != lab.stages.steps["model"][0].type:
-            return _blame_skipped(lab, step, said, values)
-    emulating = f", to emulate the {unhandled[0].type} decoder" if unhandled else ""
-    why = f"{said} No one step explains it. The op's vocabulary gives {show(tokens)} for {show(raw)}{emulating}."
-    cause = lab.python_cause(op, why, values, "vocabulary")
-    cause.finding.hf_type = unhandled[0].type if unhandled else None
-    return cause
+class _Decoding:
+    """Ids for which the ops' meanings give `meant`, and the original `expected`."""
 
+    def __init__(self, lab: Lab, ids: list[int], ops: list[Op], expected: list[str], meant: list[str]) -> None:
+        self.lab, self.ids, self.ops, self.expected, self.meant = lab, ids, ops, expected, meant
+        # Taking away an op that only joins proves nothing: the strings are joined for comparing anyway.
+        self.removable = [op for op in ops[1:] if op.type not in ("FuzeRagged", "CharsToBytes")]
+        self.is_staged = bool(lab.stages) and isinstance(lab.ops.meaning(ops[0]), VocabDecoder)
+        self.cleaners: list[Op] = []
+        # The original's text before transformers touches it.
+        self.target = expected[0]
+        if lab.stages and self.is_staged:
+            made = {op: step for op in ops if (step := lab.origin(op).step)}
+            self.cleaners = [op for op, step in made.items() if "clean_up" in step.frames[0].symbol]
+            self.target = lab.stages.backend.decode(ids, skip_special_tokens=lab.bench.options.skip_special_tokens)
 
-def _blame_tokens(
-    lab: Lab, ids: list[int], vocabulary: VocabDecoder, said: str, values: tuple[str, str]
-) -> Cause | None:
-    """An id that only one side turns into a token."""
-    kept = set(_kept(lab, ids))
-    for index in dict.fromkeys(ids):
-        token = quote(lab.bench.original.token(index))
-        if index in kept and index in vocabulary.skipped:
-            return lab.python_cause(
-                vocabulary.op, f"{said} The op is told to skip {token}, which the original keeps.", values, "skipped"
-            )
-        held = vocabulary.apply_to_row([index])[0][0]
-        if index not in kept and held:
-            return lab.python_cause(
-                vocabulary.op, f"{said} The original skips {token}; the op is not told to.", values, "skipped"
-            )
-        if index in kept and not held and index not in range(len(vocabulary.vocabulary)):
-            return lab.python_cause(
-                vocabulary.op, f"{said} The op's vocabulary ends before id {index}, {token}.", values, "absent"
-            )
-    return None
+    def blame(self) -> Fault:
+        if len(self.meant) != 1:
+            return self._fault(kinds.WrongDecoding("not_joined"), _parser_site(), "not joined")
+        staged = [self._blame_tokens, self._blame_last_touches, self._blame_original, self._blame_step]
+        for experiment in [*(staged if self.is_staged else ()), self._blame_extra_op]:
+            if fault := experiment():
+                return fault
+        return self._blame_vocabulary()
 
+    def _fault(self, kind: kinds.Kind, site: Site, *identity: object) -> Fault:
+        proof = prove("meanings_against_original", self.meant, self.expected)
+        identity = (site.op.type, *identity) if site.op else identity
+        return self.lab.fault(_PYTHON, kind, site, identity, (self.expected, self.meant), proof)
 
-def _blame_last_touches(
-    lab: Lab, ids: list[int], cleaners: list[Op], backend_text: str, said: str, values: tuple[str, str]
-) -> Cause:
-    """The graph matches `tokenizers`, so the difference is in what transformers does to the text afterwards."""
-    original = lab.bench.original
-    options = lab.bench.with_options(clean_up_tokenization_spaces=False).options
-    if original.decode_each([ids], options)[0] != backend_text:
-        name = type(original.tokenizer).__name__
-        why = f"{said} The graph matches the backend's decoder, but the class {name} changes the text after it."
-        cause = _cause(lab, why, values, "class")
-        cause.finding.hf_type, cause.finding.fix_kind = name, "missing_handler"
-        return cause
-    if cleaners:
-        why = f"{said} They agree until clean_up_tokenization_spaces, which became {lab.describe(cleaners[0])}."
-        return lab.python_cause(cleaners[0], why, values, "clean-up")
-    return _cause(
-        lab, f"{said} The original applies clean_up_tokenization_spaces, and the graph does not.", values, "clean-up"
-    )
+    def _decoded(self, without: Sequence[Op] = (), end: int | None = None) -> str:
+        """By the ops' meanings, before any clean-up."""
+        rows: Rows = [self.ids]
+        for op in self.ops[:end]:
+            if op not in without and op not in self.cleaners:
+                rows = self.lab.ops.wanted(op, rows)
+        return b"".join(text for row in rows for text, _ in row).decode(errors="replace")
 
+    def _blame_tokens(self) -> Fault | None:
+        """An id that only one side turns into a token."""
+        lab, op = self.lab, self.ops[0]
+        vocabulary, kept = lab.ops.meaning(op), set(kept_ids(lab, self.ids))
+        assert isinstance(vocabulary, VocabDecoder)
+        for index in dict.fromkeys(self.ids):
+            held = vocabulary.apply_to_row([index])[0][0]
+            how: Any = None
+            if index in kept and index in vocabulary.skipped:
+                how = "skipped_by_graph"
+            elif index not in kept and held:
+                how = "kept_by_graph"
+            elif index in kept and index >= len(vocabulary.vocabulary):
+                how = "absent"
+            if how:
+                kind = kinds.WrongSkipping(lab.bench.original.token(index), how)
+                return self._fault(kind, lab.python_site(op, tested=False), "absent" if how == "absent" else "skipped")
+        return None
 
-def _blame_skipped(lab: Lab, step: HfStep, said: str, values: tuple[str, str]) -> Cause:
-    unsupported = step.type not in converter.handlers("decoder")
-    reason = "has no handler and is skipped silently" if unsupported else "has a handler, but no op was made for it"
-    cause = _cause(lab, f"{said} The decoder {show(step.config)} {reason}.", values, step.index, step.type)
-    finding = cause.finding
-    finding.hf_type, finding.unsupported_type = step.type, unsupported
-    if unsupported:
-        finding.fix_kind, finding.related_sources = "missing_handler", [converter.method_source("decoder")]
-        finding.source = converter.map_source("decoder")
-    return cause
+    def _blame_last_touches(self) -> Fault | None:
+        """If the graph matches `tokenizers`, the difference is in what transformers does to the text afterwards."""
+        if self._decoded() != self.target:
+            return None
+        original = self.lab.bench.original
+        options = self.lab.bench.with_options(clean_up_tokenization_spaces=False).options
+        if original.decode_each([self.ids], options)[0] != self.target:
+            name = type(original.tokenizer).__name__
+            return self._fault(kinds.ClassChangesText(name), _parser_site(name), "class")
+        if self.cleaners:
+            site = self.lab.python_site(self.cleaners[0], tested=True)
+            return self._fault(kinds.WrongDecoding("clean_up"), site, "clean-up")
+        return self._fault(kinds.WrongDecoding("no_clean_up"), _parser_site(), "clean-up")
 
+    def _blame_original(self) -> Fault | None:
+        """Its decoder leaves in characters that only its own encoding made, and the graph gives the text back."""
+        lab, text = self.lab, self._decoded()
+        assert lab.stages
+        if lab.stages.backend.decoder is None or not lab.bench.graphs.encoder:
+            return None
+        spelled = "".join(map(lab.bench.original.token, kept_ids(lab, self.ids)))
+        if not (set(self.target) - set(text)) & set(spelled):
+            return None
+        again = lab.bench.check(Case((text,))).decoding
+        if not again or isinstance(again.expected, Failure) or isinstance(again.actual, Failure):
+            return None
+        theirs, ours = again.expected[TEXT_OUTPUT][0], again.actual[TEXT_OUTPUT][0]
+        made_by_splitting = "".join(word for word, _ in lab.stages.words(text))
+        markers = (set(theirs) - set(text)) & set(made_by_splitting)
+        if not markers or ours.strip(" ") != text.strip(" "):
+            return None
+        kind, proof = kinds.OriginalKeepsMarkers("".join(sorted(markers))), prove("round_trip", theirs, ours)
+        site = Site("+".join(step.type for step in lab.stages.steps["decoder"]))
+        return lab.fault(("original", "decoding"), kind, site, ("round trip",), (self.expected, self.meant), proof)
 
-def _cause(lab: Lab, why: str, values: tuple[str, str], *identity: object) -> Cause:
-    finding = Finding("decoding", "python", "proven", why, source=converter.method_source("decoder"))
-    finding.expected, finding.actual, finding.fix_kind = *values, "wrong_parameters"
-    return lab.cause(finding, *identity)
+    def _own_ops(self, steps: Sequence[HfStep]) -> list[Op]:
+        return [op for op in self.removable if any(step in steps for step in self.lab.hf_steps(op))]
 
+    def _blame_step(self) -> Fault | None:
+        """A step without which the sides agree. An earlier step may only set the scene for the faulty one, so of
+        several, it is the first after which they already differ."""
+        lab = self.lab
+        assert lab.stages
+        steps = lab.stages.steps["decoder"]
+        candidates = [step for step in steps if step.type != "Fuse" and not is_emulated(lab, step)]
+        curing = [
+            step for step in candidates if self._decoded(self._own_ops([step])) == decode_without(lab, self.ids, step)
+        ]
+        if not curing:
+            return None
 
-def _kept(lab: Lab, ids: Sequence[int]) -> list[int]:
-    assert lab.stages
-    added, skip = lab.stages.added, lab.bench.options.skip_special_tokens
-    tokens = {index: lab.stages.backend.id_to_token(index) for index in ids}
-    return [
-        index
-        for index in ids
-        if (token := tokens[index]) is not None and not (skip and token in added and added[token].special)
-    ]
+        def differs_after(step: HfStep) -> bool:
+            done, later = steps[: step.index + 1], steps[step.index + 1 :]
+            return self._decoded(self._own_ops(later)) != decode_with(lab, self.ids, done)
 
+        first = curing[0] if len(curing) == 1 else next(filter(differs_after, curing), None)
+        step = first or curing[-1]
+        if own := self._own_ops([step]):
+            given = decode_with(lab, self.ids, steps[: step.index])
+            return self._fault(kinds.WrongSteps(step, given), lab.python_site(own[0], bool(first)), step.index)
+        return self._blame_skipped(step, tested=bool(first))
 
-def decode_without(lab: Lab, ids: Sequence[int], step: HfStep | None) -> str | Failure:
-    from tokenizers import decoders
+    def _blame_skipped(self, step: HfStep, tested: bool) -> Fault:
+        parser = converter.method_source("decoder")
+        if step.type in converter.handlers("decoder"):
+            return self._fault(kinds.StepDropped(step), Site(step.type, places=(parser,)), step.index, step.type)
+        site = Site(step.type, places=(converter.map_source("decoder"), parser), tested=tested)
+        return self._fault(kinds.NoHandler(step), site, step.index, step.type)
 
-    assert lab.stages
-    tokens = [lab.stages.backend.id_to_token(index) for index in _kept(lab, ids)]
-    others = [other.component for other in lab.stages.steps["decoder"] if other is not step]
-    return attempt(lambda: decoders.Sequence(others).decode(tokens))
+    def _blame_extra_op(self) -> Fault | None:
+        lab = self.lab
+        suspects = [op for op in self.removable if op not in self.cleaners]
+        for op in suspects:
+            if self._decoded([op]) == self.target:
+                return self._fault(kinds.WrongDecoding("extra_op"), lab.python_site(op, tested=True), lab.ordinal(op))
+        lost = Counter(self.target) - Counter(self._decoded())
+        for op in suspects:
+            place = self.ops.index(op)
+            if lost & (Counter(self._decoded(end=place)) - Counter(self._decoded(end=place + 1))):
+                site = lab.python_site(op, tested=False)
+                return self._fault(kinds.WrongDecoding("removes_too_much"), site, lab.ordinal(op))
+        return None
 
-
-def is_emulated(lab: Lab, step: HfStep) -> bool:
-    """Whether a decoder with no handler mostly takes effect all the same, on runs of ids where it matters."""
-    decoder = lab.bench.graphs.decoder
-    if not decoder or step.type in converter.handlers("decoder"):
-        return False
-    if step not in lab.session.emulated:
-        size = lab.bench.original.size
-        rows = [[(start * 7919 + offset * 104729) % size for offset in range(3)] for start in range(60)]
-        telling = [ids for ids in rows if decode_without(lab, ids, step) != decode_without(lab, ids, None)]
-        decoded = decoder.run([telling]) if telling else Failure("exception", "nothing to decode")
-        texts = [] if isinstance(decoded, Failure) else decoded[TEXT_OUTPUT].tolist()
-        right = sum(text == decode_without(lab, ids, None) for ids, text in zip(telling, texts, strict=False))
-        wrong = sum(text == decode_without(lab, ids, step) for ids, text in zip(telling, texts, strict=False))
-        lab.session.emulated[step] = right > wrong and right * 4 > len(telling)
-    return lab.session.emulated[step]
+    def _blame_vocabulary(self) -> Fault:
+        """What is left: the converter imitates some decoders by rewriting the tokens themselves."""
+        lab, op = self.lab, self.ops[0]
+        if not lab.stages or not self.is_staged:
+            return self._fault(kinds.WrongDecoding("whole"), lab.python_site(op, tested=False), "model")
+        if lab.stages.backend.decoder is None:
+            return self._fault(kinds.WrongDecoding("no_decoder"), _parser_site(), "no decoder")
+        unhandled = [step for step in lab.stages.steps["decoder"] if step.type not in converter.handlers("decoder")]
+        for step in unhandled:
+            # A model's own decoder is what the rewriting is for, even where it does it badly.
+            if not is_emulated(lab, step) and step.type != lab.stages.steps["model"][0].type:
+                return self._blame_skipped(step, tested=False)
+        kept = kept_ids(lab, self.ids)
+        rewritten = tuple(token for token, _ in lab.ops.wanted(op, [kept])[0])
+        emulated = unhandled[0] if unhandled else None
+        kind = kinds.WrongEmulation(emulated, tuple(map(lab.bench.original.token, kept)), rewritten)
+        site = lab.python_site(op, tested=False)
+        makers = [step.frames[0] for each in self.removable if (step := lab.origin(each).step)]
+        places = known([*site.places[:1], *makers, *site.places[1:]])
+        site = dataclasses.replace(site, hf_type=emulated.type if emulated else None, places=places)
+        fault = self._fault(kind, site, "vocabulary")
+        return fault if emulated else fault.doubted(Doubt("no_step"))

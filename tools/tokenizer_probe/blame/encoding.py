@@ -4,42 +4,45 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from ..graph.ops import Failure, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning
 from ..meanings.sentencepiece_ops import SentencepieceTokenizer
 from ..records import Case, Stage
-from ..sides.bench import Comparison
 from ..sides.original import Encoded, attempt
-from ..wording import contrast, quote
+from . import kinds
+from .fault import Doubt, Fault, Ids, prove
 from .front import blame_front
 from .hybrid import Hybrid
-from .lab import Cause, Lab
-from .model import blame_model, named
+from .lab import Lab
+from .model import blame_model
+from .ops import deviation, deviations_that_matter
 from .post_processing import blame_post_processing
 
 
-def blame_encoding(lab: Lab, case: Case, runs: list[OpRun], expected: Encoded, actual: Encoded) -> list[Cause]:
+def blame_encoding(lab: Lab, case: Case, runs: list[OpRun], expected: Encoded, actual: Encoded) -> list[Fault]:
     model = model_place(lab, runs)
     if lab.bench.options.batch or lab.bench.options.pair:
-        return _blame_way_of_calling(lab, case, runs, model, expected, actual)
-    if model is None:
-        return []
-    text, got = case.texts[-1], lab.judge(runs[model]).got
+        front = runs[: 0 if model is None else model + 1]
+        faults = _blame_front_of_several(lab, case, front)
+        return faults or blame_post_processing(lab, runs[len(front) :], expected, actual)
+    text = case.texts[-1]
     ids = original_ids(lab, text)
-    if isinstance(ids, Failure):
+    if model is None or isinstance(ids, Failure):
         return []
+    got = lab.ops.judge(runs[model]).got
     if got == [ids] or expected["input_ids"] == actual.get("input_ids"):
         return blame_post_processing(lab, runs[model + 1 :], expected, actual)
     hybrid = hybrid_of(lab, text, runs, ids)
     if not hybrid or not got:
         return _blame_whole(lab, text, runs[: model + 1], expected, actual, ids)
-    causes = blame_front(hybrid, ids) + blame_model(hybrid, runs[model])
+    faults = blame_front(hybrid, ids) + blame_model(hybrid, runs[model])
     lab.bench.original.encode_each([text], lab.bench.options)  # Leaves this call's settings on the backend.
     after = attempt(lambda: hybrid.stages.post_process(got[0], bool(lab.bench.options.add_special_tokens)))
     if not isinstance(after, Failure) and set(expected) <= set(after):
-        causes += blame_post_processing(lab, runs[model + 1 :], {name: [after[name]] for name in expected}, actual)
-    return causes
+        faults += blame_post_processing(lab, runs[model + 1 :], {name: [after[name]] for name in expected}, actual)
+    return faults
 
 
 def model_place(lab: Lab, runs: Sequence[OpRun]) -> int | None:
@@ -66,73 +69,59 @@ def hybrid_of(lab: Lab, text: str, runs: list[OpRun], ids: list[int]) -> Hybrid 
     return None if isinstance(hybrid, Failure) else hybrid
 
 
-def _blame_way_of_calling(
-    lab: Lab, case: Case, runs: list[OpRun], model: int | None, expected: Encoded, actual: Encoded
-) -> list[Cause]:
-    """Where each text is tokenized rightly alone, an op matters only if it deviates here and not there."""
-    graph = lab.bench.graphs.encoder
+def _blame_front_of_several(lab: Lab, case: Case, front: list[OpRun]) -> list[Fault]:
+    """For a batch or a pair. Where each text is right alone, an op matters only if it deviates here and not there."""
+    graph, singly = lab.bench.graphs.encoder, lab.bench.with_options(batch=False, pair=False)
     assert graph
-    front = runs[: 0 if model is None else model + 1]
-    alone = {
-        text: graph.inside(lab.bench.with_options(batch=False, pair=False).feed(Case((text,)))) for text in case.texts
-    }
-    # Truncation can hide a difference when a text is called plainly that shows here.
-    for text, its_runs in alone.items() if model is not None else ():
-        ids = original_ids(lab, text)
-        if (
-            isinstance(ids, list)
-            and lab.judge(its_runs[len(front) - 1]).got != [ids]
-            and (hybrid := hybrid_of(lab, text, its_runs, ids))
-        ):
-            return blame_front(hybrid, ids) + blame_model(hybrid, its_runs[len(front) - 1])
-    if deviating := [(run, verdict) for run in front if (verdict := lab.judge(run)).status == "deviates"]:
-        harmless = {run.op for each in alone.values() for run in each if lab.judge(run).status == "deviates"}
-        if causes := [lab.cpp_cause(run, verdict) for run, verdict in deviating if run.op not in harmless]:
-            return causes[:1]
-    return blame_post_processing(lab, runs[len(front) :], expected, actual)
+    alone = {text: graph.inside(singly.feed(Case((text,)))) for text in case.texts} if front else {}
+    for text, runs in alone.items():
+        # Truncation can hide a difference when a text is called plainly that shows here.
+        ids, model = original_ids(lab, text), runs[len(front) - 1]
+        differs = isinstance(ids, list) and lab.ops.judge(model).got != [ids]
+        if differs and isinstance(ids, list) and (hybrid := hybrid_of(lab, text, runs, ids)):
+            return blame_front(hybrid, ids) + blame_model(hybrid, model)
+    for run in front:
+        verdict = lab.ops.judge(run)
+        its_runs = (each for runs in alone.values() for each in runs if each.op is run.op)
+        if verdict.status == "deviates" and all(lab.ops.judge(each).status != "deviates" for each in its_runs):
+            return [deviation(lab, run, verdict)]
+    return []
 
 
 def _blame_whole(
     lab: Lab, text: str, runs: list[OpRun], expected: Encoded, actual: Encoded, ids: list[int]
-) -> list[Cause]:
-    """For an original whose stages cannot be seen: the layer is still proven, but the stage is read off the ids."""
+) -> list[Fault]:
+    """For an original whose stages cannot be seen: the layer is still tested, but the stage is read off the ids."""
     model = runs[-1].op
-    whole = isinstance(lab.ops.meaning(model), SentencepieceTokenizer)
-    name = Comparison(expected, actual).differing()[0]
     wanted, got = expected["input_ids"][0], actual.get("input_ids", [[]])[0]
-    values = contrast(named(lab, wanted), named(lab, got))
+    values = (Ids(wanted), Ids(got))
     try:
-        deviations, meant = lab.deviations_that_matter(runs, lambda rows: rows[0])
+        deviations, meant = deviations_that_matter(lab, runs, lambda rows: rows[0])
     except (NoMeaning, InvalidParameters) as error:
-        cause = lab.python_cause(model, f"The {name} differ. The layer is a guess: {error}.", values, "unknown")
-        cause.finding.evidence = "inferred"
-        return [cause]
-    right = (wanted, wanted[::-1]) if whole else (ids,)
-    if mending := [cause for cause, mended in deviations if mended in right]:
+        site, kind = lab.python_site(model, tested=False), kinds.Unexplained("input_ids")
+        fault = lab.fault(("python", lab.stage(model)), kind, site, (model.type, "unknown"), values, None)
+        return [fault.doubted(Doubt("no_meaning", detail=str(error)))]
+    adds_the_frame = isinstance(lab.ops.meaning(model), SentencepieceTokenizer)
+    right = (wanted, wanted[::-1]) if adds_the_frame else (ids,)
+    if mending := [fault for fault, mended in deviations if mended in right]:
         return mending
-    stage, reason = _stage_from_ids(lab, text, wanted, got)
-    culprit = model
+    stage, sign = _stage_from_ids(lab, text, wanted, got)
+    op = model
     for run in runs[:-1]:
-        if lab.stage(run.op) == "normalization" and (verdict := lab.judge(run)).given != verdict.got:
-            stage, culprit, reason = "normalization", run.op, f"{lab.describe(run.op)} changes the text."
-    why = f"The original gives {values[0]}, and the graph {values[1]}. {reason} "
-    why += (
-        "An op also strays from its parameters, but mending it is not enough."
-        if deviations
-        else "Each op did as its parameters ask."
-    )
-    cause = lab.python_cause(culprit, why, values)
-    cause.finding.stage = stage
-    cause.finding.evidence = "inferred" if deviations or meant in right else "proven"
-    return [lab.cause(cause.finding, culprit.type, op=culprit)]
+        if lab.stage(run.op) == "normalization" and (verdict := lab.ops.judge(run)).given != verdict.got:
+            stage, sign, op = "normalization", "op_changes_text", run.op
+    proof = None if meant in right else prove("meanings_against_original", meant, right[0])
+    site = lab.python_site(op, tested=False)
+    fault = lab.fault(("python", stage), kinds.WrongOverall(sign), site, (op.type,), values, proof)
+    return [fault.doubted(Doubt("op_also_deviates")) if deviations else fault]
 
 
-def _stage_from_ids(lab: Lab, text: str, wanted: list[int], got: list[int]) -> tuple[Stage, str]:
+def _stage_from_ids(lab: Lab, text: str, wanted: list[int], got: list[int]) -> tuple[Stage, Any]:
     tokenizer = lab.bench.original.tokenizer
     added = tokenizer.added_tokens_decoder
-    if inside := next((token.content for token in added.values() if token.content in text), None):
-        return "special_tokens", f"The text holds the added token {quote(inside)}."
+    if any(token.content in text for token in added.values()):
+        return "special_tokens", "added_token"
     frame = set(added) - {tokenizer.unk_token_id}
     if [index for index in wanted if index not in frame] == [index for index in got if index not in frame]:
-        return "post_processing", "Only the tokens put around the text differ."
-    return "model", "The tokens of the text itself differ."
+        return "post_processing", "frame"
+    return "model", "tokens"

@@ -1,99 +1,134 @@
-"""Blames an op that throws, crashes, hangs or remembers, and an original that fails."""
+"""Blames an op that throws, crashes, hangs, remembers or leaves unsound output, and an original that fails."""
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 
-from ..graph.ops import Failure, OpRun
+import numpy as np
+
+from ..graph.ops import Array, Failure, OpRun
 from ..meanings.base import NoMeaning
 from ..meanings.layouts import are_sound
-from ..records import Finding, Stage
+from ..records import Stage
 from ..sides.original import Encoded
-from ..wording import contrast, show
-from .lab import Cause, Lab, cpp_source, plain
+from . import kinds
+from .fault import Doubt, Fault, Site, prove
+from .lab import Lab
+from .ops import deviation
 
-_VERBS = {"exception": "threw", "crash": "crashed", "hang": "hung"}
 
-
-def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage: Stage) -> list[Cause]:
-    happened = f"{_VERBS[failure.symptom]}: {failure.message}"
-    for cause in blame_unsound_output(lab, runs):
-        cause.finding.why += (
-            f" Given those, {runs[-1].op.type if isinstance(runs[-1].outputs, Failure) else 'the graph'} {happened}"
-        )
-        if failure.symptom != "exception":
-            cause.finding.symptom, cause.finding.cause = failure.symptom, f"{cause.key}/{failure.symptom}"
-        return [cause]
+def blame_graph_failure(lab: Lab, runs: Sequence[OpRun], failure: Failure, stage: Stage) -> list[Fault]:
+    if faults := blame_unsound_output(lab, runs, failure):
+        return faults
     for run in runs:
-        if (verdict := lab.judge(run)).status == "invalid":
-            why = f"The graph {happened}. {run.op.type} cannot work as built: {verdict.reason}."
-            cause = lab.python_cause(run.op, why, ("a result", happened), failure.symptom)
-            cause.finding.symptom = failure.symptom
-            # A later op's failure may have another cause.
-            cause.finding.evidence = "proven" if run is runs[-1] else "inferred"
-            return [cause]
+        if (verdict := lab.ops.judge(run)).status == "invalid":
+            return [_blame_parameters(lab, run, verdict.reason, failure, is_last=run is runs[-1])]
     if not runs or not isinstance(runs[-1].outputs, Failure):
-        why = f"The graph {happened}. No op does so when the graph is cut after it, so none can be named."
-        finding = Finding(stage, "cpp", "inferred", why, actual=happened, symptom=failure.symptom, fix_kind="operation")
-        return [lab.cause(finding, failure.symptom), *_strayed(lab, runs)]
-    run = runs[-1]
-    verdict = lab.judge(run)
-    proven = verdict.status == "deviates"
-    expected = show(plain(verdict.wanted)) if proven else "a result"
-    why = f"Given {show(plain(verdict.given))}, {lab.describe(run.op)} {happened}. "
-    why += f"Its parameters ask for {expected}." if proven else f"The layer is a guess, as {verdict.reason}."
-    finding = Finding(lab.stage(run.op), "cpp", "proven" if proven else "inferred", why)
-    finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(run.op), run.op.type, "operation"
-    finding.expected, finding.actual = expected, happened
-    finding.source = cpp_source(run.op.type)
-    cause = lab.cause(finding, run.op.type, lab.ordinal(run.op), failure.symptom, op=run.op, run=run)
-    cause.finding.symptom = failure.symptom
-    return [cause, *_strayed(lab, runs[:-1])]
+        kind = kinds.GraphFails(failure)
+        fault = lab.fault(("cpp", stage), kind, Site(), (failure.symptom,), (None, failure), None, failure.symptom)
+        return [fault, *_strayed(lab, runs)]
+    return [_blame_failing_op(lab, runs[-1], failure), *_strayed(lab, runs[:-1])]
 
 
-def _strayed(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
+def _blame_parameters(lab: Lab, run: OpRun, reason: str, failure: Failure, is_last: bool) -> Fault:
+    op = run.op
+    fault = lab.fault(
+        ("python", lab.stage(op)),
+        kinds.UnusableParameters(reason, failure),
+        lab.python_site(op, tested=False),
+        (op.type, failure.symptom),
+        (None, failure),
+        prove("meanings_against_original", reason, None),
+        failure.symptom,
+    )
+    return fault if is_last else fault.doubted(Doubt("later_op_failed"))
+
+
+def _blame_failing_op(lab: Lab, run: OpRun, failure: Failure) -> Fault:
+    op, verdict = run.op, lab.ops.judge(run)
+    has_meaning = verdict.status == "deviates"
+    fault = lab.fault(
+        ("cpp", lab.stage(op)),
+        kinds.OpFails(run, verdict.given, failure),
+        lab.cpp_site(op),
+        (op.type, lab.ordinal(op), failure.symptom),
+        (verdict.wanted if has_meaning else None, failure),
+        prove("op_against_meaning", run.outputs, verdict.wanted) if has_meaning else None,
+        failure.symptom,
+    )
+    return fault if has_meaning else fault.doubted(Doubt("no_meaning", op.type, verdict.reason))
+
+
+def _strayed(lab: Lab, runs: Sequence[OpRun]) -> list[Fault]:
     """An op before the failure that was already wrong may have fed it."""
-    judged = ((run, lab.judge(run)) for run in runs)
-    causes = [lab.cpp_cause(run, verdict) for run, verdict in judged if verdict.status == "deviates"][:1]
-    for cause in causes:
-        cause.finding.evidence = "inferred"
-        cause.finding.why += " A later op then failed on this output."
-    return causes
-
-
-def blame_unsound_output(lab: Lab, runs: Sequence[OpRun]) -> list[Cause]:
-    """Nothing that follows an op with overlapping or stray offsets can be believed, so only that op is blamed."""
     for run in runs:
-        splits = run.op.type in ("RegexSplit", "SpecialTokensSplit") and not isinstance(run.outputs, Failure)
-        if splits and not are_sound(run.outputs):  # type: ignore[arg-type]
-            lab.session.runner.memory_damaged = True
-            verdict = lab.judge(run)
-            if verdict.status != "deviates":
-                raise NoMeaning(verdict.reason)
-            cause = lab.cpp_cause(run, verdict)
-            cause.finding.why += " Its pieces overlap or stray outside the text, which can damage memory."
-            return [cause]
+        if (verdict := lab.ops.judge(run)).status == "deviates":
+            return [deviation(lab, run, verdict).doubted(Doubt("fed_a_failure"))]
     return []
 
 
-def blame_memory(lab: Lab, runs: Sequence[OpRun], afresh: Encoded | Failure, actual: Encoded) -> Cause:
+def blame_unsound_output(lab: Lab, runs: Sequence[OpRun], then: Failure | None = None) -> list[Fault]:
+    """Nothing that follows an op with stray offsets or an unwritten mask can be believed, so only it is blamed."""
+    for run, reader in itertools.zip_longest(runs, runs[1:]):
+        if isinstance(run.outputs, Failure):
+            continue
+        if run.op.type in ("RegexSplit", "SpecialTokensSplit") and not are_sound(run.outputs):
+            return [_blame_offsets(lab, run, then)]
+        if reader and (fault := _blame_mask(lab, run, reader)):
+            return [fault]
+    return []
+
+
+def _blame_offsets(lab: Lab, run: OpRun, then: Failure | None) -> Fault:
+    lab.session.runner.memory_damaged = True
+    verdict = lab.ops.judge(run)
+    if verdict.status != "deviates":
+        raise NoMeaning(verdict.reason)
+    fault = dataclasses.replace(deviation(lab, run, verdict), kind=kinds.StrayOffsets(run, verdict.given, then))
+    if then and then.symptom != "exception":
+        return dataclasses.replace(fault, symptom=then.symptom, identity=(*fault.identity, then.symptom))
+    return fault
+
+
+def _mask(tensors: Sequence[Array]) -> Array | None:
+    return next((tensor for tensor in tensors if tensor.dtype == bool), None)
+
+
+def _blame_mask(lab: Lab, run: OpRun, reader: OpRun) -> Fault | None:
+    """An op that rewrites strings must hand on the mask of added tokens. The next op is tried with that mask."""
+    assert not isinstance(run.outputs, Failure)
+    given, left = _mask(run.inputs), _mask(run.outputs)
+    if given is None or left is None or lab.stage(run.op) != "normalization":
+        return None
+    if np.array_equal(given.view(np.uint8), left.view(np.uint8)):
+        return None
+    fed = [reader.inputs[place] for place in reader.op.fed]
+    if _mask(fed) is None:
+        return None
+    fed = [given if tensor.dtype == bool else tensor for tensor in fed]
+    again = OpRun(reader.op, reader.op.with_constants(fed), lab.session.runner.run_op(reader.op, fed))
+    before, after = lab.ops.judge(reader).got, lab.ops.judge(again).got
+    texts = [[[text for text, _ in row] for row in rows or []] for rows in (after, before)]
+    if not (proof := prove("op_against_meaning", before, after)):
+        return None
+    op, kind = run.op, kinds.MaskUnwritten(reader.op.type)
+    identity = (op.type, lab.ordinal(op))
+    return lab.fault(("cpp", lab.stage(op)), kind, lab.cpp_site(op), identity, (texts[0], texts[1]), proof)
+
+
+def blame_memory(lab: Lab, runs: Sequence[OpRun], afresh: Encoded | Failure, actual: Encoded) -> Fault:
     """One graph gave two results for one input, which no parameter asks for."""
     op = next(run.op for run in runs if not (meaning := lab.ops.meaning(run.op)) or meaning.remembers)
-    first = afresh.message if isinstance(afresh, Failure) else afresh.get("input_ids")
-    values = contrast(plain(first), plain(actual.get("input_ids")))
-    why = (
-        f"A freshly compiled graph gives {values[0]}, and after earlier input it gives {values[1]}: {op.type} "
-        "keeps state."
-    )
-    finding = Finding(lab.stage(op), "cpp", "proven" if lab.ops.meaning(op) else "inferred", why)
-    finding.hf_type, finding.ov_op, finding.fix_kind = lab.hf_type(op), op.type, "operation"
-    finding.expected, finding.actual, finding.source = *values, cpp_source(op.type)
-    return lab.cause(finding, op.type, "memory", op=op)
+    first = afresh if isinstance(afresh, Failure) else afresh.get("input_ids")
+    values = (first, actual.get("input_ids"))
+    proof = prove("fresh_graph", actual, afresh) if lab.ops.meaning(op) else None
+    return lab.fault(("cpp", lab.stage(op)), kinds.KeepsState(), lab.cpp_site(op), (op.type, "memory"), values, proof)
 
 
-def blame_original(lab: Lab, failure: Failure, decoding: bool) -> Cause:
-    happened = f"{_VERBS[failure.symptom]}: {failure.message}"
-    why = f"The original tokenizer itself {happened}. There is nothing to compare the graph with on this input."
-    stage: Stage = "decoding" if decoding else "conversion"
-    finding = Finding(stage, "original", "proven", why, expected=happened, symptom=failure.symptom)
-    return lab.cause(finding, failure.symptom)
+def blame_original(lab: Lab, failure: Failure, stage: Stage) -> Fault:
+    """No graph takes part in the original's call, and the caller has seen it fail twice."""
+    proof = prove("direct_call", failure, None)
+    kind = kinds.OriginalFails(failure)
+    return lab.fault(("original", stage), kind, Site(), (failure.symptom,), (failure, None), proof, failure.symptom)

@@ -2,59 +2,61 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from typing import Any
 
 from ..graph.ops import Op, OpRun
 from ..meanings.layouts import write_strings
-from ..records import Finding
 from ..sides import converter
-from ..wording import contrast, quote, show
-from .handlers import Parting, blame_python
+from .fault import Doubt, Fault, Proof, Site, prove
+from .handlers import Divergence, blame_python
 from .hybrid import Hybrid
-from .lab import Cause, Verdict, plain
+from .kinds import AddedTokenMisread, AddedTokensNotSplit
+from .lab import Lab, cpp_source, known
+from .ops import deviation, unchecked
+
+_TOKEN_FLAGS = ("normalized", "single_word", "lstrip", "rstrip")
 
 
-def blame_front(hybrid: Hybrid, original_ids: list[int]) -> list[Cause]:
-    """Hands more and more steps to the graph. A step that moves the ids, for good, is at fault."""
+def blame_front(hybrid: Hybrid, original_ids: list[int]) -> list[Fault]:
+    """Hands more and more steps to the graph. A step is at fault if it changes the ids and no later one undoes that."""
     cuts = [-1, *hybrid.cuts()]
     results = [original_ids]
     for before, cut in itertools.pairwise(cuts):
         idle = before >= 0 and not hybrid.ops_between(before, cut) and not hybrid.steps_after(before, cut)
         results.append(results[-1] if idle else hybrid.finish(hybrid.pieces(cut), cut))
     last_agreement = max(place for place, ids in enumerate(results) if ids == original_ids)
-    return [
-        cause
-        for place in range(last_agreement + 1, len(cuts))
-        if results[place] != results[place - 1]
-        for cause in _blame_layer(hybrid, cuts[place - 1], cuts[place], results[place - 1])
-    ]
+    faults = []
+    for place in range(last_agreement + 1, len(cuts)):
+        if results[place] != results[place - 1]:
+            faults += _blame_layer(hybrid, cuts[place - 1], cuts[place], results[place - 1])
+    return faults
 
 
-def _blame_layer(hybrid: Hybrid, before: int, cut: int, expected_ids: Any) -> list[Cause]:
-    ops = hybrid.ops_between(before, cut)
+def _blame_layer(hybrid: Hybrid, before: int, cut: int, expected_ids: Any) -> list[Fault]:
+    lab, ops = hybrid.lab, hybrid.ops_between(before, cut)
     runs = {op: _run_as_met(hybrid, op, cut) for op in ops}
-    verdicts = {op: hybrid.lab.judge(run) for op, run in runs.items()}
+    verdicts = {op: lab.ops.judge(run) for op, run in runs.items()}
     sound = [op for op in ops if verdicts[op].status in ("agrees", "deviates")]
 
     def result(by_meaning: list[Op]) -> Any:
         return hybrid.finish(hybrid.pieces(cut, by_meaning), cut)
 
-    causes = [
-        hybrid.lab.cpp_cause(runs[op], verdicts[op])
-        for place, op in enumerate(sound)
-        if verdicts[op].status == "deviates" and result(sound[place:]) != result(sound[place + 1 :])
-    ]
-    if result(sound) == expected_ids:
-        return causes
+    faults = []
+    for place, op in enumerate(sound):
+        if verdicts[op].status == "deviates" and result(sound[place:]) != result(sound[place + 1 :]):
+            faults.append(deviation(lab, runs[op], verdicts[op]))
+    proof = prove("meanings_against_original", result(sound), expected_ids)
+    if proof is None:
+        return faults
     if before < 0:
-        python = [_blame_added_tokens(hybrid, ops, sound)]
+        python = [_blame_added_tokens(hybrid, ops, sound, proof)]
     else:
-        refused = [hybrid.lab.pattern(op) for op in ops if verdicts[op].status == "invalid"]
-        python = blame_python(Parting(hybrid, before, cut, expected_ids, hybrid.pieces(cut, sound), refused))
-    for cause in python:
-        _admit(cause.finding, verdicts)
-    return causes + python
+        refused = [lab.ops.pattern(op) for op in ops if verdicts[op].status == "invalid"]
+        python = blame_python(Divergence(hybrid, before, cut, proof, hybrid.pieces(cut, sound), refused))
+    doubts = unchecked([(runs[op], verdicts[op]) for op in ops])
+    return faults + [_with_doubts(fault, doubts) for fault in python]
 
 
 def _run_as_met(hybrid: Hybrid, op: Op, cut: int) -> OpRun:
@@ -66,47 +68,42 @@ def _run_as_met(hybrid: Hybrid, op: Op, cut: int) -> OpRun:
     return OpRun(op, op.with_constants(fed), hybrid.lab.ops.runner.run_op(op, fed))
 
 
-def _admit(finding: Finding, verdicts: dict[Op, Verdict]) -> None:
-    for op, verdict in verdicts.items():
-        if verdict.status == "invalid":
-            finding.why += f" {op.type} cannot work as built: {verdict.reason}."
-        elif verdict.status == "unknown":
-            finding.evidence = "inferred"
-            finding.why += f" The layer is a guess: {op.type} could not be checked, as {verdict.reason}."
-            if finding.stage == "normalization":  # The rule of thumb decides only where no experiment can.
-                finding.location, finding.fix_kind = "cpp", "operation"
+def _with_doubts(fault: Fault, doubts: list[Doubt]) -> Fault:
+    if doubts and fault.stage == "normalization":
+        # The rule of thumb decides only here, where no experiment can.
+        places = (cpp_source(doubts[0].subject), *fault.site.places)
+        site = dataclasses.replace(fault.site, places=places, tested=False)
+        fault = dataclasses.replace(fault, layer="cpp", site=site)
+    return fault.doubted(*doubts)
 
 
-def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op]) -> Cause:
+def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op], proof: Proof) -> Fault:
     lab, stages = hybrid.lab, hybrid.stages
-    wanted, got = stages.segments(hybrid.text)[0], hybrid.segments(hybrid.pieces(0, sound), 0)
-    values = contrast(plain(wanted), plain(got))
-    found = [[text for text, added in side if added] for side in (wanted, got)]
-    values = values if values[0] != values[1] else (show(found[0]), show(found[1]))
-    disputed = [text for text in found[0] + found[1] if found[0].count(text) != found[1].count(text)]
-    token = next((stages.added[text] for text in disputed + found[0] if text in stages.added), None)
-    flags = [flag for flag in ("normalized", "single_word", "lstrip", "rstrip") if getattr(token, flag, False)]
-    why = f"The original splits out added tokens as {values[0]}"
-    if token:
-        why += f"; {quote(token.content)} has {', '.join(f'{flag}=true' for flag in flags) or 'no flag set'}"
+    wanted = stages.segments(hybrid.text)[0]
+    got = hybrid.segments(hybrid.pieces(0, sound), 0)
+    by_original, by_graph = ([text for text, added in side if added] for side in (wanted, got))
+    same_cuts = [text for text, _ in wanted] == [text for text, _ in got]
+    values = (by_original, by_graph) if same_cuts else (wanted, got)
     if not ops:
-        source = converter.source_of(converter.parser_class().parse)
-        why += ". The graph has no op that looks for them."
-        finding = Finding("special_tokens", "python", "proven", why, hf_type="AddedToken", source=source)
-        finding.expected, finding.actual, finding.fix_kind = *values, "missing_handler"
-        return lab.cause(finding, "no op")
-    why += f". The pattern of {ops[0].type}, searched in the raw text, asks for {values[1]}."
-    origin = lab.origin(ops[0])
-    held = (
-        [(each.text, each.strip_left, each.strip_right) for each in origin.step.fields.get("special_tokens", ())]
-        if origin.step
-        else []
-    )
-    cause = lab.python_cause(ops[0], why, values, "+".join(flags) or "plain")
-    finding = cause.finding
-    finding.hf_type = "AddedToken"
-    step_knew = token and (token.content, token.lstrip, token.rstrip) in held
-    if step_knew and not token.single_word and not (token.normalized and stages.steps["normalizer"]):  # type: ignore[union-attr]
-        finding.why += f" The step holds the token correctly, yet built {show(lab.pattern(ops[0]))}."
-        finding.source, finding.related_sources = origin.builder, [*filter(None, [finding.source])]
-    return cause
+        site = Site("AddedToken", places=(converter.source_of(converter.parser_class().parse),))
+        return lab.fault(("python", "special_tokens"), AddedTokensNotSplit(), site, ("no op",), values, proof)
+
+    disputed = [text for text in by_original + by_graph if by_original.count(text) != by_graph.count(text)]
+    token = next((stages.added[text] for text in disputed + by_original if text in stages.added), None)
+    flags = tuple(flag for flag in _TOKEN_FLAGS if getattr(token, flag, False))
+    op, step_knew = ops[0], _step_knew(lab, ops[0], token)
+    site = dataclasses.replace(lab.python_site(op, tested=step_knew), hf_type="AddedToken")
+    if step_knew:
+        site = dataclasses.replace(site, places=known([lab.origin(op).builder, *site.places[:1]]))
+    kind = AddedTokenMisread(token.content if token else None, flags, step_knew)
+    return lab.fault(("python", lab.stage(op)), kind, site, (op.type, "+".join(flags) or "plain"), values, proof)
+
+
+def _step_knew(lab: Lab, op: Op, token: Any) -> bool:
+    """Whether the converter's step holds all that matters of the token."""
+    step = lab.origin(op).step
+    assert lab.stages
+    if not token or not step or token.single_word or (token.normalized and lab.stages.steps["normalizer"]):
+        return False
+    held = [(each.text, each.strip_left, each.strip_right) for each in step.fields.get("special_tokens", ())]
+    return (token.content, token.lstrip, token.rstrip) in held

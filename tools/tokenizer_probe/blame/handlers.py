@@ -9,181 +9,214 @@ from typing import Any
 
 from ..graph.ops import Op
 from ..meanings.layouts import Piece
-from ..records import Finding, Source
+from ..records import Source
 from ..sides import converter
 from ..sides.conversion import Breakdown
-from ..sides.provenance import Origin
+from ..sides.provenance import Origin, Step
 from ..sides.stages import HfStep
-from ..wording import contrast, show
+from .fault import Fault, Proof, Site
 from .hybrid import Hybrid
-from .lab import Cause, plain, sources
+from .kinds import Kind, PassChangedResult, SettingIgnored, StepsMisplaced, WrongSteps
+from .lab import known, sources
 
 
-@dataclass
-class Parting:
-    """The slots after `before`, up to `cut`, whose ops' meanings give `pieces` and so not `expected_ids`."""
+@dataclass(frozen=True)
+class Divergence:
+    """The slots after `before`, up to `cut`, whose ops' meanings give `pieces` and so not the original's ids."""
 
     hybrid: Hybrid
     before: int
     cut: int
-    expected_ids: Any
+    proof: Proof
     pieces: list[Piece]
     # Patterns that our regex engine reads and PCRE2 does not.
     refused: list[str | None]
 
+    @property
+    def ops(self) -> list[Op]:
+        return self.hybrid.ops_between(self.before, self.cut)
 
-def blame_python(parting: Parting) -> list[Cause]:
+
+@dataclass(frozen=True)
+class _Handled:
+    """What one handler asked for, and the text before and after each of its ops."""
+
+    step: HfStep
+    place: int
+    made: list[tuple[Op, Origin]]
+    trail: list[list[Piece]]
+
+
+def blame_python(divergence: Divergence) -> list[Fault]:
     """Tries what each handler asked for, before any pass touched it. If all of that is right, a pass is at fault."""
-    hybrid = parting.hybrid
-    pieces = hybrid.pieces(parting.before)
-    for place in range(parting.before + 1, parting.cut + 1):
+    hybrid = divergence.hybrid
+    pieces = hybrid.pieces(divergence.before)
+    for place in range(divergence.before + 1, divergence.cut + 1):
         step = hybrid.slots[place].step
         parsed = hybrid.lab.session.parsed(step) if step else None
         if not step or parsed is None or isinstance(parsed, Breakdown):
             break
         made = [(op, origin) for op, origin in parsed if hybrid.maps_bytes or op.type != "BytesToChars"]
-        if made and not hybrid.ops_between(parting.before, parting.cut):
+        if made and not divergence.ops:
             break  # Right or wrong, what the handler asked for never reached the graph.
         trail = [pieces]
         for op, _ in made:
-            never_matches = (pattern := hybrid.lab.pattern(op)) and pattern in parting.refused
+            pattern = hybrid.lab.ops.pattern(op)
+            never_matches = pattern and pattern in divergence.refused
             trail.append(hybrid.actual(op, trail[-1]) if never_matches else hybrid.meant(op, trail[-1]))
         pieces = trail[-1]
-        if hybrid.finish(pieces, place) != parting.expected_ids:
-            return _blame_handler(parting, step, place, made, trail)
-    return [_blame_arrangement(parting)]
+        if hybrid.finish(pieces, place) != divergence.proof.without_cause:
+            return _blame_handler(divergence, _Handled(step, place, made, trail))
+    return [_blame_arrangement(divergence)]
 
 
-def _blame_handler(
-    parting: Parting, step: HfStep, place: int, made: list[tuple[Op, Origin]], trail: list[list[Piece]]
-) -> list[Cause]:
-    hybrid = parting.hybrid
-    given, got = hybrid.segments(trail[0], place - 1), hybrid.segments(trail[-1], place)
-    values = contrast(plain(hybrid.stages.advance(given, [step])), plain(got))
-    # A setting that, changed in the original, makes it do what the ops do.
-    setting, acts_as = next(
-        ((name, other.config[name]) for name, other in step.neighbours if hybrid.stages.advance(given, [other]) == got),
-        (None, None),
-    )
+def _blame_handler(divergence: Divergence, handled: _Handled) -> list[Fault]:
+    hybrid, lab, step = divergence.hybrid, divergence.hybrid.lab, handled.step
+    given = hybrid.segments(handled.trail[0], handled.place - 1)
+    got = hybrid.segments(handled.trail[-1], handled.place)
+    wanted = hybrid.stages.advance(given, [step])
+    values = (hybrid.readable(wanted, handled.place), hybrid.readable(got, handled.place))
+    acts_as = _setting_acted_on(hybrid, step, given, got)
     handler = converter.handler_source(step.section, step.type)
-    line = converter.line_that_reads(handler, setting) if handler and handler.file and setting else None
-    switched_on = setting and acts_as and not step.config[setting]
+    line = converter.line_that_reads(handler, acts_as[0]) if handler and handler.file and acts_as else None
+    under_setting = _first_made_after(handled, line)
+    switched_on = bool(acts_as and acts_as[1] and not step.config[acts_as[0]])
+    culprits = _culprits(hybrid, handled, switched_on, under_setting)
+    shown = hybrid.readable(given, handled.place - 1)
 
-    made_at = [origin.step.frames[-1].line or 0 if origin.step else 0 for _, origin in made]
-    under_setting = [index for index, at in enumerate(made_at) if line and at >= line][:1]
+    def fault(kind: Kind, site: Site, *identity: object) -> Fault:
+        site = dataclasses.replace(site, hf_type=step.type)
+        identity = (step.index, step.type, *identity)
+        return lab.fault(("python", step.stage), kind, site, identity, values, divergence.proof)
 
-    culprits = [index for index, (_, origin) in enumerate(made) if origin.lost][:1]
-    if len(made) > 1 and not switched_on and not culprits:
-        # The original redoes its step after each op: an op that did too much cannot be undone.
-        redone = [hybrid.finish(pieces, place - 1) for pieces in trail[: None if step.section == "normalizer" else -1]]
-        culprits = [index for index in range(len(redone) - 1) if redone[index + 1] != redone[index]]
-        if not culprits or (step.section == "normalizer" and redone[-1] != hybrid.finish(trail[-1], place)):
-            culprits += under_setting or [len(made) - 1] * (not culprits)
-    elif len(made) == 1 and not switched_on:
-        culprits = [0]
-
-    said = f"tokenizer.json has {_describe(step)}, which gives {values[0]}."
-    ignored = f" The graph acts as if {setting} were {show(acts_as)}." if setting else ""
     if not culprits:
-        why = f"{said} The handler's steps give {values[1]}.{ignored}"
-        finding = _finding(
-            step, why, values, dataclasses.replace(handler, line=line or handler.line) if handler else None
-        )
-        for op, origin in [made[index] for index in under_setting] or made[-1:]:
-            finding.ov_op, finding.related_sources = op.type, sources(origin)
-        return [hybrid.lab.cause(finding, step.index, step.type, setting or "no steps")]
+        reader = dataclasses.replace(handler, line=line or handler.line) if handler else None
+        site = Site(places=known([reader]), tested=True)
+        if handled.made:
+            op, origin = handled.made[-1 if under_setting is None else under_setting]
+            site = lab.site(op, [reader, *sources(origin)], tested=True)
+        if acts_as:
+            return [fault(SettingIgnored(step, *acts_as), site, acts_as[0])]
+        return [fault(WrongSteps(step, shown), site, "no steps")]
 
-    causes = []
-    for index in dict.fromkeys(culprits):
-        op, origin = made[index]
-        why = f"{said} The converter asks for {hybrid.lab.describe(op)}, and gets {values[1]}."
-        source, *related = sources(origin)
-        finding = _finding(step, why + (ignored if len(culprits) == 1 else ""), values, source)
-        shipped = hybrid.ops_between(parting.before, parting.cut)
-        later = [place for each in shipped if (made_of := hybrid.lab.origin(each).step) for place in made_of.altered_by]
-        finding.ov_op, finding.related_sources = op.type, [*later, *related, *filter(None, [handler])]
+    passes = [place for op in divergence.ops if (made := lab.origin(op).step) for place in made.altered_by]
+    faults = []
+    for index in culprits:
+        op, origin = handled.made[index]
+        maker, *others = sources(origin)
+        site = lab.site(op, [maker, *passes, *others, handler], tested=True)
+        site = dataclasses.replace(site, step_class=origin.step.name if origin.step else None)
+        setting = acts_as if len(culprits) == 1 else None
+        kind = WrongSteps(step, shown, setting, tuple(origin.lost), _pattern_trouble(hybrid, step, op))
+        faults.append(fault(kind, site, op.type, index))
+    return faults
+
+
+def _setting_acted_on(hybrid: Hybrid, step: HfStep, given: Any, got: Any) -> tuple[str, Any] | None:
+    """A setting that, changed in the original, makes it do what the ops do."""
+    for name, other in step.neighbours:
+        if hybrid.stages.advance(given, [other]) == got:
+            return name, other.config[name]
+    return None
+
+
+def _first_made_after(handled: _Handled, line: int | None) -> int | None:
+    for index, (_, origin) in enumerate(handled.made):
+        if line and origin.step and (origin.step.frames[-1].line or 0) >= line:
+            return index
+    return None
+
+
+def _culprits(hybrid: Hybrid, handled: _Handled, switched_on: bool, under_setting: int | None) -> list[int]:
+    """Which of the handler's ops are wrong. None is, if the handler should not have made them."""
+    made, trail = handled.made, handled.trail
+    for index, (_, origin) in enumerate(made):
         if origin.lost:
-            finding.why += f" The step holds another {' and '.join(origin.lost)} than the op was given."
-        _name_pattern_trouble(finding, step, op, hybrid)
-        causes.append(hybrid.lab.cause(finding, step.index, step.type, op.type, index, op=op))
-    return causes
+            return [index]
+    if switched_on or not made:
+        return []
+    if len(made) == 1:
+        return [0]
+    # The original redoes its step after each op: an op that did too much cannot be undone.
+    normalizes = handled.step.section == "normalizer"
+    redone = [hybrid.finish(pieces, handled.place - 1) for pieces in (trail if normalizes else trail[:-1])]
+    culprits = [index for index in range(len(redone) - 1) if redone[index + 1] != redone[index]]
+    did_too_little = normalizes and redone[-1] != hybrid.finish(trail[-1], handled.place)
+    if under_setting is not None and (did_too_little or not culprits):
+        return list(dict.fromkeys([*culprits, under_setting]))
+    return culprits or [len(made) - 1]
 
 
-def _name_pattern_trouble(finding: Finding, step: HfStep, op: Op, hybrid: Hybrid) -> None:
-    pattern, written = hybrid.lab.pattern(op), step.config.get("pattern", {})
-    if pattern and pattern == written.get("String") and re.search(r"[.^$*+?()[\]{}|\\]", pattern):
-        finding.why += " The String pattern is a literal, but reached the op unescaped."
-    elif pattern and pattern == written.get("Regex"):
-        from tokenizers import Regex, normalizers
+def _pattern_trouble(hybrid: Hybrid, step: HfStep, op: Op) -> Any:
+    from tokenizers import Regex, normalizers
 
-        marked = normalizers.Replace(Regex(pattern), "\0")
-        texts = [text for text, _ in hybrid.segments(hybrid.pieces(0), 0)]
-        invalid = hybrid.lab.ops.dialect.refuses(pattern)
-        if invalid or any(
-            marked.normalize_str(text) != hybrid.lab.ops.dialect.compile(pattern).sub("\0", text) for text in texts
-        ):
-            finding.known_as = "regex_dialect"
-            finding.why += " This is a regex dialect difference: Oniguruma's pattern was copied to PCRE2 untranslated."
+    pattern, written = hybrid.lab.ops.pattern(op), step.config.get("pattern", {})
+    if not pattern:
+        return None
+    if pattern == written.get("String") and re.search(r"[.^$*+?()[\]{}|\\]", pattern):
+        return "unescaped"
+    dialect = hybrid.lab.ops.dialect
+    if pattern != written.get("Regex"):
+        return "invalid_pattern" if dialect.refuses(pattern) else None
+    if dialect.refuses(pattern):
+        return "regex_dialect"
+    marked = normalizers.Replace(Regex(pattern), "\0")
+    for text, _ in hybrid.segments(hybrid.pieces(0), 0):
+        if marked.normalize_str(text) != dialect.compile(pattern).sub("\0", text):
+            return "regex_dialect"
+    return None
 
 
-def _blame_arrangement(parting: Parting) -> Cause:
+def _blame_arrangement(divergence: Divergence) -> Fault:
     """Each handler is right on its own, so the fault lies in how the steps were merged, changed, dropped or placed."""
-    hybrid, lab = parting.hybrid, parting.hybrid.lab
-    steps = hybrid.steps_after(parting.before, parting.cut)
-    ops = hybrid.ops_between(parting.before, parting.cut)
+    hybrid, lab = divergence.hybrid, divergence.hybrid.lab
+    before, cut, ops = divergence.before, divergence.cut, divergence.ops
+    steps = tuple(hybrid.steps_after(before, cut))
     keys = {step.key for step in steps}
     recorded = [step for step in lab.bench.graphs.provenance.steps if step.hf_steps & keys]
-    given = hybrid.segments(hybrid.pieces(parting.before), parting.before)
-    values = contrast(plain(hybrid.stages.advance(given, steps)), plain(hybrid.segments(parting.pieces, parting.cut)))
     shipped = [step for op in ops if (step := lab.origin(op).step)]
     merged = [step for step in shipped if step.made_by and len(step.ancestors()) > 1]
+    suspects = [op for op in ops if lab.origin(op).step in merged] or ops
+    became = tuple(map(lab.summary, suspects))
+
+    kind: Kind
+    places = passes = _passes(recorded, shipped, merged)
+    if passes:
+        kind = PassChangedResult(steps, "merged" if merged else "changed" if ops else "dropped", became)
+        places = passes + [step.frames[0] for step in merged]
+    else:
+        kind = StepsMisplaced(steps, any(len(step.hf_steps) > 1 for step in recorded), became)
+        places = _arrangers(divergence, kind)
+    parsed = [root for step in merged for root in step.ancestors()] or recorded or shipped
+    makers = [place for step in parsed for place in step.frames[:1]]
+    places = places + makers if steps else makers + places
+
+    tested = bool(steps) and len(known(passes)) == 1
+    site = lab.site(suspects[0], places, tested) if suspects else Site(places=known(places), tested=tested)
+    site = dataclasses.replace(site, hf_type="+".join(step.type for step in steps) or None)
+    wanted = hybrid.stages.advance(hybrid.segments(hybrid.pieces(before), before), steps)
+    values = (hybrid.readable(wanted, cut), hybrid.readable(hybrid.segments(divergence.pieces, cut), cut))
+    identity = (*(step.index for step in steps[:1]), site.hf_type, "arrangement")
+    stage = steps[0].stage if steps else hybrid.slots[cut].stage
+    return lab.fault(("python", stage), kind, site, identity, values, divergence.proof)
+
+
+def _passes(recorded: list[Step], shipped: list[Step], merged: list[Step]) -> list[Source]:
     passes = [
         *(step.made_by for step in merged),
         *(place for step in recorded for place in step.altered_by),
         *(step.made_by for step in shipped),
         *(step.removed_by for step in recorded if step.name != "BytesToCharsStep"),
     ]
-    places = [place for place in passes if place]
-    stage = next((step.stage for step in steps), hybrid.slots[parting.cut].stage)
-    became = " then ".join(lab.describe(op) for op in [op for op in ops if lab.origin(op).step in merged] or ops)
-    why = (
-        f"tokenizer.json has {' then '.join(map(_describe, steps)) or 'no step here'}, which gives {values[0]}. "
-        f"The graph has {became or 'no op for it'}, which gives {values[1]}. "
-    )
-    finding = Finding(stage, "python", "proven", why, expected=values[0], actual=values[1])
-    if places:
-        verb = "merged" if merged else "changed" if ops else "dropped"
-        finding.why += f"The parser's steps were {verb} by {places[0].symbol}."
-        finding.fix_kind = "merged_steps" if merged else "finalization"
-        places += [step.frames[0] for step in merged]
-    else:
-        finding.why += "Each handler is right alone; the fault is in which steps were kept, or in their order."
-        combined = any(len(step.hf_steps) > 1 for step in recorded)
-        finding.fix_kind = "merged_steps" if combined else "wrong_parameters"
-        places = [converter.method_source(step.section) for step in steps[:1]]
-        builder = converter.module("tokenizer_pipeline").TokenizerPipeline.get_tokenizer_ov_subgraph
-        order = list(hybrid.runs)
-        hoisted = any(
-            order.index(op) < order.index(early) for op in ops for early in hybrid.ops_between(-1, parting.before)
-        )
-        places.insert(0 if hoisted and not combined else len(places), converter.source_of(builder))
-    made_at = [
-        place
-        for step in ([root for each in merged for root in each.ancestors()] or recorded or shipped)
-        for place in step.frames[:1]
-    ]
-    finding.source, *finding.related_sources = made_at + places if not steps else places + made_at
-    finding.hf_type = "+".join(step.type for step in steps) or None
-    finding.ov_op = next((op.type for op in ops if not merged or lab.origin(op).step in merged), None)
-    return lab.cause(finding, *(step.index for step in steps[:1]), finding.hf_type, "arrangement")
+    return [place for place in passes if place]
 
 
-def _finding(step: HfStep, why: str, values: tuple[str, str], source: Source | None) -> Finding:
-    finding = Finding(step.stage, "python", "proven", why, hf_type=step.type, source=source)
-    finding.expected, finding.actual, finding.fix_kind = *values, "wrong_parameters"
-    return finding
-
-
-def _describe(step: HfStep) -> str:
-    settings = {name: value for name, value in step.config.items() if name not in ("type", "precompiled_charsmap")}
-    return f"{step.type} {show(settings)}" if settings else step.type
+def _arrangers(divergence: Divergence, kind: StepsMisplaced) -> list[Source]:
+    """The parser's method that keeps the steps, and the builder that orders their ops."""
+    hybrid = divergence.hybrid
+    parser = [converter.method_source(step.section) for step in kind.steps[:1]]
+    builder = converter.source_of(converter.module("tokenizer_pipeline").TokenizerPipeline.get_tokenizer_ov_subgraph)
+    order = list(hybrid.runs)
+    earlier = hybrid.ops_between(-1, divergence.before)
+    hoisted = any(order.index(op) < order.index(early) for op in divergence.ops for early in earlier)
+    return [builder, *parser] if hoisted and not kind.combined else [*parser, builder]

@@ -89,13 +89,13 @@ class Hybrid:
 
     def meant(self, op: Op, pieces: list[Piece]) -> list[Piece]:
         try:
-            return self.lab.wanted(op, [pieces])[0]
+            return self.lab.ops.wanted(op, [pieces])[0]
         except (NoMeaning, InvalidParameters):
             return self.actual(op, pieces)
 
     def segments(self, pieces: list[Piece], cut: int) -> list[Segment]:
         """The graph's pieces as the original would hold them after that slot."""
-        byte_level = any(slot.step and slot.step.type == "ByteLevel" for slot in self.slots[: cut + 1])
+        byte_level = self._is_byte_level(cut)
         splits_added = any(span == (0, 0) for span in self.spans.values())
         segments = []
         for data, added in pieces:
@@ -107,6 +107,14 @@ class Hybrid:
                 text = to_byte_alphabet(data)
             segments += [(text, added)] if text else []
         return segments
+
+    def _is_byte_level(self, cut: int) -> bool:
+        return any(slot.step and slot.step.type == "ByteLevel" for slot in self.slots[: cut + 1])
+
+    def readable(self, segments: list[Segment], cut: int) -> list[str | bytes]:
+        """The strings that the segments stand for, out of the byte-level alphabet."""
+        is_mapped = self._is_byte_level(cut)
+        return [from_byte_alphabet(text) if is_mapped and not added else text for text, added in segments]
 
     def steps_after(self, cut: int, last: int | None = None) -> list[HfStep]:
         return [slot.step for slot in self.slots[cut + 1 : None if last is None else last + 1] if slot.step]

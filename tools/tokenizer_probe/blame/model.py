@@ -2,97 +2,114 @@
 
 from __future__ import annotations
 
-from ..graph.ops import OpRun
+import dataclasses
+from typing import Any
+
+from ..graph.ops import Op, OpRun
+from ..meanings import Verdict
 from ..meanings.base import InvalidParameters, NoMeaning
+from ..meanings.layouts import Piece
 from ..meanings.models import Model
 from ..meanings.unicode_forms import from_byte_alphabet
 from ..sides.original import attempt
-from ..wording import contrast, quote, show
+from . import kinds
+from .fault import Fault, Ids, prove
 from .hybrid import Hybrid
-from .lab import Cause, Lab, Verdict
+from .lab import Lab, cpp_source, sources
+from .ops import deviation, unchecked
 
 
-def blame_model(hybrid: Hybrid, run: OpRun) -> list[Cause]:
-    lab, last = hybrid.lab, len(hybrid.slots) - 1
-    verdict = lab.judge(run)
-    pieces = hybrid.pieces(last)
-    original = hybrid.finish(pieces, last)
+def blame_model(hybrid: Hybrid, run: OpRun) -> list[Fault]:
+    last = len(hybrid.slots) - 1
+    verdict = hybrid.lab.ops.judge(run)
+    original = hybrid.finish(hybrid.pieces(last), last)
     if not isinstance(original, list) or verdict.got == [original]:
         return []
-    causes = [_cpp_cause(hybrid, run, verdict)] if verdict.status == "deviates" else []
+    faults = [_blame_op(hybrid, run, verdict)] if verdict.status == "deviates" else []
     if verdict.wanted != [original]:
-        causes.append(_python_cause(hybrid, run, verdict))
-    return causes
+        faults.append(_blame_parameters(hybrid, run, verdict, original))
+    return faults
 
 
-def named(lab: Lab, ids: list[int]) -> list[str]:
-    """Ids with the original's tokens beside them."""
-    return [f"{index}:{lab.bench.original.token(index)}" if index >= 0 else str(index) for index in ids[:2000]]
-
-
-def _cpp_cause(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Cause:
+def _blame_op(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Fault:
     lab = hybrid.lab
     if verdict.given and any(not word for word, _ in verdict.given[0]):
         # No model is defined on an empty word, so an op that wrongly made one is the cause.
         for earlier in hybrid.runs.values():
-            its = lab.judge(earlier)
+            its = lab.ops.judge(earlier)
             if its.status == "deviates" and its.got and its.wanted == [[piece for piece in its.got[0] if piece[0]]]:
-                return lab.cpp_cause(earlier, its)
-    cause = lab.cpp_cause(run, verdict)
+                return deviation(lab, earlier, its)
     assert verdict.wanted and verdict.got
-    cause.finding.expected, cause.finding.actual = contrast(named(lab, verdict.wanted[0]), named(lab, verdict.got[0]))
-    return cause
-
-
-def _python_cause(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Cause:
-    lab, stages, last = hybrid.lab, hybrid.stages, len(hybrid.slots) - 1
-    meaning, config = lab.ops.meaning(run.op), stages.steps["model"][0].config
-    if verdict.status in ("invalid", "unknown") or not isinstance(meaning, Model):
-        values = contrast(hybrid.finish(hybrid.pieces(last), last), verdict.got[0] if verdict.got else "unreadable")
-        proven = verdict.status == "invalid"
-        state = "cannot work as built" if proven else "differs from the original, and could not be checked"
-        why = f"{lab.describe(run.op)} {state}: {verdict.reason}."
-        cause = lab.python_cause(run.op, why, values, verdict.status)
-        cause.finding.evidence = "proven" if proven else "inferred"
-        return cause
-
-    def both(piece: tuple[bytes, bool]) -> tuple[list[int], list[int]]:
-        original = attempt(lambda: stages.ids(hybrid.segments([piece], last)))
-        try:
-            return original if isinstance(original, list) else [], meaning.apply_to_row([piece])
-        except (NoMeaning, InvalidParameters):
-            return [], []
-
-    pieces = hybrid.pieces(last)
-    piece = next((piece for piece in pieces if len(set(map(tuple, both(piece)))) > 1), pieces[0])
-    original, meant = both(piece)
-    values = contrast(named(lab, original), named(lab, meant))
-    why = (
-        f"For the word {quote(piece[0])} the original's model gives {values[0]}; the op's parameters ask for "
-        f"{values[1]}. "
+    return dataclasses.replace(
+        deviation(lab, run, verdict), expected=Ids(verdict.wanted[0]), actual=Ids(verdict.got[0])
     )
-    tokens = {index: lab.bench.original.token(index) for index in original}
-    absent = [
-        index
-        for index, token in tokens.items()
-        if meaning.token(index) not in (token.encode(), from_byte_alphabet(token))
-    ]
-    if absent:
-        held = meaning.token(absent[0])
-        identity = "added token" if tokens[absent[0]] in stages.added else "vocabulary"
-        noun = "added token" if identity == "added token" else "token"
-        why += f"Id {absent[0]} is the {noun} {quote(tokens[absent[0]])}, but "
-        why += f"the op's vocabulary has {quote(held) if held else 'nothing'} there."
-    else:
-        given = meaning.parameters()
-        changed = {
-            name: value
-            for name, value in config.items()
-            if name != "type" and (value or None) != (given.get(name) or None)
-        }
-        identity = "parameters"
-        if changed:
-            why += f"tokenizer.json has {show(changed)}; the op received {show(given)}."
-        else:
-            why += "Its settings arrived intact, so its vocabulary, merges or scores were changed on the way."
-    return lab.python_cause(run.op, why, values, identity)
+
+
+def _blame_parameters(hybrid: Hybrid, run: OpRun, verdict: Verdict, original: list[int]) -> Fault:
+    lab, op = hybrid.lab, run.op
+    meaning = lab.ops.meaning(op)
+    where: Any = ("python", lab.stage(op))
+    if verdict.status in ("invalid", "unknown") or not isinstance(meaning, Model):
+        values = (Ids(original), Ids(verdict.got[0]) if verdict.got else None)
+        is_invalid = verdict.status == "invalid"
+        kind = kinds.UnusableParameters(verdict.reason) if is_invalid else kinds.Unexplained("input_ids")
+        proof = prove("meanings_against_original", *values) if is_invalid else None
+        fault = lab.fault(where, kind, lab.python_site(op, tested=False), (op.type, verdict.status), values, proof)
+        return fault.doubted(*unchecked([(run, verdict)]))
+
+    word, theirs, ours = _first_word_that_differs(hybrid, meaning)
+    values, proof = (Ids(theirs), Ids(ours)), prove("meanings_against_original", ours, theirs)
+    if absent := _wrong_entry(lab, meaning, theirs):
+        identity = "added token" if absent.is_added else "vocabulary"
+        return lab.fault(where, absent, lab.python_site(op, tested=False), (op.type, identity), values, proof)
+    settings = hybrid.stages.steps["model"][0].config
+    if lacking := _blame_missing_feature(lab, op, meaning, word, values, settings):
+        return lacking
+    given = meaning.parameters()
+    lost = {
+        name: value
+        for name, value in settings.items()
+        if name != "type" and (value or None) != (given.get(name) or None)
+    }
+    site = lab.python_site(op, tested=bool(lost))
+    return lab.fault(where, kinds.WrongModelSettings(word, lost), site, (op.type, "parameters"), values, proof)
+
+
+def _first_word_that_differs(hybrid: Hybrid, meaning: Model) -> tuple[bytes, list[int], list[int]]:
+    """With its ids from the original's model, and those that the op's parameters ask for."""
+    last = len(hybrid.slots) - 1
+
+    def original_ids(piece: Piece) -> list[int]:
+        ids = attempt(lambda: hybrid.stages.ids(hybrid.segments([piece], last)))
+        return ids if isinstance(ids, list) else []
+
+    for piece in hybrid.pieces(last):
+        try:
+            theirs, ours = original_ids(piece), meaning.apply_to_row([piece])
+        except (NoMeaning, InvalidParameters):
+            continue
+        if theirs != ours:
+            return piece[0], theirs, ours
+    raise NoMeaning("no one word differs")
+
+
+def _wrong_entry(lab: Lab, meaning: Model, ids: list[int]) -> kinds.WrongVocabulary | None:
+    assert lab.stages
+    for index in ids:
+        token, held = lab.bench.original.token(index), meaning.token(index)
+        if held not in (token.encode(), from_byte_alphabet(token)):
+            return kinds.WrongVocabulary(index, token, held, token in lab.stages.added)
+    return None
+
+
+def _blame_missing_feature(
+    lab: Lab, op: Op, meaning: Model, word: bytes, values: tuple[Ids, Ids], settings: dict[str, Any]
+) -> Fault | None:
+    """Teaches the op's meaning each setting that the op has no parameter for, to see if that is all it lacks."""
+    theirs, ours = values
+    for name, value in settings.items():
+        if meaning.encode_with_feature(name, value, word) == theirs:
+            site = lab.site(op, [cpp_source(op.type), *sources(lab.origin(op))], tested=True)
+            kind, proof = kinds.OpCannotExpress(name, value, word), prove("setting_added", ours, theirs)
+            return lab.fault(("cpp", lab.stage(op)), kind, site, (op.type, name), values, proof)
+    return None

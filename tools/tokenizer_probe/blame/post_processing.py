@@ -3,81 +3,84 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..graph.ops import OpRun
-from ..records import Finding
+from ..meanings import Verdict
 from ..sides import converter
-from ..sides.bench import Comparison
+from ..sides.observation import Comparison
 from ..sides.original import Encoded
-from ..wording import contrast, show
-from .lab import Cause, Lab, plain
+from ..sides.stages import HfStep
+from . import kinds
+from .fault import Fault, Site, prove
+from .lab import Lab, known
+from .ops import deviation, unchecked
 
-MISSING_OUTPUT = "missing output"
+_OP_OF_PART = {"padding": "RaggedToDense", "truncation": "Truncate", "template": "CombineSegments"}
 
 
-def blame_post_processing(lab: Lab, runs: Sequence[OpRun], expected: Encoded, actual: Encoded) -> list[Cause]:
+def blame_post_processing(lab: Lab, runs: Sequence[OpRun], expected: Encoded, actual: Encoded) -> list[Fault]:
     """`runs` are those after the model; `expected` is what the original makes of the ids that they were given."""
     differing = Comparison(expected, actual).differing()
-    causes = [_missing_output(lab, name) for name in differing if name not in actual]
+    faults = [_missing_output(lab, name, actual) for name in differing if name not in actual]
     name = next((name for name in differing if name in actual), None)
     if name is None:
-        return causes
-    verdicts = [lab.judge(run) for run in runs]
-    judged = list(zip(runs, verdicts, strict=True))
-    if deviating := [lab.cpp_cause(run, verdict) for run, verdict in judged if verdict.status == "deviates"]:
-        return causes + deviating[:1]
+        return faults
+    judged = [(run, lab.ops.judge(run)) for run in runs]
+    for run, verdict in judged:
+        if verdict.status == "deviates":
+            return [*faults, deviation(lab, run, verdict)]
+    return [*faults, _blame_python(lab, judged, name, expected, actual).doubted(*unchecked(judged))]
 
-    wanted, got = _unpadded(expected), _unpadded(actual)
-    # What an op would keep, were it not cut short, tells a wrong limit from a wrong template.
-    limited = lab.bench.options.truncation and (
-        any(
-            run.op.type == "Truncate" and verdict.given and verdict.given[0][0] != verdict.got
-            for run, verdict in judged
-        )
-        or max(map(len, wanted["input_ids"])) >= lab.bench.original.tokenizer.model_max_length
-    )
+
+def _blame_python(
+    lab: Lab, judged: list[tuple[OpRun, Verdict]], name: str, expected: Encoded, actual: Encoded
+) -> Fault:
+    part = _part(lab, judged, name, _unpadded(expected), _unpadded(actual))
+    kind: kinds.Kind = kinds.WrongPostProcessing(part, name)
+    parser = converter.method_source("post_processor")
+    site, identity = Site(places=known([_builder_of(lab, part), parser])), (part, name)
+    for run, verdict in judged:
+        if run.op.type == _OP_OF_PART[part]:
+            site, identity = lab.python_site(run.op, tested=False), (run.op.type, part, name)  # type: ignore[assignment]
+            kind = kinds.UnusableParameters(verdict.reason) if verdict.status == "invalid" else kind
+            break
+    if part == "template" and (dropped := _dropped_processor(lab)):
+        has_handler = dropped.type in converter.handlers("post_processor")
+        kind = kinds.StepDropped(dropped) if has_handler else kinds.NoHandler(dropped)
+        site = Site(dropped.type, site.op, site.parameters, known([parser, *site.places[:1]]))
+    values = (expected[name], actual[name])
+    proof = prove("meanings_against_original", actual[name], expected[name])
+    return lab.fault(("python", "post_processing"), kind, site, identity, values, proof)
+
+
+def _builder_of(lab: Lab, part: str) -> Any:
+    """For a part that the converter builds from standard ops."""
+    steps = [step for step in lab.bench.graphs.provenance.steps if step.name.lower().startswith(part)]
+    return steps[0].frames[0] if steps and steps[0].frames else None
+
+
+def _part(lab: Lab, judged: list[tuple[OpRun, Verdict]], name: str, wanted: Encoded, got: Encoded) -> Any:
     if wanted.get(name) == got.get(name) or name == "attention_mask":
-        part, op_type = "padding", "RaggedToDense"
-    elif limited and name == "input_ids" and _added(lab, wanted) == _added(lab, got):
-        part, op_type = "truncation", "Truncate"
-    else:
-        part, op_type = "template", "CombineSegments"
-    values = contrast(plain(expected[name]), plain(actual[name]))
-    why = f"From the same tokens the original makes {name} {values[0]}, and the graph {values[1]}. "
-    run, verdict = next(((run, verdict) for run, verdict in judged if run.op.type == op_type), (None, None))
-    if run and verdict:
-        why += f"{op_type} did as it was told, with {show(plain(verdict.given))}." if verdict.status == "agrees" else ""
-        why += f"{op_type} cannot work as built: {verdict.reason}." if verdict.status == "invalid" else ""
-        cause = lab.python_cause(run.op, why, values, part, name)
-    else:
-        finding = Finding(
-            "post_processing",
-            "python",
-            "proven",
-            why + f"No {op_type} op takes part, so the standard ops that Python chose do this.",
-        )
-        finding.expected, finding.actual, finding.fix_kind = *values, "wrong_parameters"
-        finding.source = converter.method_source("post_processor")
-        cause = lab.cause(finding, part, name)
-    if part == "template":
-        _name_dropped_processor(lab, cause.finding)
-    if unknown := next((verdict for verdict in verdicts if verdict.status == "unknown"), None):
-        cause.finding.evidence = "inferred"
-        cause.finding.why += f" The layer is a guess: an op could not be checked, as {unknown.reason}."
-    return [*causes, cause]
+        return "padding"
+    # Whether either side was cut short tells a wrong limit from a wrong template.
+    cut = [each for run, each in judged if run.op.type == "Truncate" and each.given and each.given[0][0] != each.got]
+    is_full = max(map(len, wanted["input_ids"])) >= lab.bench.original.tokenizer.model_max_length
+    is_limited = lab.bench.options.truncation and (cut or is_full)
+    if is_limited and name == "input_ids" and _added(lab, wanted) == _added(lab, got):
+        return "truncation"
+    return "template"
 
 
 def _unpadded(outputs: Encoded) -> Encoded:
     masks = outputs.get("attention_mask")
     if not masks:
         return outputs
-    return {
-        name: [
-            [value for value, kept in zip(row, mask, strict=False) if kept]
-            for row, mask in zip(rows, masks, strict=False)
-        ]
-        for name, rows in outputs.items()
-    }
+
+    def kept(row: list[int], mask: list[int]) -> list[int]:
+        return [value for value, keeps in zip(row, mask, strict=False) if keeps]
+
+    return {name: list(map(kept, rows, masks)) for name, rows in outputs.items()}
 
 
 def _added(lab: Lab, outputs: Encoded) -> list[list[int]]:
@@ -86,29 +89,21 @@ def _added(lab: Lab, outputs: Encoded) -> list[list[int]]:
     return [[index for index in row if index in special] for row in outputs.get("input_ids", [])]
 
 
-def _name_dropped_processor(lab: Lab, finding: Finding) -> None:
-    steps = lab.stages.steps["post_processor"] if lab.stages else []
-    converted = {key for step in lab.bench.graphs.provenance.steps for key in step.hf_steps}
+def _dropped_processor(lab: Lab) -> HfStep | None:
+    recorded = lab.bench.graphs.provenance.steps
+    if not lab.stages or not recorded:
+        return None
+    converted = {key for step in recorded for key in step.hf_steps}
     # ByteLevel only trims offsets here, so it needs no op.
-    dropped = [step for step in steps if step.key not in converted and step.type != "ByteLevel"]
-    if dropped and lab.bench.graphs.provenance.steps:
-        finding.hf_type = dropped[0].type
-        finding.why += f" The post-processor {dropped[0].type} was never converted."
-        finding.related_sources = [*filter(None, [finding.source])]
-        finding.source = converter.method_source("post_processor")
-        finding.unsupported_type = dropped[0].type not in converter.handlers("post_processor")
-        finding.fix_kind = "missing_handler" if finding.unsupported_type else "merged_steps"
+    steps = [step for step in lab.stages.steps["post_processor"] if step.type != "ByteLevel"]
+    return next((step for step in steps if step.key not in converted), None)
 
 
-def _missing_output(lab: Lab, name: str) -> Cause:
-    provenance = lab.bench.graphs.provenance
-    parser = converter.module("hf_parser")
-    maker = next((value for key, value in vars(parser).items() if key.startswith(f"convert_{provenance.path}_")), None)
-    why = (
-        f"The original returns {name}, and the graph has no such output. If it is not needed, pass "
-        "skip_missing_outputs."
-    )
-    finding = Finding("post_processing", "python", "proven", why, expected=name, actual="no such output")
-    finding.source, finding.fix_kind = converter.source_of(maker) if maker else None, "wrong_parameters"
-    finding.related_sources = [converter.method_source("post_processor")]
-    return lab.cause(finding, MISSING_OUTPUT, name)
+def _missing_output(lab: Lab, name: str, actual: Encoded) -> Fault:
+    functions = vars(converter.module("hf_parser"))
+    prefix = f"convert_{lab.bench.graphs.provenance.path}_"
+    makers = [converter.source_of(value) for key, value in functions.items() if key.startswith(prefix)]
+    site = Site(places=known([*makers[:1], converter.method_source("post_processor")]))
+    proof = prove("meanings_against_original", list(actual), [*actual, name])
+    where: Any = ("python", "post_processing")
+    return lab.fault(where, kinds.MissingOutput(name), site, ("missing output", name), (name, None), proof)

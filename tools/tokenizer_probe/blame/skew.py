@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
-from .lab import Cause, Lab
+from .fault import Doubt, Fault
+from .lab import Lab
 
 # A character of each general category that every version of Unicode has had.
 _PEERS = {
@@ -47,29 +48,24 @@ def is_disputed(character: str) -> bool:
     return not python == bool(in_regex.match(character)) == (in_oniguruma.normalize_str(character) == "")
 
 
-def _reads_tables(lab: Lab, cause: Cause, character: str) -> bool:
+def _reads_tables(lab: Lab, fault: Fault, character: str) -> bool:
     """Whether the op is right by today's tables, which the original's Rust code has in a much older version."""
-    if cause.finding.location != "python" or not cause.op or unicodedata.ucd_3_2_0.category(character) != "Cn":
+    op = fault.site.op
+    if fault.layer != "python" or not op or unicodedata.ucd_3_2_0.category(character) != "Cn":
         return False
-    named = re.findall(r"\\p\{(\w{1,2})\}", lab.pattern(cause.op) or "")
-    form = cause.op.attributes.get("normalization_form", "identity") not in ("identity", "")
+    named = re.findall(r"\\p\{(\w{1,2})\}", lab.ops.pattern(op) or "")
+    form = op.attributes.get("normalization_form", "identity") not in ("identity", "")
     return form or any(category(character).startswith(name) for name in named)
 
 
-def name_skew(lab: Lab, causes: list[Cause], text: str, causes_of: Callable[[str], list[Cause]]) -> None:
-    """It is skew if the cause goes when each recent character gives way to an old one of its category."""
+def mark_skew(lab: Lab, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:
+    """It is skew if the fault goes when each recent character gives way to an old one of its category."""
+    is_early = fault.stage in ("special_tokens", "normalization", "pre_tokenization")
+    if not is_early or not fault.site.op or fault.symptom != "mismatch":
+        return fault
     characters = {character for character in text if character > "\xff"}
-    for cause in causes:
-        if cause.finding.stage not in ("special_tokens", "normalization", "pre_tokenization") or not cause.op:
-            continue
-        recent = [each for each in characters if is_disputed(each) or _reads_tables(lab, cause, each)]
-        if not recent or cause.finding.symptom != "mismatch":
-            continue
-        swapped = text.translate({ord(each): _PEERS.get(category(each), "א") for each in recent})
-        if all(other.key != cause.key for other in causes_of(swapped)):
-            finding = cause.finding
-            finding.known_as, finding.evidence, finding.cause = "unicode_version_skew", "inferred", cause.key + "/skew"
-            finding.why += (
-                f" This is Unicode-version skew: U+{ord(min(recent)):04X} is newer than the tables of one side, and "
-                "an old character of its category passes. Neither side is wrong by its own tables."
-            )
+    recent = [each for each in characters if is_disputed(each) or _reads_tables(lab, fault, each)]
+    swapped = text.translate({ord(each): _PEERS.get(category(each), "א") for each in recent})
+    if not recent or fault.key in keys_on(swapped):
+        return fault
+    return fault.doubted(Doubt("unicode_version", min(recent)))

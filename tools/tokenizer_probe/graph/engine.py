@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import os
 import pickle
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,6 +49,14 @@ class Engine:
         types = [node.get_type_name() for node in extension_nodes(model)[0]]
         yield {"rt_info": info, "op_types": types, "inputs": len(model.inputs)}
 
+    def compile(self, path: str) -> Iterator[None]:
+        self._cached((path, "shipped"), lambda: self._shipped(path))
+        yield None
+
+    def compress(self, path: str, target: str) -> Iterator[None]:
+        self._ov.save_model(self._model(path), target, compress_to_fp16=True)
+        yield None
+
     def ops(self, path: str) -> Iterator[list[Op]]:
         def evaluate(value: Any) -> Array:
             request = self._compile(self._ov.Model([value], []))
@@ -81,6 +91,12 @@ class Engine:
     def genai(self, folder: str, options: dict[str, Any], texts: list[str], ids: list[int]) -> Iterator[Any]:
         tokenizer = self._cached((folder, f"genai {options['pair']}"), lambda: open_genai(folder, options))
         yield ask_genai(tokenizer, options, texts, ids)
+
+    def genai_takes(self, name: str) -> Iterator[bool]:
+        import openvino_genai
+
+        tokenizer = openvino_genai.Tokenizer
+        yield hasattr(openvino_genai, name) or name in f"{tokenizer.__doc__} {tokenizer.encode.__doc__}"
 
     def forget(self, path: str) -> Iterator[None]:
         """Drops what was compiled, and with it whatever the ops remember of earlier inputs."""
@@ -163,6 +179,12 @@ def _upstream(nodes: list[Any]) -> list[Any]:
     return list(found.values())
 
 
+def _allow(seconds: float) -> None:
+    """Ends this process once it has computed for so long. Waiting for a busy machine does not count."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
 def main() -> None:
     requests, replies = channel.take_pipes()
     import openvino  # noqa: F401  (the slow import, done while the worker is still starting)
@@ -170,14 +192,17 @@ def main() -> None:
     replies.write(channel.MARK + b"\n")
     engine = None
     while True:
+        _allow(0)
         try:
-            method, arguments = pickle.load(requests)
+            method, arguments, limits = pickle.load(requests)
         except EOFError:
             os._exit(0)
         try:
             engine = engine or Engine()
-            for reply in getattr(engine, method)(*arguments):
-                pickle.dump(reply, replies)
+            answers = getattr(engine, method)(*arguments)
+            for seconds in limits:
+                _allow(seconds)
+                pickle.dump(next(answers), replies)
                 replies.flush()
         except Exception as error:
             pickle.dump(Failure("exception", error_text(error)), replies)

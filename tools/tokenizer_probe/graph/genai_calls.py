@@ -11,19 +11,39 @@ def open_genai(folder: str, options: dict[str, Any]) -> Any:
     return openvino_genai.Tokenizer(folder, {"add_second_input": True} if options["pair"] else {})
 
 
+def chat_of(options: dict[str, Any], texts: list[str]) -> list[dict[str, str]]:
+    roles = ["system"] if options["system_first"] else []
+    roles += ["user", "assistant"] * len(texts)
+    return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
+
+
+def stream_genai(tokenizer: Any, ids: list[int]) -> str:
+    """The text that generation would print, an id at a time."""
+    import openvino_genai
+
+    pieces: list[str] = []
+    streamer = openvino_genai.TextStreamer(tokenizer, pieces.append)
+    for index in ids:
+        streamer.write(index)
+    streamer.end()
+    return "".join(pieces)
+
+
 def ask_genai(tokenizer: Any, options: dict[str, Any], texts: list[str], ids: list[int]) -> dict[str, Any]:
     """Decodes `ids` if there are any; otherwise encodes `texts`, or renders them as a chat."""
+    if ids and options["genai"] == "stream":
+        return {"string_output": [stream_genai(tokenizer, ids)]}
     if ids:
         return {"string_output": [tokenizer.decode(ids, skip_special_tokens=options["skip_special_tokens"])]}
     if options["genai"] == "chat":
-        chat = [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
-        return {"prompt": [tokenizer.apply_chat_template(chat, add_generation_prompt=True)]}
+        chat = chat_of(options, texts)
+        return {"prompt": [tokenizer.apply_chat_template(chat, add_generation_prompt=options["generation_prompt"])]}
     settings = {"add_special_tokens": options["add_special_tokens"]}
     if options["padding_side"]:
         settings["padding_side"] = options["padding_side"]
     if options["use_max_padding"] and options["max_length"]:
         settings.update(max_length=options["max_length"], pad_to_max_length=True)
-    if options["truncation"] and "truncation" in tokenizer.encode.__doc__:
+    if options["truncation"] and options["genai"] != "untruncated" and "truncation" in tokenizer.encode.__doc__:
         settings["truncation"] = True
     given = [texts] if options["pair"] else texts if options["batch"] else texts[-1]
     return {"input_ids": tokenizer.encode(given, **settings).input_ids.data.tolist()}

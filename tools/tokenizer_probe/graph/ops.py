@@ -35,6 +35,10 @@ class Failure:
     symptom: Literal["exception", "crash", "hang"]
     message: str
 
+    @property
+    def is_out_of_memory(self) -> bool:
+        return any(words in self.message for words in ("bad_alloc", "MemoryError", "Failed to allocate"))
+
 
 @dataclass
 class OpRun:

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -22,6 +23,8 @@ HANG_SECONDS = 5.0
 HANG_SECONDS_PER_CHARACTER = 2e-5
 # Starting, compiling and building a vocabulary's trie are slow without being a hang.
 SETUP_SECONDS = 25.0
+# The engine times itself by the processor. One that is silent for this many times as long is stuck or paused.
+_PATIENCE = 3
 _GONE = object()
 
 
@@ -35,7 +38,15 @@ class Runner:
         self._next_key = itertools.count()
         # An op has crashed or written where it should not, so any later result may be damage and not a fault.
         self.memory_damaged = False
+        # The times that the engine stopped and a fresh one then did the same work.
+        self.accidents: list[Failure] = []
         self._start()
+
+    def start_clean(self) -> None:
+        """Between calls."""
+        if self.memory_damaged:
+            self.restart()
+        self.memory_damaged, self.accidents = False, []
 
     def _start(self) -> None:
         launcher = Path(__file__).parents[1] / "launch.py"
@@ -47,56 +58,74 @@ class Runner:
         # What this engine has compiled and run once, so that slowness there can only be a hang.
         self.warm: set[Any] = set()
         threading.Thread(target=_read, args=(self._process.stdout, self._replies), daemon=True).start()
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        threading.Thread(target=_write, args=(self._process.stdin, self._requests), daemon=True).start()
 
     def restart(self) -> None:
         self._process.kill()
         self._process.wait()
-        with contextlib.suppress(OSError):
-            assert self._process.stdin
-            self._process.stdin.close()
+        self._requests.put(None)
         self._start()
 
-    def ask(self, method: str, *arguments: Any, seconds: float = SETUP_SECONDS) -> Any:
-        return next(self.stream(method, *arguments, limits=[seconds]))
+    def ask(self, method: str, *arguments: Any, seconds: float = SETUP_SECONDS, retry: bool = True) -> Any:
+        """A crash or a hang is returned only if a fresh engine does it too, unless `retry` is false."""
+        reply = next(self.stream(method, *arguments, limits=[seconds]))
+        if not retry or not stopped(reply):
+            return reply
+        again = next(self.stream(method, *arguments, limits=[max(seconds, SETUP_SECONDS / 2)]))
+        if not stopped(again):
+            self.accidents.append(reply)
+        return again
 
     def tell(self, method: str, *arguments: Any) -> None:
         """Work that the engine does in the background."""
         self.stream(method, *arguments, limits=[SETUP_SECONDS])
 
+    def revive(self) -> None:
+        """An engine that died while it had nothing to do is nobody's fault."""
+        if self._process.poll() is not None:
+            self.restart()
+
     def stream(self, method: str, *arguments: Any, limits: list[float]) -> Iterator[Any]:
         """Sends the request now; the replies, one for each limit, stop early after a crash or a hang."""
+        self.revive()
         self._unwanted += self._unread
         self._unread = len(limits)
-        with contextlib.suppress(OSError):  # A dead engine shows when its reply is read.
-            assert self._process.stdin
-            self._process.stdin.write(pickle.dumps((method, arguments)))
-            self._process.stdin.flush()
+        # A paused engine does not read, so a large request is sent from another thread.
+        self._requests.put(pickle.dumps((method, arguments, limits)))
         return self._replies_within(limits)
 
     def _replies_within(self, limits: list[float]) -> Iterator[Any]:
         for seconds in limits:
             reply = self._next(seconds)
             yield reply
-            if isinstance(reply, Failure) and reply.symptom != "exception":
+            if stopped(reply):
                 return
 
     def _next(self, seconds: float) -> Any:
-        try:
-            while (reply := self._replies.get(timeout=SETUP_SECONDS if self._unwanted else seconds)) is not _GONE:
-                if not self._unwanted:
-                    break
-                self._unwanted -= 1
-        except queue.Empty:
-            self.restart()
-            return Failure("hang", f"no result after {seconds:.0f} s")
-        if reply is _GONE:
-            self.memory_damaged = True
-            self._process.kill()
-            ending = describe_exit(self._process.wait())
-            self.restart()
-            return Failure("crash", f"the process died ({ending})")
-        self._unread -= 1
-        return reply
+        hang = Failure("hang", f"no result after {seconds:.0f} s")
+        while True:
+            try:
+                reply = self._replies.get(timeout=SETUP_SECONDS if self._unwanted else seconds * _PATIENCE)
+            except queue.Empty:
+                self.restart()
+                return hang
+            if reply is _GONE:
+                return self._after_death(hang)
+            if not self._unwanted:
+                self._unread -= 1
+                return reply
+            self._unwanted -= 1
+
+    def _after_death(self, hang: Failure) -> Failure:
+        self._process.kill()
+        code = self._process.wait()
+        self.restart()
+        if sys.platform != "win32" and code == -signal.SIGPROF:
+            return hang
+        # A kill comes from outside. Any other death may follow from memory that an op had damaged.
+        self.memory_damaged |= sys.platform == "win32" or code != -signal.SIGKILL
+        return Failure("crash", f"the process died ({describe_exit(code)})")
 
     def run_op(self, op: Op, fed: list[Array]) -> list[Array] | Failure:
         """The real op, alone, on these inputs."""
@@ -105,6 +134,18 @@ class Runner:
         key, seconds = self._keys[op], time_limit(sum(array.size for array in fed))
         outputs = self.ask("run_op", key, None, fed, seconds=seconds)
         return self.ask("run_op", key, op, fed, seconds=seconds + HANG_SECONDS) if outputs is None else outputs
+
+
+def stopped(reply: Any) -> bool:
+    """Whether the engine crashed or hung."""
+    return isinstance(reply, Failure) and reply.symptom != "exception"
+
+
+def _write(stream: IO[bytes], requests: queue.SimpleQueue[bytes | None]) -> None:
+    with contextlib.suppress(OSError), stream:  # A dead engine shows when its reply is read.
+        for request in iter(requests.get, None):
+            stream.write(request)
+            stream.flush()
 
 
 def _read(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:

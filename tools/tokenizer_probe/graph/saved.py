@@ -9,7 +9,7 @@ from typing import Any
 
 from ..records import ProbeError
 from .ops import Failure, Op, OpRun
-from .runner import Runner, time_limit
+from .runner import Runner, stopped, time_limit
 
 Feed = list[list[Any]]
 Outputs = dict[str, Any]
@@ -25,19 +25,45 @@ class Graph:
         self._harmless: Feed = [[harmless]] * described["inputs"]
         self.inputs: int = described["inputs"]
 
-    def _must(self, reply: Any) -> Any:
-        if isinstance(reply, Failure):
-            raise UnreadableGraph(f"{Path(self.path).name} cannot be read: {reply.message}")
-        return reply
+    def _must(self, reply: Any, otherwise: str = "cannot be read") -> Any:
+        if not isinstance(reply, Failure):
+            return reply
+        if reply.is_out_of_memory:
+            raise MemoryError(reply.message)
+        if isinstance(trivial := self.runner.ask("ready"), Failure):
+            raise EngineUnusable(f"OpenVINO cannot run even a graph of one op ({trivial.message})")
+        raise UnreadableGraph(f"{Path(self.path).name} {otherwise}: {reply.message}")
 
     @cached_property
     def ops(self) -> list[Op]:
         return self._must(self.runner.ask("ops", self.path))
 
+    @property
+    def ops_read(self) -> list[Op]:
+        """`ops` if they have been asked for, since reading them is slow."""
+        return vars(self).get("ops", [])
+
+    def compile(self) -> None:
+        self._must(self.runner.ask("compile", self.path), "does not compile")
+
     def start(self, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
-        """Sets the engine to work on the feeds, one call each. Ends early after a crash or a hang."""
+        """Sets the engine to work on the feeds, one call each. Ends early after a crash or a hang that recurs."""
+        return self._without_accidents(feeds, self._send(feeds))
+
+    def _send(self, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
         self._warm("run", [self._harmless])
         return self.runner.stream("run", self.path, feeds, limits=[time_limit(_size(feed)) for feed in feeds])
+
+    def _without_accidents(self, feeds: list[Feed], replies: Iterator[Any]) -> Iterator[Outputs | Failure]:
+        for place in range(len(feeds)):
+            reply = next(replies)
+            if stopped(reply):
+                first, replies = reply, self._send(feeds[place:])
+                if stopped(reply := next(replies)):
+                    yield reply
+                    return
+                self.runner.accidents.append(first)
+            yield reply
 
     def run(self, feed: Feed) -> Outputs | Failure:
         return next(self.start([feed]))
@@ -53,12 +79,6 @@ class Graph:
         self.runner.ask("forget", self.path)
         self.runner.warm -= {key for key in self.runner.warm if key[0] == self.path}
 
-    def discard(self) -> None:
-        """Deletes a graph that we saved ourselves."""
-        self.forget()
-        for suffix in (".xml", ".bin"):
-            Path(self.path).with_suffix(suffix).unlink(missing_ok=True)
-
     def inside(self, feed: Feed, fails: bool = False) -> list[OpRun]:
         """Each op's real inputs and outputs. If an op fails, the list ends with it; `fails` says to expect that."""
         whole = None if fails else self._tap(feed, None)
@@ -66,7 +86,7 @@ class Graph:
             return whole
         runs: list[OpRun] = []
         for index in range(len(self.ops)):
-            cut = self._tap(feed, index)
+            cut = self._tap(feed, index, retry=not fails)
             if isinstance(cut, Failure):
                 before = self._tap(feed, index, inputs_only=True)
                 if isinstance(before, Failure):
@@ -75,16 +95,19 @@ class Graph:
             runs = cut
         return runs
 
-    def _tap(self, feed: Feed, last: int | None, inputs_only: bool = False) -> list[OpRun] | Failure:
+    def _tap(
+        self, feed: Feed, last: int | None, inputs_only: bool = False, retry: bool = True
+    ) -> list[OpRun] | Failure:
         ops = self.ops
         self._warm("tap", self._harmless, last, inputs_only)
-        reply = self.runner.ask("tap", self.path, feed, last, inputs_only, seconds=time_limit(_size(feed)))
+        reply = self.runner.ask("tap", self.path, feed, last, inputs_only, seconds=time_limit(_size(feed)), retry=retry)
         if isinstance(reply, Failure):
             return reply
         return [OpRun(op, op.with_constants(fed), outputs) for op, (fed, outputs) in zip(ops, reply, strict=False)]
 
     def _warm(self, method: str, harmless: Any, *cut: Any) -> None:
         key = (self.path, method, *cut)
+        self.runner.revive()
         if key not in self.runner.warm:
             self.runner.ask(method, self.path, harmless, *cut)
             self.runner.warm.add(key)
@@ -92,6 +115,10 @@ class Graph:
 
 class UnreadableGraph(ProbeError):
     """OpenVINO refuses a saved graph."""
+
+
+class EngineUnusable(Exception):
+    """No graph can run in this process, so nothing can be said of this one."""
 
 
 def _size(feed: Feed) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..blame.conversion import refuses_the_class
-from ..blame.decoding import is_emulated
+from ..blame.decoders import is_emulated
 from ..blame.lab import Lab
 from ..channel import Budget
 from ..records import Maps, Section, StepMapping

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..blame.conversion import has_handler
 from ..blame.lab import Lab
 from ..channel import Budget, progress, running
+from ..findings.values import op_text
 from ..graph.ops import Failure, Op
 from ..records import Case, Difference, Normalization, NormalizerCheck, ProbeError
 from ..records.jobs import CompareNormalizers
@@ -75,7 +76,7 @@ def _shipped_ops(lab: Lab) -> list[Op]:
 def _compare(
     lab: Lab, name: str, steps: list[HfStep], ops: list[Op], texts: Sequence[str], budget: Budget | None
 ) -> NormalizerCheck:
-    check = NormalizerCheck(name, [lab.describe(op) for op in ops])
+    check = NormalizerCheck(name, [op_text(lab.summary(op)) for op in ops])
     for start in range(0, len(texts), _CHUNK):
         if start and budget and budget.spent():
             check.not_run = f"{len(texts) - start} inputs not reached: the time budget ran out"

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from ..blame import explain
-from ..blame.lab import Lab
+from ..blame.kinds import OpDeviates, OpFails, StrayOffsets
 from ..channel import Budget
 from ..graph.ops import Array, OpRun
 from ..records import Case, OpCase
@@ -24,14 +24,14 @@ def run(session: Session, budget: Budget, job: IsolateOp) -> OpCase | None:
     if not bench.graphs.encoder:
         return None
     bench.forget()
-    causes = explain(session, bench, bench.check(Case(tuple(finding.texts), tuple(finding.ids))))
-    failing = next((cause.run for cause in causes if cause.run and cause.run.op.type == finding.ov_op), None)
-    return _reduce(Lab(session, bench), failing, budget) if failing else None
+    faults = explain(session, bench, bench.check(Case(tuple(finding.texts), tuple(finding.ids))))
+    runs = [each.kind.run for each in faults if isinstance(each.kind, (OpDeviates, OpFails, StrayOffsets))]
+    failing = next((run for run in runs if run.op.type == finding.ov_op), None)
+    return _reduce(session, failing, budget) if failing else None
 
 
-def _reduce(lab: Lab, run: OpRun, budget: Budget) -> OpCase | None:
-    session = lab.session
-    meaning, verdict = session.ops.meaning(run.op), lab.judge(run)
+def _reduce(session: Session, run: OpRun, budget: Budget) -> OpCase | None:
+    meaning, verdict = session.ops.meaning(run.op), session.ops.judge(run)
     if not meaning or verdict.status != "deviates":
         return None
     fed, carried = [run.inputs[place] for place in run.op.fed], run.inputs[len(run.op.constants) :]
@@ -40,7 +40,7 @@ def _reduce(lab: Lab, run: OpRun, budget: Budget) -> OpCase | None:
         nonlocal run, verdict
         op = meaning.with_entries(list(entries))
         trial = OpRun(op, op.with_constants(fed), session.runner.run_op(op, fed))
-        judged = lab.judge(trial)
+        judged = session.ops.judge(trial)
         # An op that now throws has another fault than the one that is wanted.
         if judged.status == "deviates" and (judged.got is None) == (verdict.got is None):
             run, verdict = trial, judged

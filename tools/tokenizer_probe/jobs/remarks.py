@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import re
 from collections.abc import Iterator
@@ -12,51 +11,62 @@ from typing import Any
 from .. import health
 from ..channel import running
 from ..graph.ops import Failure
-from ..records import Case, Diagnosis
+from ..records import Case, Diagnosis, Plan, Section
 from ..search.corpus import sentences
+from ..search.trials import Trials
 from ..sides import converter
 from ..sides.bench import Bench
 from ..sides.loading import model_folder
-from ..sides.original import Original, attempt
+from ..sides.original import attempt
 from ..sides.session import Session
 from ..sides.stages import HfStep, members
 from ..wording import contrast, quote, show
+from .option_effects import option_effects
 
 
-def study_original(session: Session) -> None:
-    """The part that needs no graph, done once, while the engine compiles."""
-    if session.standing_notes is None:
+def standing_notes(session: Session) -> list[str]:
+    """Those that depend on nothing but the tokenizer."""
+
+    def study() -> list[str]:
         with running("original"):
-            session.standing_notes = [*_rebuilt_pipeline(session), *_export_flags(session)]
-            session.other_class = _other_class(session)
+            return [*_export_flags(session), *_use_fast_ignored(session), *_steered_round(session)]
+
+    return session.remember("standing notes", study)
 
 
-def remarks(session: Session, bench: Bench, given: list[str], result: Diagnosis) -> list[str]:
-    plain = [
-        each for each in result.findings if len(each.texts) == 1 and each.symptom == "mismatch" and not each.options
-    ]
-    failing = [finding.texts[0] for finding in plain]
-    notes = [*_checker_flags(session), *(session.standing_notes or [])]
-    notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(bench, failing)]
-    if any(text.endswith("\0") for text in given):
+def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
+    session = trials.session
+    plain = [each for each in result.findings if each.symptom == "mismatch" and not each.options]
+    failing = [finding.texts[0] for finding in plain if len(finding.texts) == 1]
+    notes = [*option_effects(trials, plan), *standing_notes(session)]
+    notes += session.remember(("rebuilt", plan.depth), lambda: list(_rebuilt_pipeline(session, plan)))
+    notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(session.bench(), failing)]
+    if any(text.endswith("\0") for text in plan.texts or ()):
         notes.append("Trailing NULs were dropped on both sides: NumPy cannot pass them to a graph.")
-    if result.normalizer_differences and all(
-        each.stage != "normalization" for each in result.findings + result.other_findings
-    ):
+    stages = {each.stage for each in result.findings + result.other_findings}
+    if result.normalizer_differences and "normalization" not in stages:
         notes.append(
             f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of it."
+        )
+    if accidents := session.runner.accidents:
+        notes.append(
+            f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh one "
+            "then did the same work, so nobody is blamed for it."
         )
     return notes
 
 
-def _checker_flags(session: Session) -> Iterator[str]:
-    asked = session.setup.options
-    flags = {"--no-special-tokens": asked.add_special_tokens, "--no-skip-special-tokens": asked.skip_special_tokens}
-    if named := [flag for flag, value in flags.items() if value is False]:
+def _use_fast_ignored(session: Session) -> Iterator[str]:
+    if session.setup.arguments.get("use_fast") is False and session.original.tokenizer.is_fast:
         yield (
-            f"The checker applies {' and '.join(named)} to the original alone, which can make a sound tokenizer fail "
-            "it. Here both sides were given the option."
+            "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
+            "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."
         )
+
+
+def _steered_round(session: Session) -> Iterator[str]:
+    """What our own wrapper does to avoid a fault of the converter, which the report would otherwise hide."""
+    yield from getattr(session.original.tokenizer, "detours", ())
 
 
 def _export_flags(session: Session) -> Iterator[str]:
@@ -75,43 +85,41 @@ def _front_sections(path: Path) -> dict[str, Any]:
     return {name: json.JSONDecoder().raw_decode(text, start.end())[0] for name, start in starts.items() if start}
 
 
-def _rebuilt_pipeline(session: Session) -> Iterator[str]:
+def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[str]:
     """A class may build its own pipeline in place of the file's. The converter then faithfully copies that one."""
     stages, folder = session.original.stages, model_folder(session.setup)
     shipped = _front_sections(folder / "tokenizer.json") if stages and folder else {}
     if not stages or not shipped:
         return
-    sections = ("normalizer", "pre_tokenizer")
-    steps = [HfStep(section, 0, config) for section in sections for config in members(section, shipped.get(section))]  # type: ignore[arg-type]
+    sections: tuple[Section, ...] = ("normalizer", "pre_tokenizer")
+    steps = [HfStep(section, 0, config) for section in sections for config in members(section, shipped.get(section))]
     if [step.config for step in steps] == [step.config for step in stages.front]:
         return
-    for text in sorted(sentences(), key=len):
-        ids = [attempt(lambda: stages.ids(stages.advance([(text, False)], each))) for each in (steps, stages.front)]  # noqa: B023
-        if ids[0] != ids[1]:
-            names = [", ".join(step.type for step in each) or "nothing" for each in (steps, stages.front)]
-            values = contrast(*ids)
-            yield (
-                f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
-                f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. On {quote(text)} "
-                f"the file gives {values[0]} and the class {values[1]}."
-            )
-            return
 
+    def ids(text: str, front: list[HfStep]) -> Any:
+        return attempt(lambda: stages.ids(stages.advance([(text, False)], front)))
 
-def _other_class(session: Session) -> Original | None:
-    """The slow class if the fast one was loaded, or the reverse, where transformers has both."""
-    setup, tokenizer = session.setup, session.original.tokenizer
-    if "use_fast" not in setup.arguments or (
-        tokenizer.is_fast and not getattr(tokenizer, "slow_tokenizer_class", None)
-    ):
-        return None
-    loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
-    other = attempt(lambda: Original(loader.load(**setup.arguments | {"use_fast": not tokenizer.is_fast})[0]))
-    return None if isinstance(other, Failure) or other.tokenizer.is_fast == tokenizer.is_fast else other
+    def differs(text: str) -> bool:
+        pieces = [attempt(lambda: stages.advance([(text, False)], front)) for front in (steps, stages.front)]  # noqa: B023
+        return pieces[0] != pieces[1] and ids(text, steps) != ids(text, stages.front)
+
+    passages = [text for texts in plan.real_text.values() for text in texts] or sentences()
+    with running("original"):
+        differing = list(filter(differs, passages))
+        text = min([*differing, *filter(differs, sentences())], key=len, default=None)
+    if text is not None:
+        names = [", ".join(step.type for step in each) or "nothing" for each in (steps, stages.front)]
+        values = contrast(ids(text, steps), ids(text, stages.front))
+        yield (
+            f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
+            f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. They give other ids "
+            f"on {len(differing):,} of {len(passages):,} passages of real text. On {quote(text)} the file gives "
+            f"{values[0]} and the class {values[1]}."
+        )
 
 
 def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[str]:
-    tokenizer, other = session.original.tokenizer, session.other_class
+    tokenizer, other = session.original.tokenizer, session.other_class()
     if not other:
         return
     texts = failing + sorted(sentences(), key=len) + [f"a{token} a" for token in tokenizer.all_special_tokens[:3]]

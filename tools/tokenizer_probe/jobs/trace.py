@@ -6,53 +6,81 @@ from ..blame import explain
 from ..blame.conversion import blame_conversion
 from ..blame.encoding import hybrid_of, original_ids
 from ..blame.lab import Lab
-from ..blame.model import named
 from ..channel import Budget, running
+from ..findings import describe
+from ..findings.values import named
 from ..graph.ops import Failure
-from ..records import Case, Stage, StageValues, Tracing
+from ..records import Case, ProbeError, Stage, StageValues, Tracing
 from ..records.jobs import Trace
-from ..sides.bench import TEXT_OUTPUT, Bench, Comparison
+from ..search.trials import passable
+from ..sides import converter
+from ..sides.bench import Bench
+from ..sides.observation import TEXT_OUTPUT, Comparison, Observation
 from ..sides.original import Referenced, attempt
 from ..sides.session import Session
 from ..wording import first_difference
 
 _FRONT: tuple[Stage, ...] = ("special_tokens", "normalization", "pre_tokenization")
+_STAGES: tuple[Stage, ...] = (*_FRONT, "model", "post_processing", "decoding")
 _Side = dict[Stage, list[str]]
 
 
 def run(session: Session, budget: Budget, job: Trace) -> Tracing:
-    bench, text = session.bench(), job.text.rstrip("\0")
+    case = Case(tuple(map(passable, job.case.texts)), job.case.ids)
+    bench = session.bench(pair=len(case.texts) == 2)
     wrapped = bench.original.wrapper if isinstance(bench.original, Referenced) else bench.original
     lab = Lab(session, Bench(wrapped, bench.graphs, bench.options))
     original: _Side = {}
     converted: _Side = {}
-    notes = []
+    findings = [describe(session, fault, Case()) for fault in blame_conversion(lab)]
+    seen = _observe(bench, case)
+    if seen:
+        findings += [describe(session, fault, case) for fault in explain(session, bench, seen)]
+        _ends(lab, seen.encoding, "post_processing", "input_ids", original, converted)
+        _ends(lab, seen.decoding, "decoding", TEXT_OUTPUT, original, converted)
+    if case.ids:
+        original["model"] = converted["model"] = named(wrapped, case.ids)
+    for text in case.texts:
+        _inner_stages(lab, text, original, converted if seen and not seen.graph_failure else None)
+
+    stages = [_compared(stage, original.get(stage), converted.get(stage)) for stage in _STAGES]
+    is_whole = case.ids or not seen or set(_FRONT) <= set(converted) & set(original)
+    notes = (
+        [] if is_whole else ["Stages that are missing on a side cannot be seen there: they are one op, or it failed."]
+    )
+    return Tracing(
+        [each for each in stages if each.original is not None or each.converted is not None], findings, notes
+    )
+
+
+def _observe(bench: Bench, case: Case) -> Observation | None:
+    graphs = bench.graphs
+    if case.ids and graphs.encoder and not graphs.decoder and not graphs.breakdown:
+        raise ProbeError("There is no detokenizer to decode the ids with. Export one, or leave with_detokenizer on.")
+    if bench.options.pair and not converter.can_pair():
+        raise ProbeError("This release cannot convert for pairs. Trace each text alone, or pass a newer `venv`.")
+    return bench.check(case) if (graphs.decoder if case.ids else graphs.encoder) else None
+
+
+def _compared(stage: Stage, original: list[str] | None, converted: list[str] | None) -> StageValues:
+    place = None if original is None or converted is None else first_difference(original, converted)
+    return StageValues(stage, original, converted, place)
+
+
+def _inner_stages(lab: Lab, text: str, original: _Side, converted: _Side | None) -> None:
+    """The second text of a pair is added after the first."""
+    theirs: _Side = {}
+    ours: _Side = {}
     with running("original", [text]):
-        attempt(lambda: _original_front(lab, text, original))
+        attempt(lambda: _original_front(lab, text, theirs))
     ids = original_ids(lab, text)
     if not isinstance(ids, Failure):
-        original["model"] = named(lab, ids)
-    causes = blame_conversion(lab, bench.graphs.breakdown) if bench.graphs.breakdown else []
-    if bench.graphs.encoder:
-        outcome = bench.check(Case((text,)))
-        causes += explain(session, bench, outcome)
-        _ends(lab, outcome.encoding, "post_processing", "input_ids", original, converted)
-        _ends(lab, outcome.decoding, "decoding", TEXT_OUTPUT, original, converted)
-        if not (outcome.encoding and isinstance(outcome.encoding.actual, Failure)) and not isinstance(ids, Failure):
-            _converted_front(lab, text, ids, converted)
-        if not set(_FRONT) <= set(converted) & set(original):
-            notes.append("Stages that are missing on a side cannot be seen there: they are one op, or it failed.")
-    stages = [
-        StageValues(stage, original.get(stage), converted.get(stage))
-        for stage in (*_FRONT, "model", "post_processing", "decoding")
-        if stage in original or stage in converted
-    ]
-    for values in stages:
-        if values.original is not None and values.converted is not None:
-            values.first_difference = first_difference(values.original, values.converted)
-    for cause in causes:
-        cause.finding.texts = [] if cause.finding.symptom == "conversion_error" else [text]
-    return Tracing(stages, [cause.finding for cause in causes], notes)
+        theirs["model"] = named(lab.bench.original, ids)
+        if converted is not None:
+            _converted_front(Lab(lab.session, lab.bench.with_options(pair=False)), text, ids, ours)
+    for side, found in ((original, theirs), (converted if converted is not None else {}, ours)):
+        for stage, values in found.items():
+            side[stage] = side.get(stage, []) + values
 
 
 def _original_front(lab: Lab, text: str, side: _Side) -> None:
@@ -66,8 +94,8 @@ def _converted_front(lab: Lab, text: str, ids: list[int], side: _Side) -> None:
     assert lab.bench.graphs.encoder
     runs = lab.bench.graphs.encoder.inside(lab.bench.feed(Case((text,))))
     model = next((run for run in runs if lab.stage(run.op) == "model"), None)
-    if model and model is not runs[-1] and (got := lab.judge(model).got):
-        side["model"] = named(lab, got[0])
+    if model and model is not runs[-1] and (got := lab.ops.judge(model).got):
+        side["model"] = named(lab.bench.original, got[0])
     if hybrid := hybrid_of(lab, text, runs, ids):
         for stage in _FRONT:
             cut = max(place for place, slot in enumerate(hybrid.slots) if slot.stage == stage)
@@ -79,4 +107,4 @@ def _ends(
 ) -> None:
     for values, side in ((comparison.expected, original), (comparison.actual, converted)) if comparison else ():
         if not isinstance(values, Failure):
-            side[stage] = values[output] if output == TEXT_OUTPUT else named(lab, values[output][0])
+            side[stage] = values[output] if output == TEXT_OUTPUT else named(lab.bench.original, values[output][0])

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
 from ..graph.ops import Array, Failure, Op, OpRun
 from ..graph.runner import Runner
-from .base import Meaning
+from ..wording import error_text
+from .base import InvalidParameters, Meaning, NoMeaning, Rows
 from .decoding import ByteFallback, FuzeRagged, UTF8Validate, VocabDecoder
 from .layouts import Piece, read_strings, write_strings
 from .models import BPETokenizer, UnigramTokenizer, VocabEncoder, WordpieceTokenizer
@@ -27,6 +31,17 @@ _CLASSES: tuple[type[Meaning], ...] = (
 MEANINGS = {meaning.__name__: meaning for meaning in _CLASSES}
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """One run of an op against its meaning. Where there is no meaning, `wanted` is what the op gave."""
+
+    status: Literal["agrees", "deviates", "invalid", "unknown"]
+    given: Rows | None
+    wanted: Rows | None
+    got: Rows | None
+    reason: str = ""
+
+
 class Ops:
     """Both views of any op: what it should do, and what it really does when run alone."""
 
@@ -40,6 +55,37 @@ class Ops:
         if op.type in MEANINGS and op not in self._meanings:
             self._meanings[op] = MEANINGS[op.type](op, self.dialect)
         return self._meanings.get(op)
+
+    def pattern(self, op: Op) -> str | None:
+        meaning = self.meaning(op)
+        return meaning.pattern() if meaning else None
+
+    def wanted(self, op: Op, rows: Rows) -> Rows:
+        meaning = self.meaning(op)
+        if not meaning:
+            raise NoMeaning("we have no meaning for this op")
+        return meaning.apply(rows)
+
+    def judge(self, run: OpRun) -> Verdict:
+        meaning = self.meaning(run.op)
+        if not meaning:
+            return Verdict("unknown", None, None, None, "we have no meaning for this op")
+        given = got = None
+        try:
+            got = None if isinstance(run.outputs, Failure) else meaning.read_output(run.outputs)
+            given = meaning.read_input(run.inputs)
+            wanted = meaning.apply(given)
+        except InvalidParameters as error:
+            return Verdict("invalid", given, got, got, str(error))
+        except NoMeaning as error:
+            return Verdict("unknown", given, got, got, str(error))
+        except Exception as error:  # A release may lay an op's inputs out in a way that we do not know.
+            return Verdict("unknown", given, got, got, f"its tensors could not be read ({error_text(error, 80)})")
+        if wanted == got:
+            return Verdict("agrees", given, wanted, got)
+        if (pattern := meaning.pattern()) and self.dialect.refuses(pattern):
+            return Verdict("invalid", given, got, got, "its pattern is not valid in PCRE2, so it never matches")
+        return Verdict("deviates", given, wanted, got)
 
     def keep_only(self, ops: set[Op]) -> None:
         """A model op's meaning holds a whole vocabulary."""

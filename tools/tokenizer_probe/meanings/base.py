@@ -56,6 +56,10 @@ class Meaning:
         """Why the parameters could fairly be read another way on this input. A deviation then proves nothing."""
         return None
 
+    def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        """The one rule of this meaning that accounts for a deviation. It tells two bugs of one op apart."""
+        return None
+
     def entries(self, rows: Rows) -> list[Any]:
         """The vocabulary entries that could bear on this input."""
         return []

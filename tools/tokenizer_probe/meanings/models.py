@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -32,6 +34,10 @@ class Model(Meaning):
 
     def encode(self, word: bytes) -> list[int]:
         raise NotImplementedError
+
+    def encode_with_feature(self, setting: str, value: Any, word: bytes) -> list[int] | None:
+        """The ids if the op had this setting of the original's model. None if its parameters can already say as much."""
+        return None
 
     def token(self, index: int) -> bytes | None:
         return self.vocabulary[index] if 0 <= index < len(self.vocabulary) else None
@@ -120,13 +126,42 @@ class BPETokenizer(Model):
         # The graph has no other way to look an added token up.
         if self._is_added(word):
             return [self.ids[word] if word in self.ids else self._added[word]]
+        if self.attributes.get("ignore_merges") and word in self.ids:
+            return [self.ids[word]]
         unlisted = (byte for byte in word if byte > 0x7F and bytes([byte]) not in self.ids)
         if self.is_byte_level and self.attributes["byte_fallback"] and any(unlisted):
             raise NoMeaning("a byte-level vocabulary has no characters to fall back from")
         return [token.id for token in model.tokenize(self._letters(word))]
 
+    def encode_with_feature(self, setting: str, value: Any, word: bytes) -> list[int] | None:
+        if setting == "ignore_merges" and value and setting not in self.attributes and word in self.ids:
+            return [self.ids[word]]
+        return None
+
+    @cached_property
+    def _merge_results(self) -> set[bytes]:
+        return {self._merged(left, right) for left, right in self.merges}
+
+    def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        meant, made = ([index for row in side for index in row] for side in (wanted, got))
+        unknown = self.ids.get(self.attributes["unk_token"].encode())
+        if _fused(meant, unknown) == _fused(made, unknown):
+            return "fuse_unk"
+        text = b"".join(word for row in rows for word, _ in row)
+        suffix = self.attributes["end_suffix"].encode()
+        for index in set(made) - set(meant) - {unknown}:
+            token = self.token(index) or b""
+            is_spelled = len(self._letters(token.removesuffix(suffix))) > 1 and token.removesuffix(suffix) in text
+            if is_spelled and token not in self._merge_results:
+                return "entry_without_merge"
+        codec = "latin-1" if self.is_byte_level else "utf-8"
+        if any(letter.encode(codec) not in self.ids for letter in set(self._letters(text))):
+            return "unknown_character"
+        return None
+
     def parameters(self) -> dict[str, Any]:
-        return {
+        switches = {name: self.attributes[name] for name in ("ignore_merges",) if name in self.attributes}
+        return switches | {
             "unk_token": self.attributes["unk_token"],
             "fuse_unk": self.attributes["fuse_unk"],
             "byte_fallback": self.attributes["byte_fallback"],
@@ -163,6 +198,17 @@ class WordpieceTokenizer(Model):
     def encode(self, word: bytes) -> list[int]:
         if len(word) > self.attributes["max_bytes_per_word"]:
             return [self._unknown]
+        return self._longest_first(word)
+
+    def encode_with_feature(self, setting: str, value: Any, word: bytes) -> list[int] | None:
+        if setting != "max_input_chars_per_word":
+            return None
+        is_too_long = len(word.decode(errors="replace")) > value
+        if is_too_long == (len(word) > value):  # The same limit, in bytes, would do for this word.
+            return None
+        return [self._unknown] if is_too_long else self._longest_first(word)
+
+    def _longest_first(self, word: bytes) -> list[int]:
         found: list[int] = []
         while word:
             prefix = self.attributes["suffix_indicator"].encode() if found else b""
@@ -224,6 +270,18 @@ class UnigramTokenizer(Model):
             found += [kept[token.id]] * (len(token.value) if unfused else 1)
         return found
 
+    def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        meant, made = ([index for row in side for index in row] for side in (wanted, got))
+        unknown, scores = self.attributes["unk_token_id"], self.constants[3]
+        if meant.count(unknown) != made.count(unknown):
+            return "fuse_unk" if _fused(meant, unknown) == _fused(made, unknown) else "unknown_character"
+        if all(0 <= index < len(scores) for index in made):
+            totals = [math.fsum(float(scores[index]) for index in side) for side in (meant, made)]
+            # The op adds in 32 bits, so totals this close are equal to it.
+            if math.isclose(*totals, rel_tol=1e-6):
+                return "tie"
+        return None
+
     def parameters(self) -> dict[str, Any]:
         return {"unk_id": self.attributes["unk_token_id"], "byte_fallback": self.attributes["byte_fallback"]}
 
@@ -264,3 +322,12 @@ class VocabEncoder(Model):
     def with_entries(self, entries: list[bytes]) -> Op:
         values = self.constants[3][[self.ids[token] for token in entries]]
         return self._rebuilt([*write_table(entries), values, self.constants[4]])
+
+
+def _fused(ids: list[int], unknown: int | None) -> list[int]:
+    """With each run of unknown tokens as one."""
+    return [
+        index
+        for before, index in itertools.pairwise([None, *ids])
+        if index is not None and not before == index == unknown
+    ]

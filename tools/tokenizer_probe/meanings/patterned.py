@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ..wording import error_text
-from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, from_text, to_text
+from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, Rows, from_text, to_text
 from .layouts import Piece, read_table
 from .pcre import MATCH_SECONDS
 
@@ -37,6 +37,13 @@ class _Patterned(Meaning):
             if self.dialect.refuses(self.pattern()):
                 raise InvalidParameters("its pattern is not valid in PCRE2") from error
             raise NoMeaning(f"its pattern could not be read ({error_text(error, 80)})") from error
+
+    def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        for text in (to_text(text) for row in rows for text, skipped in row if not skipped):
+            if any(match.start() == match.end() for match in self.matches(text)):
+                return "empty_match"
+        behaviour = self.attributes.get("behaviour")
+        return behaviour.lower() if behaviour else None
 
     def matches(self, text: str) -> list[Any]:
         try:

@@ -61,6 +61,12 @@ class CharsMapNormalization(Rewrite):
         except Exception as error:
             raise NoMeaning("its character map could not be read") from error
 
+    def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        meant, made = ("".join(to_text(text) for row in side for text, _ in row) for side in (wanted, got))
+        if unicodedata.normalize("NFD", meant) == unicodedata.normalize("NFD", made):
+            return "combining_marks"
+        return None
+
     def doubt(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
         import regex
 

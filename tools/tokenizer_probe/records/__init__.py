@@ -17,6 +17,8 @@ Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
 FixKind = Literal["missing_handler", "wrong_parameters", "merged_steps", "finalization", "operation", "missing_feature"]
 Harm = Literal["error", "changed", "resplit"]
 Category = Literal["english", "multilingual", "emoji", "whitespace_edge", "code", "numbers", "special_tokens"]
+CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padding"]
+ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 
 STAGE_OF_SECTION: dict[Section, Stage] = {
@@ -62,7 +64,15 @@ class Options:
     truncation_side: Literal["left", "right"] | None = None
     batch: bool = False
     pair: bool = False
-    genai: Literal["text", "chat"] | None = None
+    # Through `openvino_genai`. "untruncated" is the checker's call, which asks GenAI to pad and not to truncate.
+    genai: Literal["text", "chat", "stream", "untruncated"] | None = None
+    # For a chat: whether its first text is the system's, and whether the prompt ends by cueing the assistant.
+    system_first: bool = False
+    generation_prompt: bool = True
+    # The graphs are saved as `convert_tokenizer -o` saves them.
+    compress_to_fp16: bool = False
+    # As in the checker, only the original is told whether to add or skip special tokens.
+    one_sided: bool = False
 
     def changes_from(self, plain: Options) -> dict[str, bool | int | str]:
         return {
@@ -86,8 +96,23 @@ class Setup:
 
 
 @dataclass(frozen=True)
+class CheckerLog:
+    """What `openvino_tokenizers check` said had failed."""
+
+    steps: tuple[CheckerStep, ...] = ()
+    # The names of the failing cases of its padding step, such as "batch/max_length=32".
+    cases: tuple[str, ...] = ()
+    # The failing inputs, or as much of each as it printed.
+    inputs: tuple[str, ...] = ()
+    # How many of its strings failed, and of how many.
+    failed_strings: tuple[int, int] | None = None
+    # Whether it ran to its end and found nothing.
+    passed: bool = False
+
+
+@dataclass(frozen=True)
 class Plan:
-    """Which inputs to try. `texts` of None asks for a search."""
+    """Which inputs to try. With none of the caller's, and no failure to reproduce, it asks for a search."""
 
     texts: list[str] | None = None
     categories: tuple[Category, ...] = ()
@@ -97,6 +122,17 @@ class Plan:
     real_text: dict[str, list[str]] = field(default_factory=dict)
     # Another seed gives other made-up inputs.
     seed: int = 0
+    ids: tuple[tuple[int, ...], ...] = ()
+    pairs: tuple[tuple[str, str], ...] = ()
+    checker: CheckerLog | None = None
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.texts is not None or self.ids or self.pairs)
+
+    @property
+    def reports_a_failure(self) -> bool:
+        return bool(self.checker or self.failure_types)
 
 
 @dataclass(frozen=True)
@@ -168,6 +204,12 @@ class Finding:
     reproducer: str | None = None
     signature: str = ""
     impact: Impact | None = None
+    # Whether an experiment singled out `source`, or it is the likeliest place.
+    source_evidence: Evidence | None = None
+    # The experiment behind `proven`.
+    proof: str | None = None
+    # Whether `repair` has something to try.
+    repairable: bool = False
 
 
 @dataclass
@@ -178,6 +220,8 @@ class Check:
     inputs: int = 0
     failures: int = 0
     not_run: str | None = None
+    # They differed once, and not when run again.
+    unconfirmed: int = 0
 
 
 @dataclass
@@ -271,6 +315,9 @@ class Diagnosis:
     failures: list[tuple[list[str], int]] = field(default_factory=list)
     normalizer_differences: int = 0
     unfinished: str | None = None
+    reported_failure: ReportedFailure | None = None
+    # Why a reported failure was not seen.
+    not_reproduced_because: str | None = None
     replay: Replay = field(default_factory=Replay)
 
 

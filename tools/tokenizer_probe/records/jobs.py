@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from . import Diagnosis, Finding, Maps, Normalization, OpCase, Plan, Setup, Tracing
+from . import Case, Diagnosis, Finding, Maps, Normalization, OpCase, Plan, Setup, Tracing
 
 Result = TypeVar("Result")
 
@@ -48,7 +48,7 @@ class ReadMaps(Job[Maps]):
 @dataclass(frozen=True)
 class Trace(Job[Tracing]):
     module, returns = "trace", Tracing
-    text: str
+    case: Case
 
 
 @dataclass(frozen=True)

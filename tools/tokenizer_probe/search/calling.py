@@ -5,117 +5,178 @@ from __future__ import annotations
 from typing import Any
 
 from .. import health
-from ..blame.conversion import blame_conversion
-from ..blame.lab import Lab
-from ..records import Case, Options
-from ..sides import converter
+from ..records import Audience, Case, Options
+from ..sides import converter, shipping
 from ..sides.bench import Bench
-from .tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
+from ..sides.genai import GenaiBench
+from .trials import Trials
 
 _SAMPLE = 24
 _LONGEST_TEXT = 2000
+_MOST_PREFIXES = 64
+_NO_TEXT_PASSES = "no text passes when called plainly"
 
 
-def _sample(tally: Tally) -> list[str]:
-    usable = [text for text in tally.passed[:400] if len(text) <= _LONGEST_TEXT]
-    return usable[:: max(1, len(usable) // _SAMPLE)][:_SAMPLE]
+def sample(trials: Trials, size: int = _SAMPLE) -> list[str]:
+    passed = trials.ledger.passed_texts(trials.session.options)[:400]
+    usable = [text for text in passed if text.strip() and len(text) <= _LONGEST_TEXT]
+    return usable[:: max(1, len(usable) // size)][:size]
 
 
-def _special_tokens_switched(options: Options) -> dict[str, bool]:
+def special_tokens_switched(options: Options) -> dict[str, bool]:
     return {
         "add_special_tokens": not options.add_special_tokens,
         "skip_special_tokens": not options.skip_special_tokens,
     }
 
 
-def _ways(tally: Tally) -> dict[str, dict[str, Any]]:
-    options, tokenizer = tally.session.options, tally.session.original.tokenizer
-    short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
+def try_batches(trials: Trials, audience: Audience, deep: bool) -> None:
+    """Short of `deep`, a tokenizer with no padding token is not converted again: its rows are only unpadded."""
+    session, texts = trials.session, sample(trials)
+    if len(texts) < 2 and not deep:
+        return
+    if not texts:
+        trials.ledger.skip("batches", _NO_TEXT_PASSES)
+    elif deep or not session.original.lacks_padding:
+        try_way(trials, "batches", audience, {"batch": True}, texts)
+    else:
+        trials.texts("batches", audience, session.bench(), texts, batched=True)
+
+
+def try_as_shipped(trials: Trials, audience: Audience) -> None:
+    """`convert_tokenizer -o` rounds a graph's scores, so the texts that passed are run on a graph saved that way."""
+    session = trials.session
+    encoder = session.bench().graphs.encoder
+    if session.export or not encoder or "f32" not in shipping.constant_types(encoder.path):
+        return
+    if trials.has_time_for("saved_by_command") and shipping.command_compresses():
+        texts = trials.ledger.passed_texts(session.options, ["caller"] if audience == "caller" else ["ordinary"])
+        trials.texts("saved_by_command", audience, session.bench(compress_to_fp16=True), texts, batched=True)
+
+
+def try_prefixes(trials: Trials, texts: list[str]) -> None:
+    """Generation decodes a growing list of ids, which can end inside a character."""
+    bench = trials.session.bench()
+    if bench.graphs.decoder and texts:
+        rows = [seen.decoded_ids[:_MOST_PREFIXES] for seen in bench.screen(texts, decode=False)]
+        prefixes = dict.fromkeys(tuple(row[:end]) for row in rows for end in range(1, len(row)))
+        trials.cases("prefixes", "crafted", bench, [Case(ids=prefix) for prefix in prefixes])
+
+
+def _ways(trials: Trials) -> dict[str, dict[str, Any]]:
+    options, tokenizer = trials.session.options, trials.session.original.tokenizer
+    trials.session.original.configure(options)
     other_side = {"left": "right", "right": "left"}
-    tally.session.original.configure(options)
     # Converting is the slow part, so a way that gives no new ids to decode goes without a detokenizer.
     encodes = {"with_detokenizer": False}
+    short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
+    cut_pair = {**encodes, "pair": True, "truncation": True}
+    pair_frame = tokenizer.num_special_tokens_to_add(True)
     return {
-        "batches": {"batch": True},
-        "special_tokens_switched": _special_tokens_switched(options),
+        "special_tokens_switched": special_tokens_switched(options),
         "truncation": short | encodes,
         "max_padding": {**short, "max_length": 32, "use_max_padding": True},
         "other_padding_side": {**encodes, "batch": True, "padding_side": other_side[tokenizer.padding_side]},
         "pairs": {**encodes, "pair": True},
         "other_truncation_side": {**short, **encodes, "truncation_side": other_side[tokenizer.truncation_side]},
-        "truncated_pairs": {
-            **encodes,
-            "pair": True,
-            "truncation": True,
-            "max_length": tokenizer.num_special_tokens_to_add(True) + 7,
-        },
+        "truncated_pairs": {**cut_pair, "max_length": pair_frame + 7},
+        "truncated_pairs_even": {**cut_pair, "max_length": pair_frame + 6},
     }
 
 
-def try_ways_of_calling(tally: Tally, deep: bool) -> None:
-    """Short of `deep` this looks for a failure that was reported, so it leaves out calls too odd to be that one."""
-    texts, session = _sample(tally), tally.session
-    for name, changes in _ways(tally).items():
+def try_ways_of_calling(trials: Trials) -> None:
+    texts, session = sample(trials), trials.session
+    for name, changes in _ways(trials).items():
         if not texts:
-            tally.skip(name, "no text passes when called plainly")
-        elif name == "truncated_pairs" and not deep:
-            tally.skip(name, "it needs depth=deep")
-        elif session.export and changes != {"batch": True}:
-            tally.skip(name, "an export's options are fixed")
-        elif changes.get("pair") and not converter.can_pair():
-            tally.skip(name, "this release cannot convert for pairs")
-        elif tally.budget.spent(SEARCH_SHARE):
-            tally.skip(name, OUT_OF_TIME)
+            trials.ledger.skip(name, _NO_TEXT_PASSES)
+        elif session.export:
+            trials.ledger.skip(name, "an export's options are fixed")
         else:
-            _try(tally, name, session.bench(**changes), texts)
+            try_way(trials, name, "crafted" if changes.get("pair") else "ordinary", changes, texts)
             session.release_others()
-    if deep and not tally.budget.spent(SEARCH_SHARE) and session.bench().check(Case(("",))).passes:
-        bench = session.bench(batch=True)
-        tally.cases("empty_batch", "crafted", bench, [bench.check(Case(("", "")))] if bench.graphs.encoder else [])
+    if trials.has_time_for("blanks_in_batches") and session.bench().check(Case(("",))).passes:
+        batches = [("", ""), *[("", text) for text in texts[:1]], *[(text, "", texts[-1]) for text in texts[:1]]]
+        try_cases(trials, "blanks_in_batches", "crafted", session.bench(batch=True), [*map(Case, batches)])
 
 
-def _try(tally: Tally, name: str, bench: Bench, texts: list[str]) -> None:
-    options, encoder = bench.options, bench.graphs.encoder
-    if not encoder and bench.graphs.breakdown and not options.pair:
-        for cause in blame_conversion(Lab(tally.session, bench), bench.graphs.breakdown):
-            tally.causes.setdefault(cause.key, Traced(cause, "ordinary", Case(), failure_types={"conversion_error"}))
-        return tally.skip(name, "conversion fails with these options")
-    if not encoder or (options.pair and not options.genai and encoder.inputs != 2):
-        return tally.skip(name, "the converter declines to make a graph for this tokenizer's pairs")
-    if options.pair:
-        cases = [Case((first, second)) for first, second in zip(texts, texts[1:] + texts[:1], strict=True) if second]
-    elif options.batch:
-        blank = [""] if tally.session.bench().check(Case(("",))).passes else []
-        words = [text for text in texts if text.strip()]
-        batches = [texts, words[:2], blank + words[:1], words[:1] + blank + words[-1:]] if words else []
-        cases = [Case(tuple(batch)) for batch in batches]
+def try_way(trials: Trials, name: str, audience: Audience, changes: dict[str, Any], texts: list[str]) -> None:
+    if changes.get("pair"):
+        # Two texts of one length show which of them a truncated pair favours.
+        seconds = texts[1:] + texts[:1] + texts[:6]
+        cases = [Case(pair) for pair in zip(texts + texts[:6], seconds, strict=True)]
+    elif changes.get("batch"):
+        cases = [Case(tuple(texts)), Case(tuple(texts[:2]))]
     else:
-        return tally.texts(name, "ordinary", bench, texts, plain=False)
-    tally.cases(name, "ordinary", bench, [bench.check(case) for case in cases])
+        cases = [Case((text,)) for text in texts]
+    if changes.get("pair") and not changes.get("genai") and not converter.can_pair():
+        trials.ledger.skip(name, "this release cannot convert for pairs")
+    elif trials.has_time_for(name):
+        try_cases(trials, name, audience, trials.session.bench(**changes), list(dict.fromkeys(cases)))
 
 
-def try_genai(tally: Tally) -> None:
-    session, texts = tally.session, _sample(tally)
+def try_cases(trials: Trials, name: str, audience: Audience, bench: Bench, cases: list[Case]) -> None:
+    """For a bench with options of its own, which may not convert."""
+    options, encoder = bench.options, bench.graphs.encoder
+    declines_pairs = (
+        options.pair and not options.genai and not trials.session.export and (not encoder or encoder.inputs != 2)
+    )
+    if declines_pairs and (encoder or audience != "caller"):
+        account = trials.ledger.open(name, audience, len(cases) if audience == "caller" else 0)
+        account.why_left = "the converter makes no graph for this tokenizer's pairs"
+    elif not encoder:
+        trials.conversion(bench, audience)
+        trials.ledger.skip(name, "conversion fails with these options")
+    else:
+        trials.cases(name, audience, bench, cases)
+
+
+def can_try_genai(trials: Trials) -> bool:
+    """If not, the ledger is told why."""
     if not health.is_installed("openvino_genai"):
-        return tally.skip("genai", "openvino-genai is not in the environment")
-    if not texts or not session.bench().graphs.decoder:
-        return tally.skip("genai", "it needs a detokenizer, and a text that the graphs get right")
-    ways: dict[str, dict[str, Any]] = {
-        "genai": {},
-        "genai_special_tokens_switched": _special_tokens_switched(session.options),
-        "genai_batches": {"batch": True},
-        "genai_left_padding": {"batch": True, "padding_side": "left"},
-        "genai_max_padding": {"batch": True, "use_max_padding": True, "truncation": True, "max_length": 32},
-        "genai_pairs": {"pair": True},
+        trials.ledger.skip("genai", "openvino-genai is not in the environment")
+    elif not trials.session.bench().graphs.decoder:
+        trials.ledger.skip("genai", "it needs a detokenizer")
+    else:
+        return True
+    return False
+
+
+def can_try_chat(trials: Trials) -> bool:
+    if not getattr(trials.session.original.tokenizer, "chat_template", None):
+        trials.ledger.skip("genai_chat_template", "the tokenizer has no chat template")
+    elif missing := health.missing_optional("jinja2"):
+        trials.ledger.skip("genai_chat_template", missing[0])
+    else:
+        return trials.has_time_for("genai_chat_template")
+    return False
+
+
+def try_genai(trials: Trials, audience: Audience) -> None:
+    session, texts = trials.session, sample(trials)
+    if not can_try_genai(trials):
+        return
+    if not texts:
+        trials.ledger.skip("genai", _NO_TEXT_PASSES)
+        return
+    bench = session.bench(genai="text")
+    assert isinstance(bench, GenaiBench)
+    cut = {"batch": True, "use_max_padding": True, "truncation": True, "max_length": 32}
+    # Each way, with what it needs of this release of GenAI.
+    ways: dict[str, tuple[str | None, dict[str, Any]]] = {
+        "genai": (None, {}),
+        "genai_streamer": ("TextStreamer", {"genai": "stream", "skip_special_tokens": True}),
+        "genai_special_tokens_switched": ("add_special_tokens", special_tokens_switched(session.options)),
+        "genai_batches": (None, {"batch": True}),
+        "genai_left_padding": ("padding_side", {"batch": True, "padding_side": "left"}),
+        "genai_max_padding": ("truncation", cut),
+        "genai_pairs": ("add_second_input", {"pair": True}),
     }
-    for name, changes in ways.items():
-        if tally.budget.spent(SEARCH_SHARE):
-            tally.skip(name, OUT_OF_TIME)
-            continue
-        _try(tally, name, session.bench(genai="text", **changes), texts if changes else tally.passed[:200])
-    if not getattr(session.original.tokenizer, "chat_template", None):
-        return tally.skip("genai_chat_template", "the tokenizer has no chat template")
-    if missing := health.missing_optional("jinja2"):
-        return tally.skip("genai_chat_template", missing[0])
-    chat = session.bench(genai="chat")
-    tally.cases("genai_chat_template", "ordinary", chat, [chat.check(Case(tuple(texts[:turns]))) for turns in (1, 3)])
+    for name, (needs, changes) in ways.items():
+        if needs and not bench.takes(needs):
+            trials.ledger.skip(name, f"this release of openvino-genai has no {needs}")
+        else:
+            whose: Audience = "crafted" if changes.get("pair") else audience
+            try_way(trials, name, whose, {"genai": "text", **changes}, texts if changes else sample(trials, 200))
+    if can_try_chat(trials):
+        chats = [Case(tuple(texts[:turns])) for turns in (1, 3)]
+        trials.cases("genai_chat_template", audience, session.bench(genai="chat"), list(dict.fromkeys(chats)))

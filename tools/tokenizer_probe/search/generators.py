@@ -14,6 +14,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 
 from .. import health
+from ..records import Case
 from ..sides.original import attempt
 from .corpus import sentences
 from .material import Material, Skipped
@@ -76,10 +77,23 @@ def runs(material: Material, chooser: random.Random) -> Iterator[str]:
     yield from (f"{material.letter}{mark}{material.letter} {mark * 2}" for mark in string.punctuation)
 
 
+def replaced_runs(material: Material, chooser: random.Random) -> Iterator[str]:
+    """Long runs of whatever a Replace step matches, since an op may give up when its result outgrows the text."""
+    steps = [step for step in material.stages.front if step.type == "Replace"] if material.stages else []
+    if not steps:
+        raise Skipped("the original has no Replace step")
+    for step in steps:
+        literal = step.config["pattern"].get("String")
+        atoms = [literal] if literal else [*_CLASS_MEMBERS, *(each * 2 for each in _CLASS_MEMBERS)]
+        matched = [atom for atom in atoms if step.component.normalize_str(atom) != atom]
+        for atom, length in itertools.product(matched[:4], (8, 40, 500)):
+            yield from (atom * length, material.letter + atom * length + material.letter)
+
+
 def vocabulary(material: Material, chooser: random.Random) -> Iterator[str]:
     words = material.words(400, chooser) or [material.letter]
     yield from words
-    for _ in range(1000):
+    for _ in range(600):
         yield chooser.choice(("", " ")).join(chooser.choices(words, k=chooser.randint(2, 6)))
 
 
@@ -149,20 +163,17 @@ def long_inputs(material: Material, chooser: random.Random) -> Iterator[str]:
 
 
 QUICK: tuple[Generator, ...] = (
-    *(added_tokens, chat_template, vocabulary, patterns, runs),
+    *(added_tokens, chat_template, vocabulary, patterns, runs, replaced_runs),
     *(unknown_characters, length_limits, normalized_characters),
 )
 DEEP: tuple[Generator, ...] = (random_mixtures, long_inputs)
 
 
-def generate(generator: Generator, material: Material) -> list[str]:
-    return list(generator(material, random.Random(generator.__name__)))
+def generate(generator: Generator, material: Material, seed: int = 0) -> list[str]:
+    return list(generator(material, random.Random(f"{generator.__name__}{seed or ''}")))
 
 
-def every_id(material: Material) -> list[list[int]]:
-    return [[index] for index in range(material.original.size)]
-
-
-def random_ids(material: Material) -> list[list[int]]:
-    chooser, size = random.Random("random_ids"), material.original.size
-    return [[chooser.randrange(size) for _ in range(chooser.randint(2, 8))] for _ in range(2000 if size else 0)]
+def random_ids(material: Material, seed: int) -> list[Case]:
+    chooser, size = random.Random(f"random_ids{seed or ''}"), material.original.size
+    rows = range(2000 if size else 0)
+    return [Case(ids=tuple(chooser.randrange(size) for _ in range(chooser.randint(2, 8)))) for _ in rows]

@@ -1,75 +1,157 @@
-"""Which inputs are tried, and in what order."""
+"""Which inputs are tried, and in what order: what was asked first, then the cheap checks, and the sweeps last."""
 
 from __future__ import annotations
 
-from ..channel import progress
-from ..records import Check, Plan
+from ..blame.exports import blame_stored_settings
+from ..blame.lab import Lab
+from ..records import Audience, Case, Plan
+from ..sides import converter
 from ..sides.bench import Bench
-from . import generators
-from .calling import try_genai, try_ways_of_calling
+from . import calling, generators
+from .checker import mentions_genai, try_checker
+from .ledger import Blamed
 from .material import Material, Skipped
-from .starting import corpus_texts
-from .sweep import sweep
-from .tally import OUT_OF_TIME, SEARCH_SHARE, Tally
+from .starting import checker_texts, corpus_texts
+from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, sweep
+from .trials import Trials, passable
+from .vocabulary import try_vocabulary
 
-_IDS_AT_ONCE = 8192
-
-
-def search(tally: Tally, bench: Bench, plan: Plan, given: list[str]) -> set[str]:
-    """Returns the causes that decide the verdict, if the caller's or the checker's inputs show any."""
-    material = Material(bench)
-    if plan.texts is not None:
-        tally.texts("caller", "caller", bench, given)
-    elif given:
-        tally.texts("checker", "checker", bench, given)
-    else:
-        tally.skip("checker", "this release has no checker, or it has no strings in these categories")
-    decisive = set(tally.causes)
-    if plan.texts is None:
-        tally.texts("corpus", "ordinary", bench, corpus_texts(bench, plan.categories))
-        if plan.categories:
-            tally.skip("generators", "failing_categories narrows the inputs")
-        else:
-            _generate(tally, material, plan)
-
-    reported, deep, before = plan.failure_types or plan.categories, plan.depth == "deep", set(tally.causes)
-    goes_on = deep or (reported and not decisive)
-    if goes_on or any("genai" in name.lower() for name in plan.failure_types):
-        try_genai(tally)
-    if goes_on:
-        try_ways_of_calling(tally, deep)
-    else:
-        tally.skip("ways_of_calling", "batches, padding, truncation and pairs need depth=deep")
-    return decisive or (set(tally.causes) - before if reported and not deep else set())
+_TEXTS_DECODED_BY_PREFIX = 3
 
 
-def _generate(tally: Tally, material: Material, plan: Plan) -> None:
-    bench = material.bench
-    for generator in generators.QUICK + (generators.DEEP if plan.depth == "deep" else ()):
-        try:
-            if tally.budget.spent(SEARCH_SHARE):
-                raise Skipped(OUT_OF_TIME)
-            tally.texts(generator.__name__, "crafted", bench, generators.generate(generator, material))
-        except Skipped as reason:
-            tally.skip(generator.__name__, str(reason))
-    if plan.depth != "deep":
+def search(trials: Trials, plan: Plan) -> None:
+    session, ledger = trials.session, trials.ledger
+    bench, deep = session.bench(), plan.depth == "deep"
+    trials.conversion(bench, _audience_of_conversion(plan))
+    if not bench.graphs.encoder:
+        ledger.skip("inputs", "conversion fails")
         return
-    for source in (generators.every_id, generators.random_ids):
-        if bench.graphs.decoder:
-            _decode_ids(tally, bench, source.__name__, source(material))
-        else:
-            tally.skip(source.__name__, "there is no detokenizer")
-    sweep(tally, bench, material.letter)
+    if not bench.graphs.decoder:
+        ledger.skip(
+            "decoding", "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
+        )
+    _try_what_was_asked(trials, bench, plan)
+    if session.export:
+        _try_stored_settings(trials, bench, plan)
+
+    is_answered = plan.has_inputs or (plan.reports_a_failure and ledger.causes and not deep)
+    if is_answered:
+        _measure(trials, bench, plan)
+    else:
+        explore(trials, bench, plan)
+    if deep:
+        _try_harder(trials, bench, plan)
+    else:
+        ledger.skip("ways_of_calling", "padding, truncation and pairs need depth=deep")
 
 
-def _decode_ids(tally: Tally, bench: Bench, name: str, rows: list[list[int]]) -> None:
-    check, suspects = Check(name), []
-    for start in range(0, len(rows), _IDS_AT_ONCE):
-        if tally.budget.spent(SEARCH_SHARE):
-            break
-        progress(f"Trying {name}")
-        compared = [each for each in bench.decode_all(rows[start : start + _IDS_AT_ONCE]) if not each.original_failure]
-        check.inputs += len(compared)
-        suspects += [outcome for outcome in compared if outcome.differs]
-    left = len(rows) - check.inputs
-    tally.trace(check, "crafted", bench, suspects, [f"{left} not reached, or refused by the original"] * bool(left))
+def _audience_of_conversion(plan: Plan) -> Audience:
+    if plan.has_inputs or not plan.reports_a_failure:
+        return "caller"
+    log = plan.checker
+    return "ordinary" if log and (log.passed or (log.steps and "conversion" not in log.steps)) else "checker"
+
+
+def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
+    if plan.texts is not None:
+        _try_texts(trials, bench, plan)
+    if plan.ids and bench.graphs.decoder:
+        trials.cases("caller_ids", "caller", bench, [Case(ids=row) for row in dict.fromkeys(plan.ids)])
+    elif plan.ids:
+        trials.ledger.open("caller_ids", "caller", len(plan.ids)).why_left = "there is no detokenizer"
+    if plan.pairs:
+        _try_pairs(trials, plan)
+    if plan.checker or (plan.failure_types and not plan.has_inputs):
+        try_checker(trials, plan)
+
+
+def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
+    trials.texts("caller", "caller", bench, plan.texts or ())
+    calling.try_batches(trials, "caller", plan.depth == "deep")
+    calling.try_as_shipped(trials, "caller")
+    if mentions_genai(plan) or (plan.failure_types and not trials.ledger.causes):
+        calling.try_genai(trials, "caller")
+    calling.try_prefixes(trials, calling.sample(trials, _TEXTS_DECODED_BY_PREFIX))
+
+
+def _try_pairs(trials: Trials, plan: Plan) -> None:
+    cases = [Case(tuple(map(passable, pair))) for pair in dict.fromkeys(plan.pairs)]
+    if trials.session.export or converter.can_pair():
+        calling.try_cases(trials, "caller_pairs", "caller", trials.session.bench(pair=True), cases)
+    else:
+        trials.ledger.open("caller_pairs", "caller", len(cases)).why_left = "this release cannot convert for pairs"
+
+
+def _try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
+    """They matter only to GenAI, so they answer a report only if that names GenAI."""
+    for fault in blame_stored_settings(Lab(trials.session, bench)):
+        audience: Audience = "checker" if mentions_genai(plan) else "ordinary"
+        trials.ledger.blame(Blamed(fault, Case(), bench.options, frozenset({"genai"})), audience)
+
+
+def _measure(trials: Trials, bench: Bench, plan: Plan) -> None:
+    """How far the faults that were found reach."""
+    faults = [cause.fault for cause in trials.ledger.causes.values() if cause.audience in ("caller", "checker")]
+    faults = [
+        fault for fault in faults if fault.symptom in ("mismatch", "exception") and fault.options == bench.options
+    ]
+    if faults and not trials.session.runner.memory_damaged:
+        _try_real_text(trials, bench, plan)
+        if any(fault.stage in ("normalization", "pre_tokenization") for fault in faults):
+            _try_common_characters(trials, bench)
+
+
+def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
+    """The quick search."""
+    deep = plan.depth == "deep"
+    if texts := checker_texts(plan.categories):
+        trials.texts("checker", "ordinary" if plan.reports_a_failure else "checker", bench, texts)
+    else:
+        trials.ledger.skip("checker", "this release has no checker, or it has no strings in these categories")
+    trials.texts("corpus", "ordinary", bench, corpus_texts(bench, plan.categories))
+    calling.try_batches(trials, "ordinary", deep)
+    if plan.categories:
+        trials.ledger.skip("generators", "failing_categories narrows the inputs")
+        return
+    _try_real_text(trials, bench, plan)
+    calling.try_as_shipped(trials, "ordinary")
+    _generate(trials, bench, generators.QUICK, plan.seed)
+    if not deep:
+        try_vocabulary(trials, bench, deep=False)
+        _try_common_characters(trials, bench)
+
+
+def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
+    if not any(account.name.startswith("genai") for account in trials.ledger.accounts):
+        calling.try_genai(trials, "ordinary")
+    calling.try_ways_of_calling(trials)
+    if plan.has_inputs or plan.categories:
+        return
+    calling.try_prefixes(trials, calling.sample(trials))
+    _generate(trials, bench, generators.DEEP, plan.seed)
+    if bench.graphs.decoder:
+        trials.cases("random_ids", "crafted", bench, generators.random_ids(Material(bench), plan.seed))
+    try_vocabulary(trials, bench, deep=True)
+    sweep(trials, bench, "every_character", EVERY_CHARACTER)
+
+
+def _try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
+    groups = [name for name, passages in plan.real_text.items() for _ in passages]
+    cases = [Case((passage,)) for passages in plan.real_text.values() for passage in passages]
+    if cases:
+        trials.once(("real_text", tuple(cases)), lambda own: own.cases("real_text", "ordinary", bench, cases, groups))
+
+
+def _try_common_characters(trials: Trials, bench: Bench) -> None:
+    trials.once("common_characters", lambda own: sweep(own, bench, "common_characters", COMMON_CHARACTERS))
+
+
+def _generate(trials: Trials, bench: Bench, chosen: tuple[generators.Generator, ...], seed: int) -> None:
+    material = Material(bench)
+    for generator in chosen:
+        name = generator.__name__
+        try:
+            if trials.has_time_for(name):
+                trials.texts(name, "crafted", bench, generators.generate(generator, material, seed))
+        except Skipped as reason:
+            trials.ledger.skip(name, str(reason))

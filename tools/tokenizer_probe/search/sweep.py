@@ -1,92 +1,128 @@
-"""Tries every Unicode scalar value: many to a text, then one to a text where a text fails."""
+"""Tries characters: many to a text, then one to a text where a text fails."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import dataclasses
+import unicodedata
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from ..blame.skew import category, is_disputed
 from ..channel import progress
 from ..graph.ops import Failure
-from ..records import Case, Characters, Check
-from ..sides.bench import Bench, Outcome
-from ..wording import code_point_ranges
-from .tally import OUT_OF_TIME, TRACE_SHARE, Tally
+from ..records import Case
+from ..sides.bench import Bench
+from ..sides.observation import Observation
+from .attribution import TRACE_SHARE, Attribution
+from .ledger import KEPT_CRASHING, OUT_OF_TIME, Settled
+from .material import Material
+from .trials import SEARCH_SHARE, Trials
 
-NAME = "every_character"
-# It leaves the rest of the search's share to the ways of calling.
-_SHARE = 0.72
+EVERY_CHARACTER = (range(0xD800), range(0xE000, 0x110000))
+# Latin, Greek and Cyrillic with their marks, punctuation, symbols, kana, and the compatibility forms.
+COMMON_CHARACTERS = (
+    *(range(1, 0x530), range(0x1E00, 0x2200), range(0x3000, 0x3100)),
+    *(range(0xFB00, 0xFB07), range(0xFE00, 0xFE70), range(0xFF00, 0xFFF0)),
+)
 _PACK, _PACKS_AT_ONCE = 64, 256
-_MOST_TOKENS_EACH = 8
-_SCALARS = (range(0xD800), range(0xE000, 0x110000))
+_MOST_TOKENS_EACH = 16
 
 
-def sweep(tally: Tally, bench: Bench, letter: str) -> None:
-    def framed(point: int) -> str:
-        """Between letters, so that dropping a character and splitting at it can be told apart."""
-        return letter + chr(point) + letter
+def framed(letter: str, point: int) -> str:
+    """Between letters, to tell dropping a character from splitting at it; and after a space, where a word starts."""
+    character = chr(point)
+    is_written = unicodedata.category(character) not in ("Cn", "Co")
+    return f"{letter}{character}{letter} {character}{letter}" if is_written else f"{letter}{character}{letter}"
 
+
+def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range]) -> None:
+    letter = Material(bench).letter
     if not bench.check(Case((f"{letter} {letter}{letter}",))).passes:
-        return tally.skip(NAME, "plain letters already fail, so every character would")
-    room = bench.original.tokenizer.model_max_length // _MOST_TOKENS_EACH if bench.options.truncation else _PACK
-    size = max(1, min(_PACK, room))
-    packs = [block[start : start + size] for block in _SCALARS for start in range(0, len(block), size)]
-    check, refused = Check(NAME), 0
-    clusters: dict[Hashable, list[int]] = defaultdict(list)
-    only_packed: list[Outcome] = []
-    for start in range(0, len(packs), _PACKS_AT_ONCE):
-        if tally.budget.spent(_SHARE):
-            break
-        progress(f"Trying every character: U+{packs[start][0]:04X}")
-        texts = {" ".join(map(framed, pack)): pack for pack in packs[start : start + _PACKS_AT_ONCE]}
-        outcomes = bench.screen(list(texts), batched=True)
-        failing = [outcome for outcome in outcomes if not outcome.passes]
-        members = [framed(point) for outcome in failing for point in texts[outcome.case.texts[0]]]
-        decode = any(
-            outcome.original_failure or (outcome.decoding and outcome.decoding.differing()) for outcome in failing
-        )
-        alone = bench.screen(members, batched=True, decode=decode) if members else []
-        check.inputs += sum(len(texts[outcome.case.texts[0]]) for outcome in outcomes if outcome.passes) + len(alone)
-        guilty = set()
-        for outcome in alone:
-            if not outcome.passes:
-                guilty.add(point := ord(outcome.case.texts[0][1]))
-                refused += bool(outcome.original_failure)
-                if not outcome.original_failure:
-                    clusters[_kind(point, outcome)].append(point)
-        only_packed += [each for each in failing if each.differs and guilty.isdisjoint(texts[each.case.texts[0]])]
+        trials.ledger.skip(name, "plain letters already fail, so every character would")
+    elif trials.has_time_for(name):
+        _Sweep(trials, bench, name, letter, blocks).run()
 
-    left = sum(map(len, _SCALARS)) - check.inputs
-    check.inputs -= refused
-    untraced = 0
-    for points in clusters.values():
+
+class _Sweep:
+    def __init__(self, trials: Trials, bench: Bench, name: str, letter: str, blocks: Sequence[range]) -> None:
+        self.trials, self.bench, self.letter = trials, bench, letter
+        self.account = trials.ledger.open(name, "crafted", sum(map(len, blocks)))
+        self.attribution = Attribution(trials.session, trials.budget, bench, "crafted")
+        room = bench.original.tokenizer.model_max_length // _MOST_TOKENS_EACH if bench.options.truncation else _PACK
+        size = max(1, min(_PACK, room))
+        self.packs = [block[start : start + size] for block in blocks for start in range(0, len(block), size)]
+        # The characters that fail, by their kind and the shape of their failure.
+        self.clusters: dict[Hashable, list[int]] = defaultdict(list)
+
+    def run(self) -> None:
+        self.account.why_left = KEPT_CRASHING
+        for start in range(0, len(self.packs), _PACKS_AT_ONCE):
+            if self.trials.budget.spent(SEARCH_SHARE):
+                self.account.why_left = OUT_OF_TIME
+                break
+            progress(f"Trying characters from U+{self.packs[start][0]:04X}")
+            self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
-        if tally.budget.spent(TRACE_SHARE):
-            untraced += len(points)
-            continue
-        found = tally.causes_along(bench, [Case((framed(point),)) for point in points], "crafted")
-        for point, causes in zip(points, found, strict=True):
-            check.failures += bool(causes)
-            tally.count(causes, point)
-    check.failures += untraced
-    gaps = [(left, f"{left} not reached: {OUT_OF_TIME}"), (refused, f"the original refuses {refused}")]
-    gaps.append((untraced, f"{untraced} failures not traced"))
-    tally.trace(check, "crafted", bench, only_packed, [text for count, text in gaps if count])
+        for points in self.clusters.values():
+            for point, settled in zip(points, self._settle_row(points), strict=True):
+                self.trials.ledger.enter(self.account, settled, point=point)
 
+    def _try(self, packs: list[range]) -> None:
+        by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
+        failing = []
+        for seen in self.bench.screen(list(by_text)):
+            if seen.passes:
+                self.account.states["passed"] += len(by_text[seen.case.texts[0]])
+            else:
+                failing.append(seen)
+        points = {framed(self.letter, point): point for seen in failing for point in by_text[seen.case.texts[0]]}
+        decode = any(seen.original_failure or (seen.decoding and seen.decoding.differing()) for seen in failing)
+        alone = self.bench.screen(list(points), batched=True, decode=decode) if points else []
+        guilty = {points[seen.case.texts[0]] for seen in alone if self._sort(points[seen.case.texts[0]], seen)}
+        for seen in failing:
+            if seen.differs and guilty.isdisjoint(by_text[seen.case.texts[0]]):
+                # It fails only along with its neighbours, so the pack is an input of its own.
+                self.account.total += 1
+                self.trials.ledger.enter(self.account, self.attribution.settle(seen))
 
-def _kind(point: int, outcome: Outcome) -> Hashable:
-    """Characters of one kind that fail in one shape most likely share a cause; tracing both ends of the row checks."""
-    shapes = [
-        None if isinstance(side, Failure) else len(next(iter(side.values()))[0])
-        for comparison in outcome.comparisons()
-        if comparison.differing()
-        for side in (comparison.expected, comparison.actual)
-    ]
-    kind = category(chr(point))
-    return kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *shapes
+    def _sort(self, point: int, seen: Observation) -> bool:
+        """Whether the character fails."""
+        if seen.passes or seen.original_failure:
+            self.account.states["passed" if seen.passes else "refused"] += 1
+            return not seen.passes
+        lengths = [
+            None if isinstance(side, Failure) else len(next(iter(side.values()))[0])
+            for comparison in seen.comparisons()
+            if comparison.differing()
+            for side in (comparison.expected, comparison.actual)
+        ]
+        kind = category(chr(point))
+        self.clusters[(kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
+        return True
 
+    def _settle_row(self, points: list[int]) -> list[Settled]:
+        """Like characters most likely share a cause: where two that were traced agree, those between them follow."""
+        known: dict[int, Settled] = {}
 
-def summarise(points: Sequence[int]) -> Characters:
-    return Characters(
-        len(points), code_point_ranges(points), dict(Counter(category(chr(point)) for point in points).most_common())
-    )
+        def traced(place: int) -> list[str]:
+            if place not in known:
+                known[place] = self._trace(points[place])
+            return [each.fault.key for each in known[place].blamed]
+
+        def fill(first: int, last: int) -> None:
+            if traced(first) != traced(last) and last - first > 1:
+                fill(first, (first + last) // 2)
+                fill((first + last) // 2, last)
+            else:
+                known.update(dict.fromkeys(range(first + 1, last), known[first]))
+
+        fill(0, len(points) - 1)
+        return [known[place] for place in range(len(points))]
+
+    def _trace(self, point: int) -> Settled:
+        text = framed(self.letter, point)
+        if self.trials.budget.spent(TRACE_SHARE):
+            return Settled(Case((text,)), "failed")
+        # It failed in a batch, so if it passes alone it is tried beside a longer text.
+        seen = dataclasses.replace(self.bench.check(Case((text,))), batch=(text, f"{self.letter} " * 12))
+        return self.attribution.explain(seen)

@@ -1,4 +1,4 @@
-"""Runs both sides under one set of options and compares what a user would see."""
+"""Runs both sides under one set of options as a user would call them."""
 
 from __future__ import annotations
 
@@ -13,54 +13,13 @@ from ..graph.saved import Feed, Graph, Outputs
 from ..meanings import MEANINGS
 from ..records import Case, Options
 from .conversion import Graphs
+from .observation import TEXT_OUTPUT, Comparison, Observation
 from .original import Encoded, Original
 
-TEXT_OUTPUT = "string_output"
 _BATCH_SIZE = 128
 _BATCHED_LENGTHS = range(3, 400)
 # Each one costs a new engine, and a hang five seconds.
 _MOST_CRASHES = 2
-
-
-@dataclass
-class Comparison:
-    expected: Encoded | Failure
-    actual: Encoded | Failure
-
-    def differing(self) -> list[str]:
-        """The outputs that differ or are missing."""
-        if isinstance(self.expected, Failure):
-            return []
-        if isinstance(self.actual, Failure):
-            return list(self.expected)
-        return [name for name, rows in self.expected.items() if self.actual.get(name) != rows]
-
-
-@dataclass
-class Outcome:
-    case: Case
-    encoding: Comparison | None = None
-    decoding: Comparison | None = None
-    decoded_ids: Sequence[int] = ()
-
-    def comparisons(self) -> list[Comparison]:
-        return [each for each in (self.encoding, self.decoding) if each]
-
-    @property
-    def original_failure(self) -> Failure | None:
-        return next((each.expected for each in self.comparisons() if isinstance(each.expected, Failure)), None)
-
-    @property
-    def graph_failure(self) -> Failure | None:
-        return next((each.actual for each in self.comparisons() if isinstance(each.actual, Failure)), None)
-
-    @property
-    def differs(self) -> bool:
-        return any(each.differing() for each in self.comparisons())
-
-    @property
-    def passes(self) -> bool:
-        return not self.differs and not self.original_failure
 
 
 @dataclass(eq=False)
@@ -95,76 +54,92 @@ class Bench:
         # A graph made for pairs takes single texts with its second input empty.
         return [texts] + [[] for _ in range(self.graphs.encoder.inputs - 1)]
 
-    def check(self, case: Case) -> Outcome:
+    def check(self, case: Case) -> Observation:
         """One case, exactly as a user would call it."""
         if case.ids:
-            return self.decode_all([case.ids])[0]
+            return self._decoded([Observation(case, decoded_ids=case.ids)])[0]
         if self.in_turn:
-            last = [self.screen([text], batched=False)[0] for text in case.texts][-1]
+            last = [self.screen([text])[0] for text in case.texts][-1]
             return dataclasses.replace(last, case=case)
         assert self.graphs.encoder
         expected = self.original.encode_together(case.texts, self.options)
-        return Outcome(case, self._compare(expected, _as_lists(self.graphs.encoder.run(self.feed(case)))))
+        return Observation(case, self._compare(expected, _as_lists(self.graphs.encoder.run(self.feed(case)))))
 
-    def screen(self, texts: Sequence[str], batched: bool, decode: bool = True) -> list[Outcome]:
-        """Single texts; those left after repeated crashes are missing from the result.
+    def observe(self, cases: Sequence[Case], batched: bool = False) -> list[Observation]:
+        """Many cases, as fast as they allow. Those left after repeated crashes are missing from the result."""
+        if all(case.ids for case in cases):
+            return self._decoded([Observation(case, decoded_ids=case.ids) for case in cases])
+        if self.in_turn and all(len(case.texts) == 1 for case in cases):
+            return self.screen([case.texts[0] for case in cases], batched)
+        return [self.check(case) for case in cases]
 
-        Batching only screens: `check` confirms a failure alone. Very short and blank texts are never batched, since
-        ops size their buffers and take short cuts by the whole input, which would hide a failure.
-        """
-        assert self.graphs.encoder
-        batched = batched and not self.options.use_max_padding
-        together = [text for text in texts if batched and len(text) in _BATCHED_LENGTHS and not text.isspace()]
-        alone = set(texts).difference(together)
-        groups = [[text] for text in texts if text in alone]
-        groups += [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
-        replies = _run_all(self.graphs.encoder, [[group, *self.feed(Case(("",)))[1:]] for group in groups])
-        expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
-        actual: dict[str, Encoded | Failure] = {}
-        again: list[str] = []
-        for group, reply in zip(groups, replies, strict=False):
-            if len(group) == 1:
-                actual[group[0]] = _as_lists(reply)
-            elif rows := _unpadded(reply, len(group)):
-                actual.update(zip(group, rows, strict=True))
-            else:
-                again += group
-        outcomes = [Outcome(Case((text,)), self._compare(expected[text], actual[text])) for text in actual]
+    def screen(self, texts: Sequence[str], batched: bool = False, decode: bool = True) -> list[Observation]:
+        """Single texts, in order. A text that differs in a batch is yet to be tried alone."""
+        encoded = self._encoded(list(dict.fromkeys(texts)), batched and not self.options.use_max_padding)
         if decode and self.graphs.decoder:
-            self._decode(outcomes)
-        outcomes += self.screen(again, batched=False, decode=decode) if again else []
-        order = {text: place for place, text in enumerate(texts)}
-        return sorted(outcomes, key=lambda outcome: order[outcome.case.texts[0]])
+            encoded = self._decoded(encoded)
+        by_text = {each.case.texts[0]: each for each in encoded}
+        return [by_text[text] for text in texts if text in by_text]
 
-    def decode_all(self, rows: Sequence[Sequence[int]]) -> list[Outcome]:
-        outcomes = [Outcome(Case(ids=tuple(ids)), decoded_ids=list(ids)) for ids in rows]
-        self._decode(outcomes)
-        return [outcome for outcome in outcomes if outcome.decoding]
+    def _encoded(self, texts: list[str], batched: bool) -> list[Observation]:
+        assert self.graphs.encoder
+        groups = _groups(texts) if batched else [[text] for text in texts]
+        other_ports = self.feed(Case(("",)))[1:]
+        replies = _run_all(self.graphs.encoder, [[group, *other_ports] for group in groups])
+        expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
+        seen = []
+        for group, reply in zip(groups, list(replies), strict=False):
+            rows = [_as_lists(reply)] if len(group) == 1 else _unpadded(reply, len(group))
+            batch = group if len(group) > 1 else ()
+            for text, actual in zip(group, rows, strict=True):
+                theirs = expected[text]
+                ids = () if isinstance(theirs, Failure) else theirs["input_ids"][0]
+                seen.append(Observation(Case((text,)), self._compare(theirs, actual), None, ids, batch))
+            if batch and isinstance(rows[0], Failure):
+                seen[-len(group) :] = self._apart(seen[-len(group) :])
+        return seen
 
-    def _decode(self, outcomes: list[Outcome]) -> None:
+    def _apart(self, failed_together: list[Observation]) -> list[Observation]:
+        """A batch that fails as a whole stays a failure, of its first text, only if none of its texts fails alone."""
+        alone = self._encoded(list(failed_together[0].batch), batched=False)
+        return alone if any(each.graph_failure for each in alone) else [failed_together[0], *alone[1:]]
+
+    def _decoded(self, encoded: list[Observation]) -> list[Observation]:
         """The original's ids are decoded on both sides. Rows of one length go together, so nothing is padded."""
         assert self.graphs.decoder
-        by_length: dict[int, list[Outcome]] = defaultdict(list)
-        for outcome in outcomes:
-            if outcome.encoding and not isinstance(outcome.encoding.expected, Failure):
-                outcome.decoded_ids = outcome.encoding.expected["input_ids"][0]
-            if not outcome.original_failure:
-                by_length[len(outcome.decoded_ids)].append(outcome)
-        groups = list(by_length.values())
-        replies = _run_all(self.graphs.decoder, [[[each.decoded_ids for each in group]] for group in groups])
-        rows = [list(outcome.decoded_ids) for group in groups for outcome in group]
-        texts = iter(self.original.decode_each(rows, self.options))
+        by_length: dict[int, list[int]] = defaultdict(list)
+        done = {place: seen for place, seen in enumerate(encoded) if seen.original_failure}
+        for place, seen in enumerate(encoded):
+            if place not in done:
+                by_length[len(seen.decoded_ids)].append(place)
+        groups = [[(place, list(encoded[place].decoded_ids)) for place in group] for group in by_length.values()]
+        replies = _run_all(self.graphs.decoder, [[[ids for _, ids in group]] for group in groups])
+        texts = iter(self.original.decode_each([ids for group in groups for _, ids in group], self.options))
         for group, reply in zip(groups, replies, strict=False):
-            for row, outcome in enumerate(group):
-                text = next(texts)
+            for row, (place, ids) in enumerate(group):
+                text, seen = next(texts), encoded[place]
                 # NumPy drops trailing NULs from the graph's strings: the binding's doing, not the graph's.
                 expected = text if isinstance(text, Failure) else {TEXT_OUTPUT: [text.rstrip("\0")]}
-                outcome.decoding = Comparison(expected, _decoded_row(reply, row, len(group)))
+                decoding = Comparison(expected, _decoded_row(reply, row, len(group)))
+                done[place] = Observation(seen.case, seen.encoding, decoding, ids, seen.batch)
+        return [done[place] for place in sorted(done)]
 
     def _compare(self, expected: Encoded | Failure, actual: Encoded | Failure) -> Comparison:
         if self.options.skip_missing_outputs and not isinstance(expected, Failure) and not isinstance(actual, Failure):
             expected = {name: rows for name, rows in expected.items() if name in actual}
         return Comparison(expected, actual)
+
+
+def _groups(texts: list[str]) -> list[list[str]]:
+    """Very short and blank texts are never batched, since ops size their buffers and take short cuts by the whole
+    input, which would hide a failure. Nor are long ones, which would pad the others."""
+    alone, together = [], []
+    for text in texts:
+        if len(text) in _BATCHED_LENGTHS and not text.isspace():
+            together.append(text)
+        else:
+            alone.append([text])
+    return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
 
 
 def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
@@ -194,12 +169,12 @@ def _decoded_row(reply: Outputs | Failure, row: int, rows: int) -> Encoded | Fai
     return {TEXT_OUTPUT: [str(texts[row])] if len(texts) == rows else texts[:64].tolist()}
 
 
-def _unpadded(reply: Outputs | Failure, rows: int) -> list[Encoded] | None:
-    mask = None if isinstance(reply, Failure) else reply.get("attention_mask")
-    if isinstance(reply, Failure) or mask is None or len(mask) != rows:
-        return None
-    if any(array.shape != mask.shape for array in reply.values()):
-        return None
+def _unpadded(reply: Outputs | Failure, rows: int) -> Sequence[Encoded | Failure]:
+    if isinstance(reply, Failure):
+        return [reply] * rows
+    mask = reply.get("attention_mask")
+    if mask is None or len(mask) != rows or any(array.shape != mask.shape for array in reply.values()):
+        return [Failure("exception", "the outputs of a batch do not fit its attention mask")] * rows
     kept = mask.astype(bool)
     ends = kept.sum(axis=1).cumsum().tolist()
     flat = {name: array[kept].tolist() for name, array in reply.items()}

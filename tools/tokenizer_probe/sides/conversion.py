@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
+import shutil
 import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import health
 from ..channel import progress, running
 from ..graph.ops import Op, read_ops
 from ..graph.runner import Runner
-from ..graph.saved import Graph
-from ..records import FixKind, Options, Source, Stage
+from ..graph.saved import Graph, UnreadableGraph
+from ..records import FixKind, Options, ProbeError, Source, Stage
 from ..wording import clip, error_text, visible
 from . import converter
 from .original import Original
-from .provenance import Origin, Provenance, source_at
+from .provenance import Origin, Provenance, Refusal, source_at
 from .stages import HfStep, StepKey
 
 ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
@@ -37,6 +40,7 @@ class Breakdown:
     # Where the step that was being built had been made.
     step_frames: list[Source]
     fix_kind: FixKind
+    refusal: Refusal | None = None
 
 
 @dataclass
@@ -48,6 +52,12 @@ class Graphs:
 
     def each(self) -> list[Graph]:
         return [graph for graph in (self.encoder, self.decoder) if graph]
+
+    def discard(self) -> None:
+        """Deletes graphs that we saved ourselves."""
+        for graph in self.each():
+            graph.forget()
+            shutil.rmtree(Path(graph.path).parent, ignore_errors=True)
 
 
 def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
@@ -61,27 +71,54 @@ def convert(original: Original, options: Options, runner: Runner) -> Graphs:
     models, provenance, breakdown = convert_models(original, options, flags)
     if breakdown and breakdown.stage == "decoding" and options.with_detokenizer:
         models, second, again = convert_models(original, options, flags | {"with_detokenizer": False})
-        second.refusal = provenance.refusal
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)
     graphs = save_graphs(models, runner)
-    graphs.provenance, graphs.breakdown = provenance, breakdown
+    return dataclasses.replace(graphs, provenance=provenance, breakdown=breakdown or graphs.breakdown)
+
+
+def save_graphs(models: list[Any], runner: Runner) -> Graphs:
+    """Graphs run from files, in the engine, as they would once shipped. One that does not compile is a breakdown."""
+    import openvino
+
+    folder, graphs = Path(tempfile.mkdtemp()), Graphs()
+    for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
+        openvino.save_model(model, str(folder / name), compress_to_fp16=False)
+        is_encoder = name == ENCODER_FILE
+        try:
+            graph = Graph(runner, folder / name, "a" if is_encoder else [0])
+            graph.compile()
+        except UnreadableGraph as error:
+            stage: Stage | None = None if is_encoder else "decoding"
+            message = f"It converts, but {error}"
+            graphs.breakdown = Breakdown(message, stage, frozenset(), [], message, None, False, [], "wrong_parameters")
+            break
+        graphs.encoder, graphs.decoder = (graph, None) if is_encoder else (graphs.encoder, graph)
     return graphs
 
 
-def save_graphs(models: list[Any], runner: Runner, compress: bool = False) -> Graphs:
-    """Graphs run from files, in the engine, as they would once shipped."""
-    import openvino
+def compressed(graphs: Graphs) -> Graphs:
+    """The same graphs, saved again with `save_model`'s default."""
+    if not graphs.encoder:
+        return graphs
+    folder, runner = Path(tempfile.mkdtemp()), graphs.encoder.runner
+    for graph in graphs.each():
+        runner.ask("compress", graph.path, str(folder / Path(graph.path).name))
+    saved = open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if graphs.decoder else None)
+    return dataclasses.replace(graphs, encoder=saved.encoder, decoder=saved.decoder)
 
-    folder = Path(tempfile.mkdtemp())
-    for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
-        openvino.save_model(model, str(folder / name), compress_to_fp16=compress)
-    return open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if len(models) == 2 else None)
 
-
-def converts(original: Original, options: Options) -> bool:
-    return bool(convert_models(original, options, converter.flags(options))[0])
+def stop_if_the_environment_is_at_fault(original: Original, breakdown: Breakdown) -> None:
+    tokenizer = original.tokenizer
+    problems = health.missing_optional(breakdown.message)
+    # The converter takes a missing package to mean that the tokenizer is of another kind.
+    if not tokenizer.is_fast and str(getattr(tokenizer, "vocab_file", "")).endswith(".model"):
+        problems += health.missing_optional("sentencepiece protobuf")
+    if breakdown.stage == "model" and type(getattr(original.backend, "model", None)).__name__ == "BPE":
+        problems += filter(None, [health.tokenizers_too_new()])
+    if problems:
+        raise ProbeError("The environment, not the converter, stops the conversion. " + problems[0])
 
 
 def convert_models(
@@ -93,6 +130,8 @@ def convert_models(
             tokenizer = original.for_conversion(options, converter.always_truncates())
             made = converter.module().convert_tokenizer(tokenizer, **flags)
         return list(made) if isinstance(made, tuple) else [made], provenance, None
+    except MemoryError:  # The limit is ours, so it says nothing about the converter.
+        raise
     except BaseException as error:  # A Rust panic is not an Exception.
         return [], provenance, _breakdown(error, provenance)
     finally:
@@ -125,6 +164,7 @@ def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
         raised_by_converter=bool(frames) and entries[-1][0] is frames[0],
         step_frames=[place for step in steps[:1] for place in step.ancestors()[0].frames[:2]],
         fix_kind="wrong_parameters" if not finalizing else "merged_steps" if len(steps) > 1 else "finalization",
+        refusal=provenance.refusal,
     )
 
 

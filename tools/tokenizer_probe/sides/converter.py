@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import importlib
 import inspect
@@ -147,6 +148,14 @@ def line_that_reads(place: Source, setting: str) -> int | None:
     for first, _, lines in around[-1:]:
         quoted = re.compile(rf"[\"']{re.escape(setting)}[\"']")
         return next((first + offset for offset, text in enumerate(lines) if quoted.search(text)), None)
+    return None
+
+
+def checker_data(name: str) -> Any:
+    """One of the checker's own constants, read from the installed release; None if it has no such thing."""
+    for holder in ("_testing_data", "cli_tools.check_tokenizer"):
+        with contextlib.suppress(ImportError, AttributeError):
+            return getattr(module(holder), name)
     return None
 
 

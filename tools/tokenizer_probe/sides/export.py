@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
-from ..records import CONVERTER_FLAGS, ProbeError
-from .bench import Bench
+from ..records import CONVERTER_FLAGS, ProbeError, Setup
 from .conversion import Graphs, open_graphs
+from .loading import processor_template
+from .original import Original
 
 # The flags that an export records as true or false.
 SWITCHES = tuple(name for name in CONVERTER_FLAGS if name not in ("with_detokenizer", "max_length"))
+REPAIRS_KEY = "tokenizer_diagnostics_repairs"
 
 
-class ExportBench(Bench):
-    """Its graphs were read from the caller's files, not converted now."""
+@dataclass(frozen=True)
+class RepairRecord:
+    """What `repair` wrote in an export: what it did, the faults that it mended, and for which tokenizer."""
+
+    repairs: list[str]
+    signatures: list[str]
+    fingerprint: str
 
 
 def open_export(runner: Runner, encoder: Path, with_detokenizer: bool) -> Graphs:
@@ -62,3 +71,21 @@ def recorded_flags(graphs: Graphs) -> dict[str, Any]:
     if flags and "truncation" not in flags:
         flags["truncation"] = True  # It was always on before it became a flag.
     return flags
+
+
+def recorded_repairs(graphs: Graphs) -> RepairRecord | None:
+    assert graphs.encoder
+    try:
+        return RepairRecord(**json.loads(graphs.encoder.rt_info[REPAIRS_KEY]))
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def stored_settings(original: Original, setup: Setup) -> dict[str, list[str]]:
+    """The values that an export of the model, as it is now, may hold for each setting that GenAI reads."""
+    tokenizer = original.tokenizer
+    names = ["bos_token_id", "eos_token_id", *([] if original.lacks_padding else ["pad_token_id"])]
+    settings = {name: [str(value)] for name in names if (value := getattr(tokenizer, name, None)) is not None}
+    if isinstance(template := getattr(tokenizer, "chat_template", None), str):
+        settings["chat_template"] = [template, *filter(None, [processor_template(setup)])]
+    return settings

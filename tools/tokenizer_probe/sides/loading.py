@@ -15,7 +15,7 @@ from .. import health
 from ..channel import progress, running
 from ..records import Loading, ProbeError, Setup
 from ..wording import error_text, quote
-from .original import Original, Referenced
+from .original import Original, Referenced, attempt
 
 _SETTINGS = ("tokenizer_config.json", "config.json")
 _OTHER_FILES = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja")
@@ -33,6 +33,24 @@ def load(setup: Setup) -> Original:
         except BaseException as error:  # A Rust panic is not an Exception.
             raise ProbeError(_explain_load_failure(setup, error)) from error
     return Referenced(original, reference) if reference else original
+
+
+def load_other_class(setup: Setup, original: Original) -> Original | None:
+    """The slow class if the fast one was loaded, or the reverse, where transformers has both."""
+    is_fast = original.tokenizer.is_fast
+    if "use_fast" not in setup.arguments or (is_fast and not getattr(original.tokenizer, "slow_tokenizer_class", None)):
+        return None
+    loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
+    with running("loading"):
+        other = attempt(lambda: Original(loader.load(**setup.arguments | {"use_fast": not is_fast})[0]))
+    return other if isinstance(other, Original) and other.tokenizer.is_fast != is_fast else None
+
+
+def processor_template(setup: Setup) -> str | None:
+    """A multimodal model keeps its chat template with its processor, and exporters store that one."""
+    folder = model_folder(setup)
+    template = read_json(folder / "chat_template.json").get("chat_template") if folder else None
+    return template if isinstance(template, str) else None
 
 
 def model_folder(setup: Setup) -> Path | None:

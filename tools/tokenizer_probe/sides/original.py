@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 from ..channel import running
@@ -16,11 +18,18 @@ from .stages import Stages
 Encoded = dict[str, list[Any]]
 Result = TypeVar("Result")
 _NO_LIMIT = int(1e30)
+_SETTINGS = (
+    *("model_max_length", "padding_side", "truncation_side", "clean_up_tokenization_spaces", "chat_template"),
+    *("special_tokens_map", "model_input_names", "add_bos_token", "add_eos_token", "add_prefix_space", "legacy"),
+    *("do_lower_case", "split_special_tokens", "added_tokens_decoder"),
+)
 
 
 def attempt(call: Callable[[], Result]) -> Result | Failure:
     try:
         return call()
+    except MemoryError:  # The limit is ours, so it says nothing about the original.
+        raise
     except Exception as error:
         return Failure("exception", error_text(error))
     except BaseException as error:  # A Rust panic is not an Exception.
@@ -50,6 +59,17 @@ class Original:
     @cached_property
     def size(self) -> int:
         return len(self.tokenizer)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for two tokenizers that would be converted alike and called alike."""
+        self.for_conversion(Options(), always_truncates=False)
+        tokenizer = self.tokenizer
+        model = self.backend.to_str() if self.backend else sorted(tokenizer.get_vocab().items())
+        settings = [getattr(tokenizer, name, None) for name in _SETTINGS]
+        vocabulary = Path(str(getattr(tokenizer, "vocab_file", None)))
+        file = vocabulary.read_bytes() if vocabulary.suffix == ".model" and vocabulary.is_file() else b""
+        return hashlib.sha256(ascii([type(tokenizer).__name__, model, settings]).encode() + file).hexdigest()
 
     def token(self, index: int) -> str:
         name = attempt(lambda: self.tokenizer.convert_ids_to_tokens(index))

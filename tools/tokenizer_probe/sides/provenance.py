@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from ..meanings import MEANINGS
 from ..records import STAGE_OF_SECTION, Source, Stage
 from . import converter
 from .stages import MEMBERS, StepKey, members
@@ -28,6 +29,8 @@ _STAGE_OF_BASE: dict[str, Stage] = {
     "PostTokenizationStep": "post_processing",
     "DecodingStep": "decoding",
 }
+_STRINGS = ["i32", "i32", "u8"]
+_GIVEN_NO_TEXT = ("Sentencepiece", "VocabDecoder", "FuzeRagged", "CharsToBytes")
 _CONVERSION_PATH = re.compile(r"convert_(\w+?)(?:_model)?_tokenizer")
 
 
@@ -67,6 +70,15 @@ class Refusal:
     op_type: str
     input_types: list[str]
     attributes: dict[str, Any]
+
+    @property
+    def has_wrong_inputs(self) -> bool:
+        """Whether an op that takes its text first, as i32 offsets and then u8 bytes, was given something else."""
+        meaning = MEANINGS.get(self.op_type)
+        if not meaning or meaning.stage == "post_processing" or self.op_type.startswith(_GIVEN_NO_TEXT):
+            return False
+        layouts = [_STRINGS] if meaning.stage == "decoding" else [_STRINGS, ["i32", "i32", *_STRINGS]]
+        return all(self.input_types[: len(layout)] != layout for layout in layouts)
 
 
 class Provenance:

@@ -1,25 +1,28 @@
-"""What a warm worker keeps: one loaded tokenizer and its conversions."""
+"""What a warm worker keeps: one loaded tokenizer, and its graphs under each set of options."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from .. import health
 from ..graph.ops import Op
 from ..graph.runner import Runner
 from ..meanings import Ops
-from ..records import Options, ProbeError, Setup
-from . import converter
+from ..records import Options, Setup
+from . import converter, shipping
 from .bench import Bench
-from .conversion import Breakdown, Graphs, convert, parse_alone
-from .export import ExportBench, open_export, recorded_flags
+from .conversion import Breakdown, Graphs, compressed, convert, parse_alone, stop_if_the_environment_is_at_fault
+from .export import open_export, recorded_flags
 from .genai import GenaiBench
-from .loading import load
+from .loading import load, load_other_class
 from .original import Original
 from .provenance import Origin
 from .stages import HfStep
+
+Value = TypeVar("Value")
 
 
 class Session:
@@ -35,35 +38,72 @@ class Session:
         self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
         self.original = original or load(setup)
         self._conversions: dict[Options, Graphs] = {}
-        self._parsed: dict[HfStep, list[tuple[Op, Origin]] | Breakdown] = {}
-        # Whether each decoder with no handler takes effect all the same.
-        self.emulated: dict[HfStep, bool] = {}
-        # Notes that depend on nothing but the tokenizer, kept between calls.
-        self.standing_notes: list[str] | None = None
-        self.other_class: Original | None = None
+        self._remembered: dict[Hashable, Any] = {}
 
     def bench(self, **changes: Any) -> Bench:
         """What the caller asked about: the export if there is one, and otherwise a conversion."""
-        options = dataclasses.replace(self.options, **changes)
+        return self.bench_with(dataclasses.replace(self.options, **changes))
+
+    def bench_with(self, options: Options) -> Bench:
         if options.genai:
-            pads = options.batch or options.use_max_padding
-            return GenaiBench(self.original, self.bench(batch=pads).graphs, options)
-        return ExportBench(self.original, self.export, options) if self.export else self.converted(options)
+            # GenAI takes the options when it is called, so its graphs are converted with the plain ones.
+            pads = bool(options.batch or options.use_max_padding)
+            graphs = self.bench(batch=pads, compress_to_fp16=options.compress_to_fp16).graphs
+            return GenaiBench(self.original, graphs, options)
+        if options.one_sided:
+            usual = converter.resolve(Options())
+            flags = {name: getattr(usual, name) for name in ("add_special_tokens", "skip_special_tokens")}
+            graphs = self.bench_with(dataclasses.replace(options, one_sided=False, **flags)).graphs
+            return Bench(self.original, graphs, options)
+        return Bench(self.original, self.export, options) if self.export else self.converted(options)
 
     def converted(self, options: Options) -> Bench:
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.
         key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding, genai=None)
         if key not in self._conversions:
-            graphs = convert(self.original, options, self.runner)
+            if options.compress_to_fp16:
+                graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
+            else:
+                graphs = convert(self.original, options, self.runner)
             if graphs.breakdown:
-                self._stop_if_the_environment_is_at_fault(graphs.breakdown)
+                stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
         return Bench(self.original, self._conversions[key], options)
 
+    def without_export(self) -> Session:
+        """The same tokenizer and conversions, with a conversion in the export's place."""
+        session = copy.copy(self)
+        session.export = None
+        return session
+
+    def as_exported(self, options: Options) -> Options:
+        """The options with which a conversion is made as the export was."""
+        if not self.export or not self.export.encoder:
+            return options
+        was_compressed = "f16" in shipping.constant_types(self.export.encoder.path)
+        return dataclasses.replace(
+            options,
+            with_detokenizer=self.export.decoder is not None,
+            compress_to_fp16=was_compressed and shipping.command_compresses(),
+        )
+
+    def export_release(self) -> str | None:
+        """The release that made the export, unless it is the installed one. Empty if the export does not say."""
+        assert self.export and self.export.encoder
+        made = self.export.encoder.rt_info.get("openvino_tokenizers_version", "")
+        return None if made == converter.module().__version__ else made
+
+    def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """For what depends only on the tokenizer and the converter. A change to either ends the session."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
     def parsed(self, step: HfStep) -> list[tuple[Op, Origin]] | Breakdown:
-        if step not in self._parsed:
-            self._parsed[step] = parse_alone(step)
-        return self._parsed[step]
+        return self.remember(step, lambda: parse_alone(step))
+
+    def other_class(self) -> Original | None:
+        return self.remember("other class", lambda: load_other_class(self.setup, self.original))
 
     def release_others(self) -> None:
         """Frees the compiled graphs of every conversion but the caller's; they are compiled again if needed."""
@@ -73,28 +113,13 @@ class Session:
 
     def tidy(self) -> None:
         """Between calls: no call may see what an op remembers of the one before."""
-        if self.runner.memory_damaged:
-            self.runner.restart()
-            self.runner.memory_damaged = False
-        self.release_others()
+        self.runner.start_clean()
         for options in [options for options in self._conversions if options != self.options]:
-            for graph in self._conversions.pop(options).each():
-                graph.discard()
-        kept = [graph for graphs in (self.export, *self._conversions.values()) if graphs for graph in graphs.each()]
-        self.ops.keep_only({op for graph in kept for op in vars(graph).get("ops", ())})
-        for graphs in filter(None, [self.export, self._conversions.get(self.options)]):
+            self._conversions.pop(options).discard()
+        kept = [graphs for graphs in (self.export, *self._conversions.values()) if graphs]
+        self.ops.keep_only({op for graphs in kept for graph in graphs.each() for op in graph.ops_read})
+        for graphs in kept:
             bench = Bench(self.original, graphs, self.options)
             if graphs.encoder and bench.remembers:
                 bench.forget()
                 graphs.encoder.prepare()
-
-    def _stop_if_the_environment_is_at_fault(self, breakdown: Breakdown) -> None:
-        tokenizer = self.original.tokenizer
-        problems = health.missing_optional(breakdown.message)
-        # The converter takes a missing package to mean that the tokenizer is of another kind.
-        if not tokenizer.is_fast and str(getattr(tokenizer, "vocab_file", "")).endswith(".model"):
-            problems += health.missing_optional("sentencepiece protobuf")
-        if breakdown.stage == "model" and type(getattr(self.original.backend, "model", None)).__name__ == "BPE":
-            problems += filter(None, [health.tokenizers_too_new()])
-        if problems:
-            raise ProbeError("The environment, not the converter, stops the conversion. " + problems[0])

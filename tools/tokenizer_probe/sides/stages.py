@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -91,19 +90,6 @@ class Stages:
         decoder = backend.get_added_tokens_decoder()
         self.added = {token.content: token for token in decoder.values()}
         self._added_ids = {token.content: index for index, token in decoder.items()}
-
-    @contextlib.contextmanager
-    def without(self, step: HfStep) -> Iterator[None]:
-        """Takes a step out of the real tokenizer for a while."""
-        whole = getattr(self.backend, step.section)
-        others = [other.config for other in self.steps[step.section] if other is not step]
-        setattr(
-            self.backend, step.section, component(step.section, {"type": "Sequence", MEMBERS[step.section]: others})
-        )
-        try:
-            yield
-        finally:
-            setattr(self.backend, step.section, whole)
 
     @cached_property
     def _splitter(self) -> tuple[Any, _Recorder, dict[int, Any]]:

@@ -1,0 +1,195 @@
+"""Explains a difference on a saved export, by comparing it with one that is made now in the same way."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from ..graph.ops import Failure
+from ..meanings.models import Model
+from ..meanings.sentencepiece_ops import SentencepieceTokenizer
+from ..records import Case, Stage
+from ..sides.bench import Bench
+from ..sides.conversion import Graphs
+from ..sides.export import SWITCHES, recorded_repairs, stored_settings
+from ..sides.observation import Observation
+from . import kinds
+from .elsewhere import Explain, fault_around
+from .fault import Doubt, Fault, Site, prove
+from .graph import explain_graph
+from .lab import Lab
+from .signature import signature
+
+_OTHER_FLAGS = ("utf8_replace_mode", "streaming_detokenizer")
+_DECODING_FLAGS = ("skip_special_tokens", "clean_up_tokenization_spaces")
+_MOST_WORDS_TRIED = 50
+
+
+def explain_export(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
+    session = lab.session
+    assert lab.bench.graphs.encoder
+    if lab.bench.options.pair and lab.bench.graphs.encoder.inputs == 1:
+        return [_blame_one_input(lab, seen)]
+    faults, own_flags = _blame_flags(lab, seen)
+    lab = Lab(session, lab.bench.with_options(**own_flags))
+    seen = lab.bench.check(seen.case) if own_flags else seen
+    if not seen.differs:
+        return faults
+    if fault := _blame_other_class(lab, seen):
+        return [*faults, fault]
+    fresh = session.converted(session.as_exported(lab.bench.options))
+    if not fresh.graphs.encoder or (seen.case.ids and not fresh.graphs.decoder):
+        return [*faults, fault_around(lab, "export", kinds.ExportNotCompared(), ("no fresh conversion",), seen, None)]
+    return faults + _compare_with_fresh(lab, seen, fresh, explain)
+
+
+def _compare_with_fresh(lab: Lab, seen: Observation, fresh: Bench, explain: Explain) -> list[Fault]:
+    again = fresh.check(seen.case)
+    faults = explain(fresh, again)
+    repairs = recorded_repairs(lab.bench.graphs)
+    if repairs and repairs.fingerprint == lab.bench.original.fingerprint:
+        left = [fault for fault in faults if signature(fault) not in repairs.signatures]
+        return left or [fault_around(lab, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
+    shipped = {name for graph in lab.bench.graphs.each() for name in graph.op_types}
+    present = [fault for fault in faults if not fault.site.op or fault.site.op.type in shipped]
+    if len(present) == len(faults) and not seen.strays_from(again):
+        return faults
+    if cured := _case_that_exporting_cures(lab.bench, fresh, seen):
+        return [_blame_age(lab, *cured, fresh.graphs), *present]
+    # Exporting again is no cure, and a fresh conversion is not what this export runs.
+    doubted = [fault.doubted(Doubt("export_differs")) for fault in present]
+    return doubted or explain_graph(lab, seen)
+
+
+def _case_that_exporting_cures(
+    export: Bench, fresh: Bench, seen: Observation
+) -> tuple[Observation, Observation] | None:
+    """The case itself, or a word of it: a fault of the converter may spoil the rest."""
+    words = dict.fromkeys(word for text in seen.case.texts for word in text.split()) if export.in_turn else {}
+    for case in [seen.case, *(Case((word,)) for word in list(words)[:_MOST_WORDS_TRIED])]:
+        old, new = export.check(case), fresh.check(case)
+        for before, after in ((old.encoding, new.encoding), (old.decoding, new.decoding)):
+            if before and after and before.differing() and not after.differing():
+                return Observation(case, before), Observation(case, after)
+    return None
+
+
+def _blame_one_input(lab: Lab, seen: Observation) -> Fault:
+    fresh = lab.session.converted(lab.bench.options)
+    takes_pairs = fresh.graphs.encoder and fresh.graphs.encoder.inputs == 2
+    without: Any = ("fresh_conversion", fresh.check(seen.case)) if takes_pairs else None
+    fault = fault_around(lab, "usage", kinds.ExportTakesNoPairs(), ("number_of_inputs",), seen, without)
+    return dataclasses.replace(fault, stage="post_processing", actual=Failure("exception", "it has one input"))
+
+
+def _blame_other_class(lab: Lab, seen: Observation) -> Fault | None:
+    """The export may be right for the fast class while the caller compares with the slow one, or the reverse."""
+    other, encoder = lab.session.other_class(), lab.bench.graphs.encoder
+    assert encoder
+    if not other:
+        return None
+    exported, compared = type(other.tokenizer).__name__, type(lab.bench.original.tokenizer).__name__
+    made_from = encoder.rt_info.get("original_tokenizer_class")
+    again = dataclasses.replace(lab.bench, original=other).check(seen.case)
+    if not again.passes or (made_from and f"{exported}'" not in made_from):
+        return None
+    kind = kinds.ExportOfOtherClass(exported, compared, other.tokenizer.is_fast)
+    return fault_around(lab, "usage", kind, ("use_fast",), seen, ("matched_call", again))
+
+
+def _blame_flags(lab: Lab, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
+    """Calls the original with the export's own flags. Returns a fault for each that matters, and those flags."""
+    options = lab.bench.options
+    theirs = {name: value for name, value in lab.session.recorded.items() if value != getattr(options, name)}
+    if lab.bench.with_options(**theirs).check(seen.case).differs:
+        theirs |= _unrecorded_flag(lab, seen.case, theirs)
+    if not theirs:
+        return [], {}
+    matched = lab.bench.with_options(**theirs).check(seen.case)
+    faults = []
+    for name, value in theirs.items():
+        others = {key: each for key, each in theirs.items() if key != name}
+        without = lab.bench.with_options(**others).check(seen.case)
+        if without.differences().keys() - matched.differences().keys():
+            kind = kinds.FlagDiffers(name, value, _in_effect(lab, name))
+            fault = fault_around(lab, "usage", kind, (name,), without, ("matched_call", matched))
+            stage: Stage = "decoding" if name in _DECODING_FLAGS else "post_processing"
+            faults.append(dataclasses.replace(fault, stage=stage))
+    return faults, theirs
+
+
+def _unrecorded_flag(lab: Lab, case: Case, theirs: dict[str, Any]) -> dict[str, Any]:
+    """No export records its sides, and an old one no flags at all, so those are tried."""
+    flips: list[dict[str, Any]] = [{name: not _in_effect(lab, name)} for name in SWITCHES if not lab.session.recorded]
+    for name in ("padding_side", "truncation_side"):
+        flips.append({name: "left" if _in_effect(lab, name) == "right" else "right"})
+    for flip in flips:
+        flipped = lab.bench.with_options(**theirs, **flip)
+        if flipped.check(case).passes:
+            # A fresh conversion with that flag must give what the export gives, or the flag is not the reason.
+            fresh = lab.session.converted(flipped.options)
+            if fresh.graphs.encoder and fresh.check(case).passes:
+                return flip
+    return {}
+
+
+def _in_effect(lab: Lab, flag: str) -> Any:
+    value = getattr(lab.bench.options, flag)
+    lab.bench.original.configure(lab.bench.options)
+    return getattr(lab.bench.original.tokenizer, flag, value) if value is None else value
+
+
+def _blame_age(lab: Lab, seen: Observation, again: Observation, fresh: Graphs) -> Fault:
+    """A fresh conversion is right where the export is wrong."""
+    assert lab.bench.graphs.encoder and fresh.encoder
+    info, without = lab.bench.graphs.encoder.rt_info, ("fresh_conversion", again)
+    if foreign := lab.session.remember("foreign export", lambda: _foreign(lab, fresh)):
+        return fault_around(lab, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
+    flags = {name: info[name] for name in _OTHER_FLAGS if info.get(name) not in (None, fresh.encoder.rt_info.get(name))}
+    if flags:
+        return fault_around(lab, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)
+    stale = kinds.StaleExport(lab.session.export_release())
+    return fault_around(lab, "export", stale, ("stale",), seen, without)  # type: ignore[arg-type]
+
+
+def _foreign(lab: Lab, fresh: Graphs) -> kinds.ForeignExport | None:
+    assert lab.bench.graphs.encoder
+    saved, current = _vocabulary(lab, lab.bench.graphs), _vocabulary(lab, fresh)
+    shared = sum(one == other for one, other in zip(saved, current, strict=False))
+    # Releases store one vocabulary in different ways, so the original's own tokens count as well.
+    sample = [token.decode(errors="replace") for token in saved[:2000]]
+    own = sum(token == lab.bench.original.token(index) for index, token in enumerate(sample))
+    if shared >= 0.9 * min(len(saved), len(current)) or own >= 0.9 * len(sample):
+        return None
+    made_from = lab.bench.graphs.encoder.rt_info.get("original_tokenizer_class", "unknown")
+    return kinds.ForeignExport(len(saved), shared, made_from)
+
+
+def _vocabulary(lab: Lab, graphs: Graphs) -> list[bytes]:
+    assert graphs.encoder
+    for op in graphs.encoder.ops:
+        meaning = lab.ops.meaning(op)
+        if isinstance(meaning, Model):
+            return meaning.vocabulary
+        if isinstance(meaning, SentencepieceTokenizer):
+            return [
+                meaning.processor.id_to_piece(index).encode() for index in range(meaning.processor.get_piece_size())
+            ]
+    return []
+
+
+def blame_stored_settings(lab: Lab) -> list[Fault]:
+    """What the export stores for GenAI that is not the model's any more, and that a fresh conversion gets right."""
+    session, encoder = lab.session, lab.bench.graphs.encoder
+    assert encoder
+    faults = []
+    for name, right in stored_settings(session.original, session.setup).items():
+        stored = encoder.rt_info.get(name)
+        if stored is None or stored in right:
+            continue
+        fresh = session.converted(session.as_exported(lab.bench.options)).graphs.encoder
+        now = fresh.rt_info.get(name) if fresh else None
+        if now in right:
+            kind, proof = kinds.StoredSettingIsOld(name), prove("fresh_conversion", stored, now)
+            faults.append(lab.fault(("export", "conversion"), kind, Site(), ("stored", name), (now, stored), proof))
+    return faults

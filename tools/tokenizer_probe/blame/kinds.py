@@ -1,0 +1,381 @@
+"""The kinds of fault, each with its facts. Wording, signatures and repairs all match on these."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from ..graph.ops import Failure, OpRun
+from ..records import FixKind
+from ..sides.conversion import Breakdown
+from ..sides.provenance import Refusal
+from ..sides.stages import HfStep
+
+# An op's type and parameters.
+OpSummary = tuple[str, dict[str, Any]]
+
+
+class Kind:
+    # Whether it is one cause wherever it shows, in the ids or in the decoded text.
+    spans_stages: ClassVar[bool] = False
+
+    @property
+    def fix_kind(self) -> FixKind | None:
+        return None
+
+
+class InOp(Kind):
+    """The C++ op is wrong."""
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "operation"
+
+
+class InPython(Kind):
+    """The converter's Python asks for the wrong thing."""
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "wrong_parameters"
+
+
+class Unhandled(Kind):
+    """The converter has no code for something that the original does."""
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "missing_handler"
+
+
+@dataclass(frozen=True)
+class OpDeviates(InOp):
+    """`rule` is the part of the op's meaning that accounts for the difference, if one does."""
+
+    run: OpRun
+    given: Any
+    rule: str | None
+
+
+@dataclass(frozen=True)
+class OpFails(InOp):
+    run: OpRun
+    given: Any
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class StrayOffsets(InOp):
+    """Its pieces overlap or lie outside the text. `then` is what became of the graph."""
+
+    run: OpRun
+    given: Any
+    then: Failure | None
+
+
+@dataclass(frozen=True)
+class MaskUnwritten(InOp):
+    """It does not say which strings are added tokens, and the op `reader` goes wrong for that."""
+
+    reader: str
+
+
+@dataclass(frozen=True)
+class KeepsState(InOp):
+    pass
+
+
+@dataclass(frozen=True)
+class GraphFails(InOp):
+    """The whole graph fails, and no part of it does."""
+
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class OpCannotExpress(Kind):
+    """No value of the op's parameters does what this setting of the original's model does."""
+
+    setting: str
+    value: Any
+    word: bytes
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "missing_feature"
+
+
+@dataclass(frozen=True)
+class UnusableParameters(InPython):
+    reason: str
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class SettingIgnored(InPython):
+    """The handler's steps act as if `setting` had the value `acts_as`."""
+
+    step: HfStep
+    setting: str
+    acts_as: Any
+
+
+@dataclass(frozen=True)
+class WrongSteps(InPython):
+    """What a handler made of `step` does something else."""
+
+    step: HfStep
+    given: Any
+    # A setting of the step, with the value that the ops act on.
+    acts_as: tuple[str, Any] | None = None
+    # Fields of the converter's step that its op did not receive.
+    lost: tuple[str, ...] = ()
+    trouble: Literal["unescaped", "regex_dialect", "invalid_pattern"] | None = None
+
+
+@dataclass(frozen=True)
+class PassChangedResult(Kind):
+    """Each handler is right alone, and a pass of `finalize()` then spoils their steps."""
+
+    steps: tuple[HfStep, ...]
+    action: Literal["merged", "changed", "dropped"]
+    became: tuple[OpSummary, ...]
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "merged_steps" if self.action == "merged" else "finalization"
+
+
+@dataclass(frozen=True)
+class StepsMisplaced(Kind):
+    """Each handler is right alone, but steps were left out, combined or put in another order."""
+
+    steps: tuple[HfStep, ...]
+    combined: bool
+    became: tuple[OpSummary, ...]
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "merged_steps" if self.combined else "wrong_parameters"
+
+
+@dataclass(frozen=True)
+class AddedTokensNotSplit(Unhandled):
+    pass
+
+
+@dataclass(frozen=True)
+class AddedTokenMisread(InPython):
+    token: str | None
+    flags: tuple[str, ...]
+    # The converter's step holds the token rightly, and builds a wrong pattern from it.
+    step_knew: bool
+
+
+@dataclass(frozen=True)
+class WrongVocabulary(InPython):
+    """The op has `held` where the original has `token`."""
+
+    index: int
+    token: str
+    held: bytes | None
+    is_added: bool
+
+
+@dataclass(frozen=True)
+class WrongModelSettings(InPython):
+    """`settings` are the original's that the op did not receive. With none, its merges or scores were changed."""
+
+    word: bytes
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WrongOverall(InPython):
+    """The original's stages cannot be seen, so the stage is read off `sign`."""
+
+    sign: Literal["op_changes_text", "added_token", "frame", "tokens"]
+
+
+@dataclass(frozen=True)
+class WrongPostProcessing(InPython):
+    part: Literal["padding", "truncation", "template"]
+    output: str
+
+
+@dataclass(frozen=True)
+class MissingOutput(InPython):
+    name: str
+
+
+@dataclass(frozen=True)
+class NoHandler(Unhandled):
+    """`breakdown` is set if conversion fails for it. Otherwise the step is skipped without a word."""
+
+    step: HfStep
+    breakdown: Breakdown | None = None
+
+
+@dataclass(frozen=True)
+class StepDropped(Kind):
+    """The step has a handler, and yet no op."""
+
+    step: HfStep
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return "merged_steps" if self.step.section == "post_processor" else "wrong_parameters"
+
+
+@dataclass(frozen=True)
+class WrongSkipping(InPython):
+    """Only one side turns this token's id into text."""
+
+    token: str
+    how: Literal["skipped_by_graph", "kept_by_graph", "absent"]
+
+
+@dataclass(frozen=True)
+class WrongDecoding(InPython):
+    """A difference in the decoded text that belongs to no step of the original's decoder."""
+
+    how: Literal["not_joined", "no_decoder", "extra_op", "removes_too_much", "clean_up", "no_clean_up", "whole"]
+
+
+@dataclass(frozen=True)
+class WrongEmulation(InPython):
+    """The converter imitates some decoders by rewriting the tokens: `tokens` became `rewritten`."""
+
+    step: HfStep | None
+    tokens: tuple[str, ...]
+    rewritten: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
+class ClassChangesText(Unhandled):
+    name: str
+
+
+@dataclass(frozen=True)
+class ClassRefused(Unhandled):
+    name: str
+    breakdown: Breakdown
+
+
+@dataclass(frozen=True)
+class Change:
+    """One way to alter the original, to see whether it then converts."""
+
+    how: Literal["dropped", "alone", "setting_off", "replaced", "token_added"]
+    step: HfStep | None = None
+    setting: str | None = None
+
+
+@dataclass(frozen=True)
+class ConversionFails(Kind):
+    breakdown: Breakdown
+    cure: Change | None
+    refusal: Refusal | None
+
+    @property
+    def fix_kind(self) -> FixKind:
+        return self.breakdown.fix_kind
+
+
+@dataclass(frozen=True)
+class SavedCompressed(InPython):
+    pass
+
+
+@dataclass(frozen=True)
+class Unexplained(Kind):
+    output: str
+
+
+@dataclass(frozen=True)
+class FlagDiffers(Kind):
+    name: str
+    exported: Any
+    expected: Any
+
+
+@dataclass(frozen=True)
+class FlagsWithoutMatch(Kind):
+    """The export was made with flags for which the original has no setting."""
+
+    flags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ExportTakesNoPairs(Kind):
+    pass
+
+
+@dataclass(frozen=True)
+class ExportOfOtherClass(Kind):
+    exported: str
+    compared: str
+    exported_is_fast: bool
+
+
+@dataclass(frozen=True)
+class CheckerIsWrong(Kind):
+    how: Literal["one_sided", "no_truncation"]
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StaleExport(Kind):
+    """`release` is the one that made it, if that is not the installed one; "" if it is too old to say."""
+
+    spans_stages = True
+    release: str | None
+
+
+@dataclass(frozen=True)
+class ForeignExport(Kind):
+    spans_stages = True
+    tokens: int
+    shared: int
+    tokenizer_class: str
+
+
+@dataclass(frozen=True)
+class StoredSettingIsOld(Kind):
+    spans_stages = True
+    name: str
+
+
+@dataclass(frozen=True)
+class ExportNotCompared(Kind):
+    """This converter cannot make the fresh conversion that would tell."""
+
+
+@dataclass(frozen=True)
+class RepairFallsShort(Kind):
+    spans_stages = True
+
+
+@dataclass(frozen=True)
+class GenaiDiffers(Kind):
+    way: Literal["text", "batch", "pair", "chat", "stream"]
+
+
+@dataclass(frozen=True)
+class OriginalFails(Kind):
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class OriginalKeepsMarkers(Kind):
+    """Its decoder leaves in `markers`, which its own encoding put there."""
+
+    markers: str
+
+
+@dataclass(frozen=True)
+class WrapperStrays(Kind):
+    """The transformers tokenizer that we build differs from `library`, which the user trains with."""
+
+    library: str
+    wrapping: str

@@ -1,0 +1,142 @@
+"""The one place where a `Finding` is built: from a fault, and from what the ledger says of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..blame import kinds
+from ..blame.fault import Fault
+from ..blame.signature import signature
+from ..blame.skew import category
+from ..channel import progress
+from ..records import Case, Characters, Finding, GroupImpact, Impact, Options
+from ..repairs import can_be_tried
+from ..search.ledger import Cause, Ledger
+from ..search.smallest import Smallest, find_smallest
+from ..search.trials import Trials
+from ..sides.conversion import Breakdown
+from ..sides.session import Session
+from ..wording import code_point_ranges, visible
+from .values import both_values
+from .why import PROOFS, why
+from .workarounds import advice, needed_options, try_flags
+
+_CHARACTERS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    cause: Cause
+    smallest: Smallest
+    finding: Finding
+
+
+def describe(session: Session, fault: Fault, case: Case) -> Finding:
+    """A fault as it shows on one input."""
+    site, kind = fault.site, fault.kind
+    expected, actual = both_values(session.original, fault)
+    is_dialect = isinstance(kind, kinds.WrongSteps) and kind.trouble == "regex_dialect"
+    source_is_proven = fault.is_proven and site.tested
+    return Finding(
+        stage=fault.stage,
+        location=fault.layer,
+        evidence="proven" if fault.is_proven else "inferred",
+        why=why(session.original, fault),
+        texts=list(case.texts),
+        ids=list(case.ids),
+        options=_options_to_show_it(session.options, fault),
+        hf_type=site.hf_type,
+        ov_op=site.op.type if site.op else None,
+        expected=expected,
+        actual=actual,
+        source=site.places[0] if site.places else None,
+        related_sources=list(site.places[1:4]),
+        cause=fault.key,
+        symptom=fault.symptom,
+        fix_kind="operation" if fault.layer == "cpp" and kind.fix_kind != "missing_feature" else kind.fix_kind,
+        known_as="unicode_version_skew" if fault.is_skew else "regex_dialect" if is_dialect else None,
+        unsupported_type=isinstance(kind, (kinds.NoHandler, kinds.ClassRefused)),
+        workaround=advice(fault),
+        traceback=fault.actual.traceback if isinstance(fault.actual, Breakdown) else None,
+        signature=signature(fault),
+        source_evidence=None if not site.places else "proven" if source_is_proven else "inferred",
+        proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
+        repairable=can_be_tried(fault),
+    )
+
+
+def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = ()) -> list[Conclusion]:
+    """Shrinks each cause and words it. Flags are tried for those in `advise`, since each try is a conversion."""
+    session, budget = trials.session, trials.budget
+    progress("Shrinking")
+    found = [(cause, _smallest(trials, cause)) for cause in causes]
+    found = [(cause, smallest) for cause, smallest in found if not smallest.is_damage] or found
+    advised = {cause.fault.key for cause in advise}
+    workarounds = try_flags(session, budget, [each for cause, each in found if cause.fault.key in advised])
+    conclusions = []
+    for cause, smallest in found:
+        needs = needed_options(session, budget, smallest) if cause.fault.key in advised else []
+        finding = describe(session, smallest.fault, smallest.case)
+        finding = dataclasses.replace(
+            finding,
+            why=" ".join([finding.why, *_class_of_inputs(cause, smallest, needs)]),
+            failure_types=sorted(cause.failure_types),
+            found_in=cause.audience if smallest.case != Case() else None,
+            count=cause.counts["caller"] or cause.counts.total(),
+            passing_text=smallest.passing_text,
+            characters=_characters(cause.code_points),
+            workaround=finding.workaround or workarounds.get(cause.fault.key),
+            impact=_impact(trials.ledger, cause, smallest),
+        )
+        conclusions.append(Conclusion(cause, smallest, finding))
+    return conclusions
+
+
+def _smallest(trials: Trials, cause: Cause) -> Smallest:
+    """Our own inputs are the same in every call, so they are shrunk once for a session."""
+    session, shown = trials.session, cause.shown
+    kept: dict[object, Smallest] = session.remember("smallest", dict)
+    key = (shown.fault.key, shown.case, shown.options, session.export is None)
+    smallest = kept.get(key) or find_smallest(session, trials.budget, shown, list(trials.given))
+    if cause.audience != "caller" and smallest.minimal and smallest.fault.is_proven == shown.fault.is_proven:
+        kept[key] = smallest
+    return smallest
+
+
+def _options_to_show_it(plain: Options, fault: Fault) -> dict[str, bool | int | str]:
+    changed = fault.options.changes_from(plain)
+    changed.pop("with_detokenizer", None)
+    if fault.stage != "decoding":
+        changed.pop("skip_special_tokens", None)
+    return changed
+
+
+def _class_of_inputs(cause: Cause, smallest: Smallest, needs: list[str]) -> list[str]:
+    options, sentences = cause.shown.options, []
+    if options.batch and smallest.fault.options.batch:
+        sentences.append("It shows when texts are encoded as a batch.")
+    elif len(smallest.case.texts) > 1 and not options.pair and options.genai != "chat":
+        sentences.append("It shows only when the texts are encoded one after another, in this order.")
+    if needs:
+        sentences.append(f"It needs {' and '.join(needs)}{' together' if len(needs) > 1 else ''}.")
+    if points := sorted(set(cause.code_points)):
+        spread = points[:: -(-len(points) // _CHARACTERS_SHOWN)]
+        some = "such as " if len(spread) < len(points) else ""
+        shown = " ".join(visible(chr(point)) for point in spread)
+        sentences.append(f"Of the characters tried, {len(points):,} fail for this reason: {some}{shown}.")
+    return sentences
+
+
+def _characters(code_points: list[int]) -> Characters | None:
+    points = sorted(set(code_points))
+    categories = Counter(category(chr(point)) for point in points)
+    return Characters(len(points), code_point_ranges(points), dict(categories.most_common())) if points else None
+
+
+def _impact(ledger: Ledger, cause: Cause, smallest: Smallest) -> Impact:
+    groups = [GroupImpact(name, failed, ledger.group_sizes[name]) for name, failed in cause.groups.items()]
+    groups.sort(key=lambda group: (-group.failed / group.total, -group.failed))
+    return Impact("crafted" if cause.audience == "crafted" else "ordinary", cause.harm, groups, smallest.phrase)

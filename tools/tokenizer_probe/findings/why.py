@@ -1,0 +1,498 @@
+"""Says why a fault happens. There is one wording for each kind."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import singledispatch
+
+from ..blame import kinds
+from ..blame.fault import Doubt, Fault
+from ..sides import converter
+from ..sides.original import Original
+from ..sides.stages import HfStep
+from ..wording import clip, code_point_ranges, quote, show
+from .values import both_values, happened, op_text, plain, step_text
+
+_EXAMPLE = "Tea, 25 cups/day-ish; чай茶"
+_RULES = {
+    "tie": "It is a tie: both splits have the same total score, and the op picks the other one.",
+    "fuse_unk": "The op does not join neighbouring unknown tokens as fuse_unk says.",
+    "entry_without_merge": "The op takes an entry that no merge makes as one token, wherever the text spells it.",
+    "unknown_character": "The word has a character that is not in the vocabulary.",
+    "empty_match": "The pattern can match the empty string here.",
+    "combining_marks": "The two results are the same letters, with their combining marks ordered or composed otherwise.",
+}
+_TROUBLES = {
+    "unescaped": " The String pattern is a literal, but reached the op unescaped.",
+    "regex_dialect": " This is a regex dialect difference: Oniguruma's pattern was copied to PCRE2 untranslated.",
+    "invalid_pattern": " The pattern is not valid in PCRE2, so it never matches.",
+}
+_DOUBTS = {
+    "no_meaning": "The layer is a guess: {subject} could not be checked, as {detail}.",
+    "arguable": "Only the op can close the gap, but it is not plainly wrong: {detail}.",
+    "unicode_version": (
+        "This is Unicode-version skew: {subject} is newer than the tables of one side, and an old character of its "
+        "category passes. Neither side is wrong by its own tables."
+    ),
+    "later_op_failed": "It was a later op that failed, so there may be another cause.",
+    "fed_a_failure": "A later op then failed on this output.",
+    "op_also_deviates": "An op also departs from its parameters, but mending that op is not enough.",
+    "no_step": "No one step explains it, so the cause is a guess.",
+    "not_afresh": "It failed during the search, but not again on a freshly compiled graph.",
+    "no_time": "There was no time to confirm it on a freshly compiled graph.",
+    "export_differs": "This is the fault of a fresh conversion. The export is wrong here too, in another way.",
+}
+PROOFS = {
+    "op_against_meaning": "The op was run on this input, and did not return what its parameters ask for.",
+    "meanings_against_original": "The sides still differ when every op does exactly as its parameters ask.",
+    "setting_added": "The sides agree when the op is simulated with this setting added.",
+    "fresh_graph": "The same input gave another result on a freshly compiled graph.",
+    "changed_tokenizer": "The error goes when the tokenizer is changed in this one respect.",
+    "no_path": "The converter entered none of its conversion paths.",
+    "fresh_conversion": "A fresh conversion, made and called in the same way, does not have this difference.",
+    "matched_call": "The difference goes when the two sides are called alike.",
+    "direct_call": "It was tried again with nothing in between.",
+    "uncompressed": "The same graph, saved without compression, does not have this difference.",
+    "round_trip": "The graph decodes the ids to the text that they came from, and the original does not.",
+}
+
+
+@dataclass(frozen=True)
+class _Facts:
+    fault: Fault
+    original: Original
+    expected: str
+    actual: str
+
+    @property
+    def op(self) -> str:
+        site = self.fault.site
+        return op_text((site.op.type, site.parameters)) if site.op else "the graph"
+
+    @property
+    def op_type(self) -> str:
+        return self.fault.site.op.type if self.fault.site.op else "the op"
+
+    @property
+    def decodes(self) -> str:
+        return f"The original decodes to {self.expected}, and the graph to {self.actual}."
+
+
+def why(original: Original, fault: Fault) -> str:
+    facts = _Facts(fault, original, *both_values(original, fault))
+    return " ".join([_say(fault.kind, facts), *map(_doubt, fault.doubts)])
+
+
+def _doubt(doubt: Doubt) -> str:
+    subject = f"U+{ord(doubt.subject):04X}" if doubt.reason == "unicode_version" else doubt.subject or "an op"
+    return _DOUBTS[doubt.reason].format(subject=subject, detail=doubt.detail)
+
+
+@singledispatch
+def _say(kind: kinds.Kind, facts: _Facts) -> str:
+    raise NotImplementedError(type(kind).__name__)
+
+
+@_say.register
+def _(kind: kinds.OpDeviates, facts: _Facts) -> str:
+    said = f"Given {show(plain(kind.given))}, {facts.op} should return {facts.expected} but returned {facts.actual}."
+    if kind.rule in _RULES:
+        return f"{said} {_RULES[kind.rule]}"
+    if isinstance(value := kind.run.op.attributes.get(kind.rule or ""), bool):
+        return f"{said} It acts as if {kind.rule} were {show(not value)}."
+    return said
+
+
+@_say.register
+def _(kind: kinds.OpFails, facts: _Facts) -> str:
+    asked = f" Its parameters ask for {facts.expected}." if facts.fault.proof else ""
+    return f"Given {show(plain(kind.given))}, {facts.op} {facts.actual}.{asked}"
+
+
+@_say.register
+def _(kind: kinds.StrayOffsets, facts: _Facts) -> str:
+    then = f" The graph then {happened(kind.then)}" if kind.then else ""
+    return (
+        f"Given {show(plain(kind.given))}, {facts.op} should return {facts.expected} but returned {facts.actual}. "
+        f"Its pieces overlap or lie outside the text, which can damage memory.{then}"
+    )
+
+
+@_say.register
+def _(kind: kinds.MaskUnwritten, facts: _Facts) -> str:
+    return (
+        f"{facts.op} does not hand on the mask that marks added tokens. {kind.reader} reads whatever is there and "
+        f"gives {facts.actual}; with the right mask it gives {facts.expected}."
+    )
+
+
+@_say.register
+def _(kind: kinds.KeepsState, facts: _Facts) -> str:
+    return (
+        f"A freshly compiled graph gives {facts.expected}, and after earlier input it gives {facts.actual}: "
+        f"{facts.op_type} keeps state."
+    )
+
+
+@_say.register
+def _(kind: kinds.GraphFails, facts: _Facts) -> str:
+    return f"The graph {facts.actual}. Its ops were then run one more at a time, and none failed, so none can be named."
+
+
+@_say.register
+def _(kind: kinds.OpCannotExpress, facts: _Facts) -> str:
+    lacks = {
+        "ignore_merges": "The original takes a word that is in the vocabulary as one token, without merging. "
+        "The op always merges, so each entry that its own merges do not rebuild is split.",
+        "max_input_chars_per_word": "The original limits a word by its characters and the op by its bytes, so long "
+        "words in scripts of several bytes to a character become the unknown token. Another limit only moves the fault.",
+    }
+    cpp, *python = facts.fault.site.places
+    passes = f", and {python[0].symbol} in {python[0].file} must pass it" if python else ""
+    return (
+        f"tokenizer.json has {kind.setting}={show(kind.value)}. {lacks[kind.setting]} No value of {facts.op_type}'s "
+        f"parameters is right: {cpp.file} and its header need a new attribute{passes}."
+    )
+
+
+@_say.register
+def _(kind: kinds.UnusableParameters, facts: _Facts) -> str:
+    graph = f"The graph {happened(kind.failure)}. " if kind.failure else ""
+    return f"{graph}{facts.op} cannot work as it was built: {kind.reason}."
+
+
+@_say.register
+def _(kind: kinds.SettingIgnored, facts: _Facts) -> str:
+    return (
+        f"tokenizer.json has {step_text(kind.step)}, which gives {facts.expected}. The converter's steps give "
+        f"{facts.actual}: they act as if {kind.setting} were {show(kind.acts_as)}."
+    )
+
+
+@_say.register
+def _(kind: kinds.WrongSteps, facts: _Facts) -> str:
+    step = step_text(kind.step)
+    if kind.step.section == "decoder":
+        return f"{facts.decodes} They agree without the decoder {step}, for which the converter asks for {facts.op}."
+    asks = f"asks for {facts.op}, and gets" if facts.fault.site.op else "makes no op for it, and keeps"
+    said = f"tokenizer.json has {step}, which turns {show(_only(kind.given))} into {facts.expected}. "
+    said += f"The converter {asks} {facts.actual}."
+    if kind.acts_as and not (facts.fault.site.parameters.get("case_fold") and kind.acts_as[0] == "lowercase"):
+        said += f" The graph acts as if {kind.acts_as[0]} were {show(kind.acts_as[1])}."
+    if facts.fault.site.parameters.get("case_fold"):
+        said += " Case folding is not the same as lower-casing."
+    if kind.lost:
+        said += f" The converter's step holds another {' and '.join(kind.lost)} than its op was given."
+    return said + _TROUBLES.get(kind.trouble or "", "")
+
+
+def _only(pieces: list[object]) -> object:
+    return pieces[0] if len(pieces) == 1 else pieces
+
+
+def _arranged(steps: tuple[HfStep, ...], became: tuple[kinds.OpSummary, ...], facts: _Facts) -> str:
+    written = " then ".join(map(step_text, steps)) or "no step here"
+    built = " then ".join(map(op_text, became)) or "no op for it"
+    return f"tokenizer.json has {written}, which gives {facts.expected}. The graph has {built}, which gives {facts.actual}."
+
+
+@_say.register
+def _(kind: kinds.PassChangedResult, facts: _Facts) -> str:
+    done = f"The parser's steps were {kind.action} by {facts.fault.site.places[0].symbol}."
+    return f"{_arranged(kind.steps, kind.became, facts)} {done}"
+
+
+@_say.register
+def _(kind: kinds.StepsMisplaced, facts: _Facts) -> str:
+    where = "Each handler is right alone; the fault is in which steps were kept, or in their order."
+    return f"{_arranged(kind.steps, kind.became, facts)} {where}"
+
+
+@_say.register
+def _(kind: kinds.AddedTokensNotSplit, facts: _Facts) -> str:
+    return f"The original splits out added tokens as {facts.expected}. The graph has no op that looks for them."
+
+
+@_say.register
+def _(kind: kinds.AddedTokenMisread, facts: _Facts) -> str:
+    flags = ", ".join(f"{flag}=true" for flag in kind.flags) or "no flag set"
+    token = f"; {quote(kind.token)} has {flags}" if kind.token else ""
+    said = f"The original splits out added tokens as {facts.expected}{token}. "
+    said += f"The pattern of {facts.op_type}, searched in the raw text, asks for {facts.actual}."
+    if kind.step_knew:
+        said += f" The step holds the token correctly, yet built {show(facts.fault.site.parameters.get('pattern'))}."
+    return said
+
+
+@_say.register
+def _(kind: kinds.WrongVocabulary, facts: _Facts) -> str:
+    noun, held = "added token" if kind.is_added else "token", quote(kind.held) if kind.held else "nothing"
+    return (
+        f"The original's model gives {facts.expected}, and the op's parameters ask for {facts.actual}. Id {kind.index} "
+        f"is the {noun} {quote(kind.token)}, but the op's vocabulary has {held} there."
+    )
+
+
+@_say.register
+def _(kind: kinds.WrongModelSettings, facts: _Facts) -> str:
+    said = (
+        f"For the word {quote(kind.word)} the original's model gives {facts.expected}, and the op's parameters ask "
+        f"for {facts.actual}."
+    )
+    if kind.settings:
+        return f"{said} tokenizer.json has {show(kind.settings)}; the op received {show(facts.fault.site.parameters)}."
+    return f"{said} Its settings arrived intact, so its vocabulary, merges or scores were changed on the way."
+
+
+@_say.register
+def _(kind: kinds.WrongOverall, facts: _Facts) -> str:
+    signs = {
+        "op_changes_text": f"{facts.op} changes the text.",
+        "added_token": "The text holds an added token.",
+        "frame": "Only the tokens put around the text differ.",
+        "tokens": "The tokens of the text itself differ.",
+    }
+    return f"The original gives {facts.expected}, and the graph {facts.actual}. {signs[kind.sign]}"
+
+
+@_say.register
+def _(kind: kinds.WrongPostProcessing, facts: _Facts) -> str:
+    ops = f"{facts.op_type} did as it was told" if facts.fault.site.op else "Only standard ops take part"
+    return (
+        f"From the same tokens the original makes {kind.output} {facts.expected}, and the graph {facts.actual}. "
+        f"{ops}, so Python builds the {kind.part} wrongly."
+    )
+
+
+@_say.register
+def _(kind: kinds.MissingOutput, facts: _Facts) -> str:
+    return f"The original returns {kind.name}, and the graph has no such output."
+
+
+@_say.register
+def _(kind: kinds.NoHandler, facts: _Facts) -> str:
+    step = kind.step
+    lacks = (
+        "tokenization_model() has no branch"
+        if step.section == "model"
+        else f"{converter.map_name(step.section)} has no handler"
+    )
+    said = f"{lacks} for {step_text(step)}"
+    if not kind.breakdown:
+        return f"{said}, so the step is skipped silently. The original gives {facts.expected}, and the graph {facts.actual}."
+    if step.section == "decoder":
+        return f"{said}, so inside a Sequence it is skipped silently, and conversion then fails: {facts.actual}"
+    return f"{said}, so conversion fails.{_by_example(facts.original, step)}"
+
+
+def _by_example(original: Original, step: HfStep) -> str:
+    """What a new handler has to do, as the original shows it."""
+    if step.section == "pre_tokenizer" and original.stages:
+        words = [word for word, _ in original.stages.advance([(_EXAMPLE, False)], [step])]
+        return f" The original splits {quote(_EXAMPLE)} into {', '.join(map(quote, words))}."
+    if step.section != "normalizer":
+        return ""
+    changed: dict[str, list[int]] = defaultdict(list)
+    for point in (*range(0xD800), *range(0xE000, 0x10000)):
+        if (result := step.component.normalize_str(chr(point))) != chr(point):
+            changed[result].append(point)
+    if len(changed) > 4:
+        return f" The original turns {quote(_EXAMPLE)} into {quote(step.component.normalize_str(_EXAMPLE))}."
+    rules = [f"{clip(' '.join(code_point_ranges(points)), 160)} into {quote(into)}" for into, points in changed.items()]
+    return f" Of the characters up to U+FFFF, the original turns {'; '.join(rules)}." if rules else ""
+
+
+@_say.register
+def _(kind: kinds.StepDropped, facts: _Facts) -> str:
+    return (
+        f"{clip(step_text(kind.step), 160)} has a handler, but was never converted. The original gives "
+        f"{facts.expected}, and the graph {facts.actual}."
+    )
+
+
+@_say.register
+def _(kind: kinds.WrongSkipping, facts: _Facts) -> str:
+    token = quote(kind.token)
+    hows = {
+        "skipped_by_graph": f"The op is told to skip {token}, which the original keeps.",
+        "kept_by_graph": f"The original skips {token}; the op is not told to.",
+        "absent": f"The op's vocabulary ends before {token}.",
+    }
+    return f"{facts.decodes} {hows[kind.how]}"
+
+
+@_say.register
+def _(kind: kinds.WrongDecoding, facts: _Facts) -> str:
+    hows = {
+        "not_joined": "No op joins the tokens into one string.",
+        "no_decoder": "With no decoder the original joins the tokens with spaces; the graph does not do the same.",
+        "extra_op": f"They agree without {facts.op}.",
+        "removes_too_much": f"{facts.op} removes characters that the original keeps.",
+        "clean_up": f"They agree until clean_up_tokenization_spaces, for which the converter asks for {facts.op}.",
+        "no_clean_up": "The original applies clean_up_tokenization_spaces, and the graph does not.",
+        "whole": "Each op did as its parameters ask.",
+    }
+    return f"{facts.decodes} {hows[kind.how]}"
+
+
+@_say.register
+def _(kind: kinds.WrongEmulation, facts: _Facts) -> str:
+    aim = f" to imitate the {kind.step.type} decoder, which has no handler" if kind.step else ""
+    return f"{facts.decodes} The converter stores the tokens {show(kind.tokens)} as {show(kind.rewritten)}{aim}."
+
+
+@_say.register
+def _(kind: kinds.ClassChangesText, facts: _Facts) -> str:
+    return (
+        f"{facts.decodes} The graph matches the backend's decoder, but the class {kind.name} changes the text after it."
+    )
+
+
+@_say.register
+def _(kind: kinds.ClassRefused, facts: _Facts) -> str:
+    return (
+        f"The converter has no path for the class {kind.name}: it is not a fast, SentencePiece or tiktoken tokenizer."
+    )
+
+
+@_say.register
+def _(kind: kinds.ConversionFails, facts: _Facts) -> str:
+    breakdown, refusal = kind.breakdown, kind.refusal
+    if refusal and refusal.has_wrong_inputs:
+        said = (
+            f"{refusal.op_type} takes its text first, as i32 offsets and then u8 bytes, but Python gave it "
+            f"{', '.join(refusal.input_types[:6])}: an input was dropped or added on the way."
+        )
+    elif refusal:
+        said = f"{refusal.op_type} refused what Python gave it, {show(refusal.attributes)}: {breakdown.message}"
+    elif breakdown.frames:
+        said = f"The converter's Python raised {breakdown.underlying or breakdown.message}"
+    else:
+        said = breakdown.message
+    return f"{said.rstrip('.')}. {_cure_text(kind.cure)}"
+
+
+def _cure_text(cure: kinds.Change | None) -> str:
+    if cure is None:
+        return "No change to the tokenizer that was tried makes this error go, so the cause is a guess."
+    if cure.step is None:
+        return "This tokenizer has no added tokens, and with one it converts."
+    if cure.setting:
+        return f"The error goes without the {cure.step.type} model's {cure.setting}={show(cure.step.config[cure.setting])}."
+    return f"The error goes without {clip(step_text(cure.step), 200)}."
+
+
+@_say.register
+def _(kind: kinds.SavedCompressed, facts: _Facts) -> str:
+    return (
+        "convert_tokenizer saves with save_model's default, compress_to_fp16=True, which rounds the model's scores to "
+        f"16 bits. Close scores then change places: the original gives {facts.expected}, and the saved graph "
+        f"{facts.actual}. Exporting again in the same way changes nothing."
+    )
+
+
+@_say.register
+def _(kind: kinds.Unexplained, facts: _Facts) -> str:
+    return f"The sides give different {kind.output}, but no experiment could name the step, so the cause is a guess."
+
+
+@_say.register
+def _(kind: kinds.FlagDiffers, facts: _Facts) -> str:
+    return (
+        f"The export was made with {kind.name}={show(kind.exported)}, but the original is called with {kind.name}="
+        f"{show(kind.expected)}."
+    )
+
+
+@_say.register
+def _(kind: kinds.FlagsWithoutMatch, facts: _Facts) -> str:
+    return f"The export was made with {show(kind.flags)}, for which the original has no setting. It may also be stale."
+
+
+@_say.register
+def _(kind: kinds.ExportTakesNoPairs, facts: _Facts) -> str:
+    return "The export was made with number_of_inputs=1, so it has no input for the second text of a pair."
+
+
+@_say.register
+def _(kind: kinds.ExportOfOtherClass, facts: _Facts) -> str:
+    return (
+        f"The export agrees with {kind.exported}, and is being compared with {kind.compared}. The slow and fast "
+        f"classes disagree here: {facts.expected} against {facts.actual}."
+    )
+
+
+@_say.register
+def _(kind: kinds.CheckerIsWrong, facts: _Facts) -> str:
+    if kind.how == "no_truncation":
+        return (
+            "The checker is wrong here. It truncates the original to max_length, and asks GenAI to pad to that length "
+            "without asking for truncation=True. With truncation on both sides, they agree."
+        )
+    flags = {"add_special_tokens": "--no-special-tokens", "skip_special_tokens": "--no-skip-special-tokens"}
+    return (
+        f"The checker is wrong here. It gives {' and '.join(flags[name] for name in kind.flags)} to the original "
+        "alone, and converts without it. With the option on both sides, this difference goes."
+    )
+
+
+@_say.register
+def _(kind: kinds.StaleExport, facts: _Facts) -> str:
+    if kind.release is None:
+        return "The export is stale: the tokenizer's files or the converter's code have changed since it was made."
+    return f"The export is stale: it was made by openvino-tokenizers {quote(kind.release) if kind.release else 'before 2025.0'}."
+
+
+@_say.register
+def _(kind: kinds.ForeignExport, facts: _Facts) -> str:
+    return (
+        f"The export was made from another tokenizer: of its {kind.tokens} tokens, {kind.shared} are this one's at "
+        f"the same id. Its recorded class is {quote(kind.tokenizer_class)}."
+    )
+
+
+@_say.register
+def _(kind: kinds.StoredSettingIsOld, facts: _Facts) -> str:
+    return f"The export stores a {kind.name} that is not the model's present one, and GenAI uses the stored one."
+
+
+@_say.register
+def _(kind: kinds.ExportNotCompared, facts: _Facts) -> str:
+    return "The export differs, and this converter cannot make a fresh one to compare it with, so it may be stale."
+
+
+@_say.register
+def _(kind: kinds.RepairFallsShort, facts: _Facts) -> str:
+    return "This export was made by repair, and its repairs do not cover this input."
+
+
+@_say.register
+def _(kind: kinds.GenaiDiffers, facts: _Facts) -> str:
+    if kind.way == "chat":
+        return "openvino_genai renders the chat template differently from transformers. No graph takes part in that."
+    if not facts.fault.proof:
+        return "It differs through openvino_genai, and the converter makes no graph that could be called directly."
+    through = "its TextStreamer" if kind.way == "stream" else "its Tokenizer"
+    return f"A fresh conversion matches the original when it is called directly. Through openvino_genai, {through} differs."
+
+
+@_say.register
+def _(kind: kinds.OriginalFails, facts: _Facts) -> str:
+    return f"The original tokenizer itself {facts.expected}. There is nothing to compare the graph with on this input."
+
+
+@_say.register
+def _(kind: kinds.OriginalKeepsMarkers, facts: _Facts) -> str:
+    return (
+        f"{facts.decodes} The original's decoder does not undo its own encoding: it leaves {quote(kind.markers)} in "
+        "the text. The graph gives the text back, so it is the decoder in tokenizer.json that needs mending."
+    )
+
+
+@_say.register
+def _(kind: kinds.WrapperStrays, facts: _Facts) -> str:
+    return (
+        f"The transformers tokenizer that we must build in order to convert already differs from {kind.library} here, "
+        f"so this is not the converter's doing. {kind.wrapping}"
+    )

@@ -1,0 +1,94 @@
+"""What the user can do about a fault today. Each piece of advice has been tried."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from ..blame import kinds
+from ..blame.fault import Fault
+from ..channel import Budget
+from ..records import Options, ProbeError
+from ..search.smallest import Smallest
+from ..sides import converter
+from ..sides.bench import Bench
+from ..sides.session import Session
+
+
+def advice(fault: Fault) -> str | None:
+    """For a fault whose proof was to follow this advice."""
+    match fault.kind if fault.proof else None:
+        case kinds.FlagDiffers(name, exported, expected):
+            return f"Export again with {name}={expected}, or call the original with {name}={exported}."
+        case kinds.ExportTakesNoPairs():
+            return "Export again with number_of_inputs=2 (--number-of-inputs 2)."
+        case kinds.ExportOfOtherClass(_, _, is_fast):
+            return f"Load the original with use_fast={is_fast}."
+        case kinds.StaleExport() | kinds.ForeignExport() | kinds.StoredSettingIsOld():
+            return "Export the tokenizer again."
+        case kinds.SavedCompressed():
+            return "Convert in Python, and save with openvino.save_model(model, path, compress_to_fp16=False)."
+        case kinds.MissingOutput(name):
+            return f"If the model does not need {name}, pass skip_missing_outputs."
+    return None
+
+
+def try_flags(session: Session, budget: Budget, found: list[Smallest]) -> dict[str, str]:
+    """The conversion flags that avoid each of the converter's faults, by its key."""
+    plain = [each for each in found if each.fault.options == session.options and each.fault.symptom != "hang"]
+    ours = [each for each in plain if each.fault.layer in ("python", "cpp")]
+    workarounds: dict[str, str] = {}
+    for changes, relevant in _candidates(session, ours):
+        bench = _bench(session, changes) if relevant and not budget.spent() else None
+        if not bench or not bench.graphs.encoder or bench.graphs.breakdown:
+            continue
+        flags = ", ".join(f"{name}={value}" for name, value in changes.items())
+        for each in relevant:
+            if each.fault.symptom == "conversion_error":
+                workarounds.setdefault(each.fault.key, f"With {flags}, it converts.")
+            elif bench.check(each.case).passes:
+                workarounds.setdefault(each.fault.key, f"With {flags} on both sides, this input passes.")
+    return workarounds
+
+
+def needed_options(session: Session, budget: Budget, found: Smallest) -> list[str]:
+    """Those of the caller's options without which the input passes."""
+    fault, usual = found.fault, converter.resolve(Options())
+    if fault.layer not in ("python", "cpp") or fault.symptom not in ("mismatch", "exception"):
+        return []
+    needed = []
+    for name, value in fault.options.changes_from(usual).items():
+        if name in session.options.changes_from(usual) and name != "with_detokenizer" and not budget.spent():
+            bench = session.converted(dataclasses.replace(fault.options, **{name: getattr(usual, name)}))
+            if bench.graphs.encoder and not bench.graphs.breakdown and bench.check(found.case).passes:
+                needed.append(f"{name}={value}")
+    return needed
+
+
+def _candidates(session: Session, found: list[Smallest]) -> Iterator[tuple[dict[str, Any], list[Smallest]]]:
+    """Only flags that could matter, since each costs a conversion."""
+    tokenizer, options = session.original.tokenizer, session.options
+    decoding = [each for each in found if each.fault.stage == "decoding"]
+    if options.clean_up_tokenization_spaces is not False and tokenizer.clean_up_tokenization_spaces:
+        yield {"clean_up_tokenization_spaces": False}, [each for each in decoding if each.fault.symptom == "mismatch"]
+    yield {"with_detokenizer": False}, [each for each in decoding if each.fault.symptom == "conversion_error"]
+    if found and ("use_sentencepiece_backend" in session.setup.arguments or _has_pieces(session)):
+        yield {"use_sentencepiece_backend": not options.use_sentencepiece_backend}, found
+
+
+def _has_pieces(session: Session) -> bool:
+    tokenizer = session.original.tokenizer
+    is_sentencepiece = converter.module("hf_parser").is_sentencepiece_model
+    return tokenizer.is_fast and session.remember("has pieces", lambda: is_sentencepiece(tokenizer))
+
+
+def _bench(session: Session, changes: dict[str, Any]) -> Bench | None:
+    options, setup = dataclasses.replace(session.options, **changes), session.setup
+    try:
+        if not changes.keys() <= setup.arguments.keys():
+            return session.converted(options)
+        other = dataclasses.replace(setup, arguments=setup.arguments | changes, options=options, exported=None)
+        return Session(other, session.runner).bench()
+    except ProbeError:
+        return None

@@ -1,0 +1,46 @@
+"""Says why a failure that the caller reported was not seen."""
+
+from __future__ import annotations
+
+from .. import health
+from ..records import Plan
+from ..search.checker import mentions_genai
+from ..search.ledger import Ledger
+from ..sides import converter
+from ..sides.session import Session
+
+_SAME_CALL = "Pass the flags that the checker was given, and its environment as `venv`."
+
+
+def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_findings: bool) -> str | None:
+    """None if it was reproduced."""
+    log = plan.checker
+    steps = set(log.steps) if log else set()
+    if (
+        any(cause.audience == "checker" for cause in ledger.causes.values())
+        if log and plan.has_inputs
+        else has_findings
+    ):
+        return None
+    needs_genai = mentions_genai(plan) or (steps and steps <= {"genai", "chat", "padding"})
+    reasons = [
+        (log and log.passed, "The checker's output shows no failure."),
+        (
+            "loading" in steps,
+            "The checker could not load the tokenizer, and it loads here. Compare the model id, subfolder, "
+            "trust_remote_code and HF_TOKEN that each was given.",
+        ),
+        (
+            needs_genai and not health.is_installed("openvino_genai"),
+            "It came through OpenVINO GenAI, which this environment lacks. Pass the checker's environment as `venv`.",
+        ),
+        (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + _SAME_CALL),
+        (any(each.was_cut_short for each in ledger.accounts if each.audience != "crafted"), ledger.unfinished()),
+        (
+            "conversion" in steps or set(plan.failure_types) == {"conversion_error"},
+            f"The tokenizer converts here, with openvino-tokenizers {converter.module().__version__}. " + _SAME_CALL,
+        ),
+        (plan.has_inputs and not log, "The inputs that were given agree. Pass the failing input, with its flags."),
+    ]
+    usual = "The checker's calls show no such failure here, so it probably ran with other flags or versions. "
+    return next((reason for applies, reason in reasons if applies), usual + _SAME_CALL)

@@ -1,0 +1,87 @@
+"""Recognises a failure that is like ones already explained, so that a million rows need not be traced one by one.
+
+A failure's features are the tokens, or the characters of the decoded text, that only one side has. A feature points
+to the faults that every explained failure with that feature had. Now and then a recognised failure is explained all
+the same, which corrects what the features point to.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from ..graph.ops import Failure
+from ..sides.observation import TEXT_OUTPUT, Observation
+from ..sides.original import Original, attempt
+
+# A feature in general, and exactly.
+Feature = tuple[Hashable, Hashable]
+_EXPLAINED_BEFORE_TRUST = 2
+
+
+class Likeness:
+    def __init__(self, original: Original) -> None:
+        self._original = original
+        self._shapes: dict[int, str] = {}
+        self._points_to: dict[Hashable, frozenset[str]] = {}
+        self._explained: Counter[Hashable] = Counter()
+        self._recognised: Counter[frozenset[str]] = Counter()
+
+    def features(self, seen: Observation) -> set[Feature]:
+        found: set[Feature] = set()
+        for comparison in seen.comparisons():
+            if isinstance(comparison.expected, Failure):
+                found.add(_alike("original", comparison.expected.symptom))
+            elif names := comparison.differing():
+                name = "input_ids" if "input_ids" in names else names[0]
+                found |= self._features_of(name, *comparison.values(name))
+        return found
+
+    def _features_of(self, name: str, expected: Any, actual: Any) -> set[Feature]:
+        if isinstance(actual, Failure):
+            return {_alike(name, actual.symptom, re.sub(r"\d+", "", actual.message))}
+        if not actual or name not in ("input_ids", TEXT_OUTPUT):
+            return {_alike(name, bool(actual))}
+        shape: Any = unicodedata.category if name == TEXT_OUTPUT else self._shape
+        theirs, ours = (Counter(itertools.chain.from_iterable(rows)) for rows in (expected, actual))
+        found: set[Feature] = {((name, "lost", shape(item)), (name, "lost", item)) for item in theirs - ours}
+        # The tokens that the original has name the cause best. The graph's are often mere pieces of them.
+        found = found or {((name, "gained", shape(item)), (name, "gained", item)) for item in ours - theirs}
+        return found or {_alike(name, "order")}
+
+    def _shape(self, index: int) -> str:
+        """A token's kinds of character, such as "ZL" for a space and letters."""
+        if index not in self._shapes:
+            text = attempt(lambda: self._original.tokenizer.decode([index]))
+            kinds = [unicodedata.category(each)[0] for each in text] if isinstance(text, str) else []
+            self._shapes[index] = "".join(kind for kind, _ in itertools.groupby(kinds))[:3]
+        return self._shapes[index]
+
+    def recognise(self, features: set[Feature]) -> frozenset[str] | None:
+        """The keys of the failure's faults; None if it has to be explained."""
+        keys: frozenset[str] = frozenset()
+        for general, exact in features:
+            is_trusted = self._explained[general] >= _EXPLAINED_BEFORE_TRUST
+            found = self._points_to.get(exact) or (self._points_to.get(general) if is_trusted else None)
+            if not found:
+                return None
+            keys |= found
+        self._recognised[keys] += 1
+        count = self._recognised[keys]
+        is_spot_check = count > 1 and count & (count - 1) == 0
+        # Features seen only along with several faults cannot say which of them is here.
+        is_ambiguous = len(keys) > 1 and count <= 16
+        return None if is_spot_check or is_ambiguous else keys
+
+    def learn(self, features: set[Feature], keys: frozenset[str]) -> None:
+        for feature in {each for pair in features for each in pair}:
+            self._points_to[feature] = self._points_to.get(feature, keys) & keys
+            self._explained[feature] += 1
+
+
+def _alike(*feature: Hashable) -> Feature:
+    return feature, feature

@@ -1,0 +1,105 @@
+"""Runs inputs on a bench, within the budget, and enters each in a ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+
+from ..blame.conversion import blame_conversion
+from ..blame.lab import Lab
+from ..channel import Budget, progress
+from ..records import Audience, Case
+from ..sides.bench import Bench
+from ..sides.session import Session
+from .attribution import Attribution
+from .ledger import KEPT_CRASHING, OUT_OF_TIME, Blamed, Ledger, size_of
+
+# The share of the budget at which running inputs must stop.
+SEARCH_SHARE = 0.8
+_CHUNK, _CHUNK_CHARACTERS = 1024, 500_000
+# So many of the first inputs of a check that is not crafted get a call each. The rest are batched.
+_RUN_ALONE = 2048
+
+
+class Trials:
+    def __init__(self, session: Session, budget: Budget, ledger: Ledger | None = None) -> None:
+        self.session, self.budget, self.ledger = session, budget, ledger or Ledger()
+        # Every text that the caller's own graph was given, in order, since an op may remember them.
+        self.given: dict[str, None] = {}
+
+    def texts(self, name: str, audience: Audience, bench: Bench, texts: Iterable[str], batched: bool = False) -> None:
+        """Leaves out texts that this graph has had, unless they are now batched."""
+        unique = dict.fromkeys(map(passable, texts))
+        is_new = batched or bench.options != self.session.options
+        cases = [Case((text,)) for text in unique if is_new or text not in self.given]
+        self.cases(name, audience, bench, cases, batched=batched)
+
+    def cases(
+        self,
+        name: str,
+        audience: Audience,
+        bench: Bench,
+        cases: Sequence[Case],
+        groups: Sequence[str] = (),
+        batched: bool = False,
+    ) -> None:
+        """`groups` has the name of each case's kind of real text."""
+        account = self.ledger.open(name, audience, len(cases), bench.options)
+        attribution = Attribution(self.session, self.budget, bench, audience)
+        for start, chunk in chunks(cases, 1 if self.budget.one_by_one else _CHUNK):
+            is_asked_for = audience in ("caller", "checker") and not start
+            if self.budget.spent(SEARCH_SHARE) and not is_asked_for:
+                account.why_left = OUT_OF_TIME
+                return
+            progress(f"Trying {name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {name}")
+            if bench.options == self.session.options:
+                self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
+            observed = bench.observe(chunk, batched or audience == "crafted" or start >= _RUN_ALONE)
+            # The shortest are explained first, and the others are then recognised by them.
+            by_size = sorted(observed, key=lambda seen: size_of(seen.case))
+            settled = {seen.case: attribution.settle(seen) for seen in by_size}
+            for place, case in enumerate(chunk, start):
+                if case in settled:
+                    self.ledger.enter(account, settled[case], groups[place] if groups else None)
+            if any(case not in settled for case in chunk):
+                account.why_left = KEPT_CRASHING
+                return
+
+    def conversion(self, bench: Bench, audience: Audience) -> None:
+        """Enters the faults of a conversion that failed, if it did."""
+        for fault in blame_conversion(Lab(self.session, bench)):
+            self.ledger.blame(Blamed(fault, Case(), bench.options, frozenset({"conversion_error"})), audience)
+
+    def has_time_for(self, name: str) -> bool:
+        """If not, the check is entered as one that did not run."""
+        if self.budget.spent(SEARCH_SHARE):
+            self.ledger.skip(name, OUT_OF_TIME)
+            return False
+        return True
+
+    def once(self, key: Hashable, search: Callable[[Trials], None]) -> None:
+        """For a search whose inputs do not depend on the call. A later call on this session reuses its record."""
+        kept: dict[Hashable, Ledger] = self.session.remember("searches", dict)
+        ledger = kept.get(key)
+        if ledger is None:
+            own = Trials(self.session, self.budget)
+            search(own)
+            ledger = own.ledger
+            self.given |= own.given
+            if not ledger.unfinished() and not self.session.runner.memory_damaged:
+                kept[key] = ledger
+        self.ledger.absorb(ledger)
+
+
+def passable(text: str) -> str:
+    """NumPy drops trailing NULs on the way in, so the graph could never be given them."""
+    return text.rstrip("\0")
+
+
+def chunks(cases: Sequence[Case], most: int) -> Iterator[tuple[int, Sequence[Case]]]:
+    """Small enough that the original finishes each long before it would be taken to hang."""
+    start = characters = 0
+    for place, case in enumerate(cases, 1):
+        characters += size_of(case)
+        if place - start == most or characters >= _CHUNK_CHARACTERS or place == len(cases):
+            yield start, cases[start:place]
+            start, characters = place, 0

@@ -1,0 +1,54 @@
+"""How the converter's own command saves a graph, which is how most exports are made."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from ..records import Source
+from . import converter
+from .original import attempt
+
+
+def constant_types(graph_file: str | Path) -> set[str]:
+    """Which of the two float types the graph's constants have."""
+    text = Path(graph_file).read_text(encoding="utf-8")
+    return {name for name in ("f16", "f32") if f'element_type="{name}" shape=' in text}
+
+
+@cache
+def command_compresses() -> bool:
+    """Whether `convert_tokenizer -o` rounds scores to 16 bits. It is run on a tiny Unigram tokenizer to see."""
+    with tempfile.TemporaryDirectory() as folder:
+        arguments, sys.argv = sys.argv, ["convert_tokenizer", folder, "-o", folder]
+        try:
+            attempt(lambda: _export_tiny_tokenizer(folder))
+        finally:
+            sys.argv = arguments
+        saved = Path(folder, "openvino_tokenizer.xml")
+        return saved.is_file() and "f16" in constant_types(saved)
+
+
+def _export_tiny_tokenizer(folder: str) -> None:
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast
+
+    backend = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1.1), ("b", -2.3)], 0))
+    PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>").save_pretrained(folder)
+    (command,) = set(metadata.entry_points(group="console_scripts", name="convert_tokenizer"))
+    command.load()()
+
+
+def saving_source() -> Source | None:
+    """Where the command saves its graphs."""
+    for path in sorted(converter.folder().glob("cli*/convert*.py")) + sorted(converter.folder().glob("cli.py")):
+        function = ""
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+            if line.startswith("def "):
+                function = line.removeprefix("def ").partition("(")[0]
+            if "save_model(" in line:
+                return Source(converter.relative(str(path)), function, number)
+    return None
