@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal
 
 # An interpreter can print while it starts, before the pipes are private. Only what follows this mark is ours.
 MARK = b"\x00tokenizer-probe\x00"
+MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
 
 Party = Literal["loading", "conversion", "original", "probe"]
 

@@ -13,6 +13,7 @@ import traceback
 from typing import Any
 
 from . import channel, health
+from .channel import MEMORY_VARIABLE
 from .freshness import Watch
 from .graph.runner import Runner
 from .graph.saved import EngineUnusable
@@ -20,13 +21,12 @@ from .records import Installation, ProbeError, Setup, Unconvertible
 from .records.jobs import Job, Order
 from .wording import error_text
 
-MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
 DEFAULT_MEMORY_MB = 4096
 
 
 class Worker:
     def __init__(self) -> None:
-        self.watch = Watch()
+        self.watch, self.converter_watch = Watch(), Watch()
         # Installing or removing a package changes its folder.
         self.watch.add(filter(None, sys.path), depth=0)
         self.runner = Runner()
@@ -77,6 +77,7 @@ class Worker:
     def _examine(self) -> Installation:
         if folder := health.converter_folder():
             self.watch.add([folder], depth=3)
+            self.converter_watch.add([folder], depth=3)
         self.watch.add(filter(None, [os.environ.get("OV_TOKENIZER_PREBUILD_EXTENSION_PATH")]))
         found = health.examine()
         if self._import_error and not found.blockers:
@@ -107,13 +108,14 @@ def _limit_memory() -> None:
 
 def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
     try:
-        channel.send("result", worker.do(job, order.setup, channel.Budget(order.seconds, order.one_by_one)))
+        event = "result", worker.do(job, order.setup, channel.Budget(order.seconds, order.one_by_one))
     except BaseException as error:  # A Rust panic is not an Exception.
-        channel.send(*_event_for(error))
-    else:
-        if worker.session:
-            worker.session.tidy()
-        gc.collect()
+        event = _event_for(error)
+    # After an edit, line numbers and late imports would be of another converter than the one that ran.
+    channel.send(*(("stale", None) if worker.converter_watch.changed() else event))
+    if event[0] == "result" and worker.session:
+        worker.session.tidy()
+    gc.collect()
 
 
 def _event_for(error: BaseException) -> tuple[str, Any]:

@@ -12,7 +12,9 @@ from tokenizer_probe.records.jobs import Job, Order, Result
 from tokenizer_probe.search.corpus import sentences
 
 from ..errors import DiagnosisError
+from ..inputs.checker_output import read_checker_output
 from ..inputs.files import locate
+from ..inputs.real_text import real_text
 from ..inputs.texts import read_texts
 from ..reports.report import Environment
 from ..workers.converter import LIBRARY_VARIABLE, Converter
@@ -64,8 +66,8 @@ class ConverterCall:
     def environment(self) -> Environment:
         return Environment.of(self.candidate, self.installation)
 
-    def send(self, order: Order, deadline: float | None = None) -> Any:
-        value, self.installation = KEEPER.run(self.converter, order, deadline)
+    def send(self, order: Order) -> Any:
+        value, self.installation = KEEPER.run(self.converter, order)
         return value
 
 
@@ -74,19 +76,31 @@ class Call(ConverterCall):
         """`sample` stands in for the texts where a tokenizer's vocabulary has to be made from the inputs."""
         super().__init__(arguments)
         request = self.request
-        self.texts = request.texts + (read_texts(Path(request.texts_file)) if request.texts_file else [])
+        self.texts = request.texts + (
+            read_texts(Path(request.texts_file), request.column) if request.texts_file else []
+        )
         options = Options(**{option.name: getattr(request, option.name) for option in OPTION_ARGUMENTS})
         model = find_model(request, self.workspace, sample or self.texts or sentences())
         self.setup = dataclasses.replace(model, options=options, exported=find_export(request))
 
-    @property
+    @functools.cached_property
     def plan(self) -> Plan:
         request = self.request
-        return Plan(self.texts or None, tuple(request.failing_categories), tuple(request.failure_types), request.depth)
+        checker = read_checker_output(request.checker_output) if request.checker_output else None
+        return Plan(
+            texts=self.texts or None,
+            categories=tuple(request.failing_categories or (checker.categories if checker else ())),
+            failure_types=tuple(request.failure_types),
+            depth=request.depth,
+            real_text=real_text(every_language=request.depth == "deep"),
+            ids=tuple(map(tuple, request.ids)),
+            pairs=tuple((first, second) for first, second in request.pairs),
+            checker=checker.log if checker else None,
+        )
 
     @property
     def model_path(self) -> str | None:
         return str(locate(self.request.model_id, self.workspace)) if self.setup.watched else None
 
-    def run(self, job: Job[Result], one_by_one: bool = False, deadline: float | None = None) -> Result:
-        return self.send(Order(job, self.setup, self.seconds, one_by_one), deadline)
+    def run(self, job: Job[Result]) -> Result:
+        return self.send(Order(job, self.setup, self.seconds))

@@ -15,6 +15,7 @@ from ..errors import DiagnosisError
 
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_TEXTS = 2_000_000
+_MAX_LOG_CHARACTERS = 5_000_000
 # It fits the 60 s that MCP clients give a call. The other doors let the work finish.
 MCP_TIME_BUDGET = 45.0
 LONGEST_TIME_BUDGET = 86_400.0
@@ -35,6 +36,8 @@ def _as_items(value: Any) -> Any:
 # A length limit also makes pydantic refuse a lone surrogate.
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_one_name)]
+IdRow = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
+Pair = Annotated[list[Text], Field(min_length=2, max_length=2)]
 
 
 def _option_field(option: dataclasses.Field[Any]) -> tuple[Any, Any]:
@@ -80,9 +83,17 @@ class Request(_OptionArguments):  # type: ignore[misc]
         [], max_length=MAX_TEXTS, description="Inputs to try. With none, inputs are searched for."
     )
     texts_file: Name | None = Field(
-        None, description="Inputs from a file: a JSON array (.json), JSON Lines (.jsonl), or one input per line."
+        None, description="Inputs from a file: lines of text, JSON, JSON Lines, CSV, TSV or Parquet."
     )
-    failure_types: list[Name] = Field([], max_length=100, description="The checker's failure types; these come first.")
+    column: Name | None = Field(None, description="The file's column or field that holds the text, if it has several.")
+    ids: list[IdRow] = Field([], max_length=100_000, description="Rows of ids to decode.")
+    pairs: list[Pair] = Field([], max_length=100_000, description="Rows of two texts, each encoded as one pair.")
+    checker_output: Annotated[str, Field(max_length=_MAX_LOG_CHARACTERS)] | None = Field(
+        None, description="All that `openvino_tokenizers check` printed, or the checker skill's Result block."
+    )
+    failure_types: list[Name] = Field(
+        [], max_length=100, description="The checker's failure types, if its output is not at hand."
+    )
     failing_categories: list[Category] = Field([], max_length=100, description="Try only these categories of text.")
     depth: Depth = Field("quick", description="quick: does it work on real text? deep: where does it differ at all?")
     save_to: Name | None = Field(None, description="A file to write the whole result to.")

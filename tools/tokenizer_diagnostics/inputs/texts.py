@@ -11,7 +11,7 @@ from .files import parse_json, read_text
 _ARRAY_OF_STRINGS = re.compile(r'\s*\[\s*".*"\s*\]\s*', re.DOTALL)
 
 
-def read_texts(path: Path) -> list[str]:
+def read_texts(path: Path, column: str | None = None) -> list[str]:
     """The extension tells the format. Blank lines are skipped, so blank inputs need JSON."""
     content, extension = read_text(path), path.suffix.lower()
     looks_like_array = _ARRAY_OF_STRINGS.fullmatch(content)

@@ -4,7 +4,7 @@ from tokenizer_probe.records import Check, Finding, Source
 from tokenizer_probe.wording import quote, visible
 
 from .report import Environment, Report
-from .verdict import inputs_of
+from .summary import inputs_of
 
 _FIELDS = (
     *("root_cause_location", "affected_stages", "unsupported_types"),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, StepMapping
+from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, ReportedFailure, StepMapping
 
 from ..calls.environments import Candidate
 from ..calls.request import Request
@@ -84,9 +84,18 @@ class Report(Result):
     options: Options | None = Field(None, description="The options in effect, with the converter's defaults filled in.")
     mapping: list[StepMapping] = []
     replay: Replay | None = None
+    reported_failure: ReportedFailure | None = Field(
+        None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
+    )
 
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]
 
 
 EXIT_CODES: dict[Status, int] = {"match": 0, "diverges": 1, "inconclusive": 2}
+FIX_SKILLS: dict[Layer, FixSkill] = {
+    "python": "tokenizer-fix-python",
+    "both": "tokenizer-fix-python",
+    "cpp": "tokenizer-fix-cpp",
+    "none": "none",
+}

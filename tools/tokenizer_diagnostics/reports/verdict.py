@@ -3,26 +3,19 @@
 from typing import Any
 
 from tokenizer_probe.records import STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
-from tokenizer_probe.wording import clip, quote, visible
+from tokenizer_probe.wording import visible
 
 from ..calls.call import Call
 from ..calls.environments import OWN, converter_checkout
-from .report import FixSkill, Layer, Report, RuleOfThumb, Status
+from .report import FIX_SKILLS, Layer, Report, RuleOfThumb, Status
+from .summary import describe, inputs_of, next_step
 
-_FIX_SKILLS: dict[Layer, FixSkill] = {
-    "python": "tokenizer-fix-python",
-    "both": "tokenizer-fix-python",
-    "cpp": "tokenizer-fix-cpp",
-    "none": "none",
-}
 _SECTION_OF_STAGE = {stage: section for section, stage in STAGE_OF_SECTION.items()}
-# For a cause outside the converter: how the description opens, and what to do.
-_ELSEWHERE = {
-    "usage": ("The two sides were given different options", "Change the flag that the finding names."),
-    "export": ("The saved export is at fault", "Export the tokenizer again, then call verify_fix or diagnose."),
-    "original": ("The original is at fault", "Tell the user: the tokenizer itself, or its HF form, needs attention."),
-    "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
-    "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
+_RULES = {
+    1: "a type has no handler",
+    2: "the normalizers differ, and so do the outputs",
+    3: "only the outputs differ",
+    4: "only the normalizers differ",
 }
 
 
@@ -34,12 +27,12 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     status = status_of(findings, bool(diagnosis.unfinished))
     rule = _rule_of_thumb(diagnosis, bool(unsupported), location)
     notes = diagnosis.notes + environment_notes(call)
-    if not rule.agrees:
+    if rule.rule and not rule.agrees and findings:
         notes.append(
-            f"The rule of thumb (rule {rule.rule}) says {rule.location}; the findings say {location}, and "
-            "take precedence."
+            f"The fix skills' own rule would guess {rule.location} here, because {_RULES[rule.rule]}. Follow the "
+            f"experiments, which say {location}."
         )
-    description = _describe(diagnosis, status)
+    description = describe(call, diagnosis, status)
     if call.candidate.found_by == OWN:
         version = call.installation.versions.get("openvino-tokenizers")
         description += (
@@ -53,7 +46,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         pre_tokenization_failures=_failures(diagnosis, "pre_tokenization"),
         full_pipeline_failures=_failures(diagnosis, None),
         description=description,
-        suggested_fix_skill=_FIX_SKILLS[location],
+        suggested_fix_skill=FIX_SKILLS[location],
         details="\n".join([*map(mapping_line, diagnosis.mapping), *map(_failure_line, findings)]) or "Nothing to show.",
         model_id=call.request.model_id,
         status=status,
@@ -64,13 +57,14 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         notes=notes,
         checked=diagnosis.checked,
         environment=call.environment,
-        next_step=_next_step(call, diagnosis, status, location),
+        next_step=next_step(call, diagnosis, status, location),
         original=diagnosis.loading,
         omitted=[],
         model_path=call.model_path,
         options=diagnosis.options,
         mapping=diagnosis.mapping,
         replay=diagnosis.replay,
+        reported_failure=diagnosis.reported_failure,
     )
 
 
@@ -129,60 +123,9 @@ def _rule_of_thumb(diagnosis: Diagnosis, unsupported: bool, location: Layer) -> 
     return RuleOfThumb(rule=rule, location=says, agrees=says == location)
 
 
-def _describe(diagnosis: Diagnosis, status: Status) -> str:
-    if not diagnosis.findings:
-        inputs = sum(check.inputs for check in diagnosis.checked)
-        return (
-            f"No verdict. {diagnosis.unfinished}"
-            if status != "match"
-            else f"The sides agree on the {inputs:,} inputs compared."
-        )
-    in_converter = [finding for finding in diagnosis.findings if finding.location not in _ELSEWHERE]
-    first = (in_converter or diagnosis.findings)[0]
-    more = f" {len(diagnosis.findings) - 1} more cause(s) follow." if len(diagnosis.findings) > 1 else ""
-    if not in_converter:
-        return (
-            f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix. "
-            f"{clip(first.why, 260)}{more}"
-        )
-    layer = "the converter's Python" if first.location == "python" else f"the C++ op {first.ov_op or ''}".strip()
-    effect = "Conversion fails at" if first.symptom == "conversion_error" else "The sides part at"
-    step = f" ({visible(first.hf_type)})" if first.hf_type else ""
-    place = f", in {first.source.symbol}" if first.source else ""
-    shown = f"On {clip(inputs_of(first), 60)}, expected {clip(first.expected, 70)} but got {clip(first.actual, 70)}."
-    detail = shown if first.symptom == "mismatch" else clip(first.why, 200)
-    return f"{effect} {first.stage}{step}; the fault is in {layer}{place} ({first.evidence}). {detail}{more}"
-
-
-def _next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer) -> str:
-    if location != "none":
-        then = (
-            "; then verify_fix, and take the C++ findings to tokenizer-fix-cpp"
-            if location == "both"
-            else ", then call verify_fix"
-        )
-        hand = "Hand the saved report" if call.request.save_to else "Save the report (save_to), hand it"
-        return f"{hand} to {_FIX_SKILLS[location]}{then}."
-    if diagnosis.findings:
-        return f"Do not change the converter. {_ELSEWHERE[diagnosis.findings[0].location][1]}"
-    if status == "inconclusive":
-        return (
-            "If time ran out, call again with a larger time_budget or fewer inputs; otherwise report this "
-            "failure of ours."
-        )
-    wider = "" if call.request.depth == "deep" else ", or use depth=deep"
-    return f"No fix is needed for these inputs. If a failure was seen, pass its text and flags{wider}."
-
-
 def mapping_line(step: StepMapping) -> str:
     became = ", ".join(step.ov_steps) if step.status == "mapped" and step.ov_steps else step.status
     return visible(f"{step.section} {step.hf_type} -> {became}" + "".join(f"; {fate}" for fate in step.finalize))
-
-
-def inputs_of(finding: Finding) -> str:
-    shown = ", ".join(quote(text) for text in finding.texts[:4]) or (f"ids {finding.ids[:12]}" if finding.ids else "")
-    options = ", ".join(f"{name}={value}" for name, value in finding.options.items())
-    return shown + (f" with {visible(options)}" if options else "")
 
 
 def _failure_line(finding: Finding) -> str:

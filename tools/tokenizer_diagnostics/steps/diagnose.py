@@ -22,18 +22,23 @@ def diagnose(
     depth: Depth = "quick",
     exported: str | None = None,
     save_to: str | None = None,
+    checker_output: str | None = None,
+    ids: Sequence[Sequence[int]] = (),
+    pairs: Sequence[Sequence[str]] = (),
+    column: str | None = None,
     **shared: Any,
 ) -> Report:
     """Find out why a tokenizer converted by openvino-tokenizers differs from the original.
 
     Use this first, after `openvino_tokenizers check` fails or whenever ids or decoded text differ. It reports the
     stage, the smallest failing input, whether the converter's Python or a C++ op is at fault, and the source file.
-    Pass the failing `texts` if you have them, and the checker's flags. Pass `save_to` to hand the report to a fix
-    skill or to verify_fix.
+    Pass the `checker_output` and the checker's flags, or the failing `texts`, `ids` or `pairs`. With none, it
+    searches real text in 140 languages. Pass `save_to` to hand the report to a fix skill or to verify_fix.
     """
-    inputs = {"texts": texts, "texts_file": texts_file, "failure_types": failure_types}
+    inputs = {"texts": texts, "texts_file": texts_file, "column": column, "ids": ids, "pairs": pairs}
+    reported = {"checker_output": checker_output, "failure_types": failure_types}
     search = {"failing_categories": failing_categories, "depth": depth, "exported": exported, "save_to": save_to}
-    call = Call({**shared, **inputs, **search, "model_id": model_id})
+    call = Call({**shared, **inputs, **reported, **search, "model_id": model_id})
     target = Path(call.request.save_to) if call.request.save_to else None
     if target:
         check_target(target, is_report)

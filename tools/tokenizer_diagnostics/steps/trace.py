@@ -1,12 +1,14 @@
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import Finding, Stage, StageValues
+from tokenizer_probe.records import Case, Finding, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
 
 from ..calls.call import Call
 from ..calls.request import Text
+from ..errors import DiagnosisError
 from ..reports.cpp_lines import add_cpp_lines
 from ..reports.report import EXIT_CODES, Environment, Result, Status
 from ..reports.verdict import status_of
@@ -21,7 +23,7 @@ class TraceResult(Result):
     status: Status
     stages: list[StageValues]
     diverges_at: Stage | None = Field(
-        description="Where the sides part for good. Earlier values may differ harmlessly."
+        description="The stage that causes the difference. Earlier values may differ harmlessly."
     )
     findings: list[Finding]
     notes: list[str]
@@ -34,17 +36,25 @@ class TraceResult(Result):
 
 def trace(
     model_id: str,
-    text: Annotated[Text, Field(description="The one text to follow.")],
+    text: Annotated[Text | None, Field(description="The one text to follow.")] = None,
     *,
     exported: str | None = None,
+    ids: Sequence[Sequence[int]] = (),
+    pairs: Sequence[Sequence[str]] = (),
     **shared: Any,
 ) -> TraceResult:
-    """Follow one text through both sides, stage by stage, with the first difference marked.
+    """Follow one text, one pair or one row of ids through both sides, with the first difference marked.
 
     Use this to see a finding's input in full, or to try an idea while fixing.
     """
-    call = Call({**shared, "model_id": model_id, "texts": [text], "exported": exported})
-    found = call.run(Trace(Case((text,))))
+    inputs = {"texts": [] if text is None else [text], "ids": ids, "pairs": pairs}
+    call = Call({**shared, **inputs, "model_id": model_id, "exported": exported})
+    request = call.request
+    cases = [Case(tuple(texts)) for texts in (request.texts, *request.pairs) if texts]
+    cases += [Case(ids=tuple(row)) for row in request.ids]
+    if len(cases) != 1:
+        raise DiagnosisError("trace follows one input. Pass `text`, or one row of `ids` or of `pairs`.")
+    found = call.run(Trace(cases[0]))
     add_cpp_lines(call, found.findings)
     for values in found.stages:
         if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:
@@ -56,7 +66,7 @@ def trace(
             found.notes.append(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}.")
     return TraceResult(
         model_id=call.request.model_id,
-        text=text,
+        text=text or "",
         status=status_of(found.findings),
         diverges_at=next((finding.stage for finding in found.findings), None),
         environment=call.environment,

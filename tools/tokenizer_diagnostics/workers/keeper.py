@@ -1,5 +1,6 @@
 """Keeps a few workers warm. A worker holds one tokenizer and does one job at a time."""
 
+import dataclasses
 import functools
 import os
 import threading
@@ -13,7 +14,7 @@ from tokenizer_probe.records.jobs import Order
 
 from . import monitor
 from .converter import Converter
-from .worker import Stale, Worker
+from .worker import Stale, Worker, WorkerLost
 
 MOST_WARM = 2
 # A worker and its engine use two cores.
@@ -34,13 +35,13 @@ class Keeper:
         self._lock = threading.Lock()
         self._busy = threading.Semaphore(_MOST_BUSY)
 
-    def run(self, converter: Converter, order: Order, deadline: float | None = None) -> tuple[Any, Installation]:
+    def run(self, converter: Converter, order: Order) -> tuple[Any, Installation]:
         assert order.job
         while not self._busy.acquire(timeout=0.1):
             monitor.current().stop_if_cancelled()
         try:
             # The clock starts after the wait, or a call in a queue would have less time than one made alone.
-            value, installation = self._ask(converter, order, deadline or deadline_for(order.seconds))
+            value, installation = self._ask_twice(converter, order, deadline_for(order.seconds))
         finally:
             self._busy.release()
         return _adapter(order.job.returns).validate_python(value), installation
@@ -50,6 +51,22 @@ class Keeper:
         with self._lock:
             if all(worker.converter != converter for worker in self._idle):
                 self._idle.append(Worker(converter))
+
+    def _ask_twice(self, converter: Converter, order: Order, deadline: float) -> tuple[Any, Installation]:
+        """A worker can be lost by accident, so a second one does the job again."""
+        try:
+            return self._ask(converter, order, deadline)
+        except WorkerLost as lost:
+            if not lost.is_worth_retrying:
+                raise
+            first = lost
+        # The original gets texts in bulk. Given one at a time, it shows which one did it.
+        one_by_one = first.activity.party == "original" and len(first.activity.texts) != 1
+        try:
+            return self._ask(converter, dataclasses.replace(order, one_by_one=one_by_one), deadline)
+        except WorkerLost as again:
+            again.recurred = again.is_worth_retrying and again.activity.party == first.activity.party
+            raise
 
     def _ask(self, converter: Converter, order: Order, deadline: float) -> tuple[Any, Installation]:
         while True:

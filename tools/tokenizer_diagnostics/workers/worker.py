@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tokenizer_probe.channel import MARK, Activity
+from tokenizer_probe.channel import MARK, MEMORY_VARIABLE, Activity
 from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
 from tokenizer_probe.records import Installation, Setup
 from tokenizer_probe.records.jobs import Order
@@ -20,6 +20,8 @@ from .converter import Converter
 
 # The original is given small pieces of work, so this long a silence is a hang.
 ORIGINAL_SECONDS = 15.0
+_CONVERSION_SECONDS = 180.0
+_OUT_OF_MEMORY = ("memory allocation of", "MemoryError", "bad_alloc", "Cannot allocate memory")
 _WHERE = {
     "loading": "loading the original",
     "conversion": "converting",
@@ -37,12 +39,12 @@ class WorkerLost(DiagnosisError):
 
     def __init__(self, activity: Activity, hung: bool, how: str, installation: Installation) -> None:
         self.activity, self.hung, self.installation = activity, hung, installation
-        # It was cut off by the call's own limit, so it may only have been slow.
-        self.at_deadline = False
-        # When the call's time is up, for a second try.
-        self.deadline = 0.0
+        # Whether a second worker could tell more. It cannot once the call's time is up, or if this one said why.
+        self.is_worth_retrying = False
+        # A second worker was lost in the same place.
+        self.recurred = False
         self.happened = f"The worker {how} while {_WHERE[activity.party]}."
-        advice = "If it is only slow, raise time_budget." if hung else "diagnose reports this as a finding."
+        advice = "If it is only slow, raise time_budget." if hung else "If it happens again, call diagnose."
         super().__init__(f"{self.happened} The next call starts a new one. {advice}")
 
 
@@ -74,14 +76,12 @@ class Worker:
                 return value
             if event == "activity":
                 activity = Activity(**value)
-                limit = min(deadline, time.monotonic() + ORIGINAL_SECONDS) if activity.party == "original" else deadline
+                allowed = {"original": ORIGINAL_SECONDS, "conversion": _CONVERSION_SECONDS}.get(activity.party)
+                limit = min(deadline, time.monotonic() + allowed) if allowed else deadline
             self._act_on(event, value)
         if self.installation and not started and line is not None:
             raise Stale  # It died after its last job, which is no fault of this one.
-        error = self._lost(activity, hung=line is None)
-        if isinstance(error, WorkerLost):
-            error.at_deadline, error.deadline = line is None and limit == deadline, deadline
-        raise error
+        raise self._lost(activity, hung=line is None, at_deadline=line is None and limit == deadline)
 
     def _act_on(self, event: str, value: Any) -> None:
         if event == "progress":
@@ -92,16 +92,23 @@ class Worker:
             raise DiagnosisError(value)
         elif event == "fault":
             party, how = value
-            raise WorkerLost(Activity(party), False, how, self.installation or Installation())
+            lost = WorkerLost(Activity(party), False, how, self.installation or Installation())
+            lost.is_worth_retrying = party != "probe"
+            raise lost
 
-    def _lost(self, activity: Activity, hung: bool) -> DiagnosisError:
+    def _lost(self, activity: Activity, hung: bool, at_deadline: bool) -> DiagnosisError:
         code = self.child.end()
         log = self.child.log()
-        how = "passed its time limit" if hung else f"died ({describe_exit(code)})"
+        how = "ran out of time_budget" if at_deadline else "hung" if hung else f"died ({describe_exit(code)})"
         if log and not hung:
             how += f", last saying: {visible(clip(log[-1], 200))},"
-        if self.installation:
+        if self.installation and not hung and any(words in line for line in log[-5:] for words in _OUT_OF_MEMORY):
+            how = f"reached our memory limit (set {MEMORY_VARIABLE} to raise it)"
             return WorkerLost(activity, hung, how, self.installation)
+        if self.installation:
+            lost = WorkerLost(activity, hung, how, self.installation)
+            lost.is_worth_retrying = not at_deadline
+            return lost
         if any(TOO_OLD in line or "SyntaxError" in line for line in log):
             oldest = ".".join(map(str, OLDEST_PYTHON))
             return DiagnosisError(

@@ -211,7 +211,7 @@ class _Decoding:
         emulated = unhandled[0] if unhandled else None
         kind = kinds.WrongEmulation(emulated, tuple(map(lab.bench.original.token, kept)), rewritten)
         site = lab.python_site(op, tested=False)
-        makers = [step.frames[0] for each in self.removable if (step := lab.origin(each).step)]
+        makers = [made.frames[0] for each in self.removable if (made := lab.origin(each).step)]
         places = known([*site.places[:1], *makers, *site.places[1:]])
         site = dataclasses.replace(site, hf_type=emulated.type if emulated else None, places=places)
         fault = self._fault(kind, site, "vocabulary")

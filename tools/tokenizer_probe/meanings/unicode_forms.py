@@ -7,7 +7,7 @@ import unicodedata
 from functools import cached_property
 from typing import Any
 
-from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, Rows
+from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, Rows, to_text
 from .layouts import Piece
 
 _PRINTED = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
