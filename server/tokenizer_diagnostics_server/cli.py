@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -24,6 +24,7 @@ _NEGATIVES = {
 }
 _SINGULARS = {
     "texts": "text",
+    "pairs": "pair",
     "failure_types": "failure-type",
     "failing_categories": "failing-category",
     "special_tokens": "special-token",
@@ -63,36 +64,64 @@ def positional(tool: Tool) -> str | None:
     return next((name for name in ("model_id", "models", "report") if name in tool.arguments.model_fields), None)
 
 
+def _ids(_: click.Context, parameter: click.Parameter, rows: tuple[str, ...]) -> tuple[list[int], ...]:
+    try:
+        return tuple([int(item) for item in row.strip().strip("[]").replace(",", " ").split()] for row in rows)
+    except ValueError:
+        raise click.BadParameter("write a row as numbers, such as 101,7592,102.", param=parameter) from None
+
+
+def _contents(_: click.Context, parameter: click.Parameter, file: BinaryIO | None) -> str | None:
+    if file is None:
+        return None
+    # A log that was cut off can end inside a character.
+    text = file.read(MAX_LOG_CHARACTERS + 1).decode("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise click.BadParameter("it is empty. Pass all that the checker printed, with 2>&1.", param=parameter)
+    return text
+
+
+# The arguments that are not written on the command line as they are in JSON.
+_SPECIAL: dict[str, dict[str, Any]] = {
+    "ids": {"callback": _ids, "metavar": "ID,ID,…"},
+    "pairs": {"nargs": 2, "metavar": "FIRST SECOND"},
+    "checker_output": {"type": click.File("rb"), "callback": _contents, "metavar": "FILE|-"},
+}
+
+
+def _parameters(name: str, definition: dict[str, Any], required: bool) -> list[click.Parameter]:
+    text, item, many = definition.get("description"), definition.get("items", definition), "items" in definition
+    (first, *aliases), negatives = flags(name, definition)
+    if item["type"] != "boolean":
+        settings = _SPECIAL.get(name) or {
+            "type": click.Choice(item["enum"]) if "enum" in item else _TYPES[item["type"]]
+        }
+        shown = f"{text} Repeat it for more." if many else text
+        return [click.Option([first, *aliases, name], multiple=many, required=required, help=shown, **settings)]
+    switches = [(first, True, text), *((flag, False, f"The opposite of {first}.") for flag in negatives[:1])]
+    switches += [(flag, True, None) for flag in aliases] + [(flag, False, None) for flag in negatives[1:]]
+    return [
+        click.Option(
+            [flag, f"{name}__{place}"],
+            is_flag=True,
+            help=shown,
+            hidden=not shown,
+            callback=_switch(name, value),
+            expose_value=False,
+        )
+        for place, (flag, value, shown) in enumerate(switches)
+    ]
+
+
 def _command(tool: Tool) -> click.Command:
     schema = tool.input_schema()
     parameters: list[click.Parameter] = []
     for name, definition in schema["properties"].items():
-        required, text = name in schema.get("required", []), definition.get("description")
-        (first, *aliases), negatives = flags(name, definition)
-        item = definition.get("items", definition)
+        required = name in schema.get("required", [])
         if name == positional(tool):
             parameters.append(click.Argument([name], required=required, nargs=-1 if "items" in definition else 1))
-        elif item["type"] == "boolean":
-            switches = [(first, True, text), *((flag, False, f"The opposite of {first}.") for flag in negatives[:1])]
-            switches += [(flag, True, None) for flag in aliases] + [(flag, False, None) for flag in negatives[1:]]
-            parameters += [
-                click.Option(
-                    [flag, f"{name}__{place}"],
-                    is_flag=True,
-                    help=shown,
-                    hidden=not shown,
-                    callback=_switch(name, value),
-                    expose_value=False,
-                )
-                for place, (flag, value, shown) in enumerate(switches)
-            ]
         else:
-            kind = click.Choice(item["enum"]) if "enum" in item else _TYPES[item["type"]]
-            many = "items" in definition
-            shown = f"{text} Repeat it for more." if many else text
-            parameters.append(
-                click.Option([first, *aliases, name], type=kind, multiple=many, required=required, help=shown)
-            )
+            parameters += _parameters(name, definition, required)
     parameters.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the structured result."))
 
     def run(as_json: bool, **arguments: Any) -> None:

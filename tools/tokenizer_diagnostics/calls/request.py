@@ -15,7 +15,7 @@ from ..errors import DiagnosisError
 
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_TEXTS = 2_000_000
-_MAX_LOG_CHARACTERS = 5_000_000
+MAX_LOG_CHARACTERS = 5_000_000
 # It fits the 60 s that MCP clients give a call. The other doors let the work finish.
 MCP_TIME_BUDGET = 45.0
 LONGEST_TIME_BUDGET = 86_400.0
@@ -88,7 +88,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
     column: Name | None = Field(None, description="The file's column or field that holds the text, if it has several.")
     ids: list[IdRow] = Field([], max_length=100_000, description="Rows of ids to decode.")
     pairs: list[Pair] = Field([], max_length=100_000, description="Rows of two texts, each encoded as one pair.")
-    checker_output: Annotated[str, Field(max_length=_MAX_LOG_CHARACTERS)] | None = Field(
+    checker_output: Annotated[str, Field(max_length=MAX_LOG_CHARACTERS)] | None = Field(
         None, description="All that `openvino_tokenizers check` printed, or the checker skill's Result block."
     )
     failure_types: list[Name] = Field(

@@ -1,116 +1,179 @@
-"""Runs a saved report's inputs again."""
+"""Checks a fix against a saved report."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Literal
 
-from ..blame.conversion import blame_conversion
-from ..blame.lab import Cause, Lab
+from ..blame.fault import Fault
+from ..blame.signature import signature
 from ..channel import Budget
-from ..records import Case, Check, Finding, Location, Replay, Way
-from ..records.verification import Fate, Replayed, ReplayReport
-from ..search.conclude import Conclusion
-from ..search.material import Material
-from ..search.tally import OUT_OF_TIME, SEARCH_SHARE, Tally, Traced
-from ..sides.bench import Bench
+from ..families import FAMILIES
+from ..findings import conclude
+from ..records import Case, Check, Finding, Plan, Way
+from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export
+from ..search import generators
+from ..search.ledger import OUT_OF_TIME
+from ..search.plan import explore, generate
+from ..search.sweep import WRITTEN_CHARACTERS, sweep
+from ..search.trials import SEARCH_SHARE, Trials, passable
 from ..sides.session import Session
+from ..verifying import digests
+from ..verifying.fates import Retrial, found_again, is_same, run_saved
+from ..verifying.other_tokenizers import FamilyRun
+from ..verifying.regressions import Agreed, find_regressions
 
-_CHARACTERS_FROM_EACH_RANGE = 64
+_FRESH_SEED = 1
 
 
 def run(session: Session, budget: Budget, job: ReplayReport) -> Replayed:
-    findings, others, replay = job.findings, job.others, job.replay
-    known = {finding.cause for finding in findings + others}
-    checked: list[Check] = []
-    fates = [_fate(Tally(session, budget), finding, replay, known, checked) for finding in findings]
-    tally = Tally(session, budget)
-    location: Location = findings[0].location if findings else "export"
-    for way in [Way({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
-        name = "passed_before" + "".join(f" {option}={value}" for option, value in way.options.items())
-        if way.options and budget.spent(SEARCH_SHARE):
-            tally.unreached += len(way.cases)
-            tally.skip(name, OUT_OF_TIME)
-            continue
-        bench = _bench(session, location, way.options)
-        broken = _conversion_causes(session, bench)
-        tally.causes.update({cause.key: Traced(cause, "caller", Case()) for cause in broken if cause.key not in known})
+    return _Verification(session, budget, job).run()
+
+
+class _Verification:
+    def __init__(self, session: Session, budget: Budget, job: ReplayReport) -> None:
+        self.given, self.budget, self.job = session, budget, job
+        self.session = session if is_about_an_export(job.findings) else session.without_export()
+        self.result = Replayed([], [], [])
+
+    def run(self) -> Replayed:
+        job, result = self.job, self.result
+        for saved in job.findings:
+            self._retry(saved)
+        self._replay_what_passed()
+        self._search()
+        self._try_the_callers_inputs()
+        if job.baseline:
+            self._try_families(job.baseline)
+        result.regressions = list({finding.cause: finding for finding in reversed(result.regressions)}.values())[::-1]
+        return result
+
+    def _was_there(self, fault: Fault) -> bool:
+        job = self.job
+        in_baseline = job.baseline is not None and signature(fault) in job.baseline.signatures
+        return in_baseline or any(is_same(saved, fault) for saved in job.findings + job.others)
+
+    def _close(self, trials: Trials) -> None:
+        """Enters a search's checks in the result, and what it left undone."""
+        self.result.checked += trials.ledger.checks()
+        if any(account.was_cut_short for account in trials.ledger.accounts):
+            self.result.gaps.append(str(trials.ledger.unfinished()))
+
+    def _retry(self, saved: Finding) -> None:
+        session = self.given if is_about_an_export([saved]) else self.session
+        retrial = Retrial(Trials(session, self.budget), saved, self.job.replay.failed.get(saved.cause), self._was_there)
+        self.result.findings.append(retrial.fate())
+        self.result.checked += retrial.trials.ledger.checks()
+        self.result.gaps += filter(None, [retrial.gap])
+
+    def _replay_what_passed(self) -> None:
+        trials, replay = Trials(self.session, self.budget), self.job.replay
+        for way in [Way({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
+            name = "passed_before" + "".join(f" {option}={value}" for option, value in way.options.items())
+            if not way.cases or (way.options and not trials.has_time_for(name)):
+                continue
+            bench = self.session.bench(**way.options)
+            trials.conversion(bench, "caller")
+            if bench.graphs.encoder:
+                run_saved(trials, name, bench, way.cases)
+        causes = trials.ledger.causes.values()
+        broken = [cause for cause in causes if cause.shown.case != Case() or not self._was_there(cause.fault)]
+        self.result.regressions += [each.finding for each in conclude(trials, broken)]
+        self._close(trials)
+        if trials.ledger.accounts and not broken and (gap := trials.ledger.unfinished()):
+            self.result.gaps.append(gap)
+
+    def _search(self) -> None:
+        """The quick search again, for regressions; then fresh inputs, for the causes that seem to be gone."""
+        job, result = self.job, self.result
+        trials, bench = Trials(self.session, self.budget), self.session.bench()
+        trials.conversion(bench, "ordinary")
         if bench.graphs.encoder:
-            _rerun(tally, name, bench, way.cases)
-        elif way.cases:
-            tally.skip(name, "conversion fails")
-    # With nothing known to have passed, a conversion that fails in a new way is a changed finding, not a regression.
-    caused = list(tally.causes.values()) if replay.passed or all(fate.fate == "fixed" for fate in fates) else []
-    regressions = [Conclusion(session, traced, budget).finding(replay.passed) for traced in caused]
-    return Replayed(fates, regressions, checked + tally.checked, complete=not tally.unreached)
-
-
-def _bench(session: Session, location: Location, options: dict[str, Any]) -> Bench:
-    """A fix to the converter shows in a fresh conversion, never in an export made before it."""
-    if session.export and location in ("python", "cpp") and "genai" not in options:
-        return session.converted(dataclasses.replace(session.options, **options))
-    return session.bench(**options)
-
-
-def _conversion_causes(session: Session, bench: Bench) -> list[Cause]:
-    return blame_conversion(Lab(session, bench), bench.graphs.breakdown) if bench.graphs.breakdown else []
-
-
-def _rerun(tally: Tally, name: str, bench: Bench, cases: list[Case]) -> None:
-    singles = [case for case in cases if len(case.texts) == 1 and bench.in_turn]
-    if singles:
-        tally.texts(name, "caller", bench, [case.texts[0] for case in singles], plain=False)
-    if ids := [case.ids for case in cases if case.ids and bench.graphs.decoder]:
-        tally.cases(name, "caller", bench, bench.decode_all(ids))
-    if rest := [case for case in cases if len(case.texts) > 1 or (case.texts and not bench.in_turn)]:
-        bench.forget()
-        tally.cases(name, "caller", bench, [bench.check(case) for case in rest])
-
-
-def _fate(tally: Tally, saved: Finding, replay: Replay, known: set[str], checked: list[Check]) -> Fate:
-    def fate(verdict: Literal["fixed", "unchanged", "changed"], detail: str, now: Finding | None = None) -> Fate:
-        return Fate(saved.cause, saved.stage, saved.location, saved.texts, verdict, detail, now)
-
-    session = tally.session
-    bench = _bench(session, saved.location, saved.options)
-    broken = _conversion_causes(session, bench)
-    if same := next((cause for cause in broken if cause.key == saved.cause), None):
-        return fate("unchanged", "Conversion still fails in the same way.", same.finding)
-    if broken and (not bench.graphs.encoder or (saved.stage == "decoding" and not bench.graphs.decoder)):
-        return fate("changed", "Conversion fails for another reason, so the input could not be run.", broken[0].finding)
-    if saved.stage == "decoding" and not bench.graphs.decoder:
-        return fate("changed", "There is no detokenizer now, so the input could not be run.")
-
-    smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
-    others = replay.failed.get(saved.cause, []) + [Case((text,)) for text in _characters(saved, Material(bench).letter)]
-    if not smallest and not others and saved.location == "original":
-        return fate("changed", "The report has no input that shows it, so it could not be tried. Diagnose again.")
-    for cases, which in (
-        (smallest, "Its smallest input still fails"),
-        (others, "Other inputs from the report still fail"),
-    ):
-        _rerun(tally, saved.cause, bench, cases)
-        checked += tally.checked[-1:] if cases else []
-        # An input may go on failing for another cause that the report already has.
-        now = tally.causes.get(saved.cause) or next(
-            (each for key, each in tally.causes.items() if key not in known), None
-        )
-        if now:
-            finding = now.cause.finding if cases is smallest else Conclusion(session, now, tally.budget).finding([])
-            is_same = now.cause.key == saved.cause
-            return fate(
-                "unchanged" if is_same else "changed", f"{which}{'' if is_same else ', for a new reason'}.", finding
+            explore(trials, bench, Plan(real_text=job.plan.real_text))
+        if baseline := job.baseline:
+            characters = None if baseline.failing_characters is None else set(baseline.failing_characters)
+            agreed = Agreed(
+                digests.unpack(baseline.agreed), set(baseline.signatures), characters, baseline.batches_agreed
             )
-    if gap := next((check.not_run for check in tally.checked if check.not_run), None):
-        return fate("changed", f"Its inputs were not all checked: {gap}.")
-    return fate("fixed", "No input fails for this cause.")
+            result.regressions += find_regressions(trials, agreed)
+            result.gaps += [f"The report's baseline is not whole. {baseline.unfinished}"] if baseline.unfinished else []
+        gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
+        if gone and bench.graphs.encoder and not result.regressions:
+            self._search_afresh(trials, gone)
+        causes = list(trials.ledger.causes.values())
+        result.findings = [
+            found_again(trials, *each, causes) for each in zip(job.findings, result.findings, strict=True)
+        ]
+        self._judge_what_is_new(trials, gone)
+        self._close(trials)
 
+    def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
+        bench = self.session.bench()
+        generate(trials, bench, generators.QUICK, _FRESH_SEED)
+        if any(saved.stage in ("normalization", "pre_tokenization") and saved.symptom == "mismatch" for saved in gone):
+            sweep(trials, bench, "written_characters", WRITTEN_CHARACTERS)
+        texts = [text for text in trials.ledger.passed_texts(bench.options, ["ordinary"]) if text.strip()][:60]
+        for options in {tuple(saved.options.items()) for saved in gone if saved.options}:
+            way = self.session.bench(**dict(options))
+            if way.graphs.encoder and trials.has_time_for("fresh inputs with the finding's options"):
+                cases = [Case((text,)) for text in texts]
+                if not way.in_turn:
+                    cases = [
+                        Case(pair) for pair in (*zip(texts, texts[1:], strict=False), *zip(texts, texts, strict=True))
+                    ]
+                trials.cases("fresh inputs with the finding's options", "crafted", way, cases)
 
-def _characters(saved: Finding, letter: str) -> list[str]:
-    texts = []
-    for span in saved.characters.ranges if saved.characters else ():
-        bounds = [int(bound[2:], 16) for bound in span.split("-")]
-        points = range(bounds[0], bounds[-1] + 1)
-        step = max(1, len(points) // _CHARACTERS_FROM_EACH_RANGE)
-        texts += [letter + chr(point) + letter for point in (*points[::step], points[-1])]
-    return texts
+    def _judge_what_is_new(self, trials: Trials, gone: list[Finding]) -> None:
+        """Where there is no record that an input agreed, a new fault on the plainest text still rules out `fixed`."""
+        # A tokenizer that did not convert had no input that agreed.
+        has_record = self.job.baseline is not None and bool(self.job.baseline.agreed)
+        stages = {saved.stage for saved in gone}
+        for cause in () if has_record else trials.ledger.causes.values():
+            fault = cause.fault
+            is_plain = "English" in cause.groups or cause.shown.case == Case()
+            if is_plain and fault.stage in stages and not self._was_there(fault):
+                self.result.still_failing += [each.finding for each in conclude(trials, [cause])]
+                self.result.gaps.append(
+                    f"Plain English fails in {fault.stage}, the stage that was fixed, and the report has no record of "
+                    "whether it agreed before. Diagnose again."
+                )
+
+    def _try_the_callers_inputs(self) -> None:
+        """They may fail for a cause that is not among the findings."""
+        plan, trials = self.job.plan, Trials(self.session, self.budget)
+        bench = self.session.bench()
+        if not bench.graphs.encoder or any(fate.fate != "fixed" for fate in self.result.findings):
+            return
+        cases = [Case((passable(text),)) for text in plan.texts or ()] + [Case(ids=row) for row in plan.ids]
+        run_saved(trials, "caller", bench, cases)
+        if plan.pairs and (paired := self.session.bench(pair=True)).graphs.encoder:
+            run_saved(trials, "caller_pairs", paired, [Case(pair) for pair in plan.pairs])
+        self.result.still_failing[:0] = [each.finding for each in conclude(trials, list(trials.ledger.causes.values()))]
+        self._close(trials)
+
+    def _try_families(self, baseline: Baseline) -> None:
+        result, functions, library = self.result, digests.of_functions(), digests.of_library()
+        result.edited = sorted(
+            name for name in {*functions, *baseline.functions} if functions.get(name) != baseline.functions.get(name)
+        )
+        result.library_changed = not library or library != baseline.library
+        if self.session.export:
+            return
+        if missing := [name for name in FAMILIES if name not in baseline.families]:
+            result.gaps.append(f"The report has no baseline for {len(missing)} small tokenizers, as time ran out.")
+        for name, before in baseline.families.items():
+            if name not in FAMILIES:
+                continue
+            if self.budget.spent(SEARCH_SHARE):
+                result.checked.append(Check(f"small tokenizer: {name}", not_run=OUT_OF_TIME))
+                result.gaps.append(f"Not every small tokenizer was tried, because {OUT_OF_TIME}.")
+                continue
+            family = FamilyRun(name, self.job.plan, self.session.runner, self.budget)
+            if family.graphs != before.graphs or result.library_changed:
+                result.broken += [Breakage(name, finding) for finding in family.regressions(before)]
+                check = family.as_check()
+                result.gaps += filter(None, [check.not_run])
+            else:
+                check = dataclasses.replace(family.as_check(), not_run="its graphs and the library are as before")
+            result.checked.append(check)
+            result.tokenizers += 1
+            family.close()

@@ -27,5 +27,5 @@ def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replay
     if isinstance(job, ReplayReport):
         detail = "It still cannot be a graph."
         fates = [Fate(each.cause, each.stage, each.location, each.texts, "unchanged", detail) for each in job.findings]
-        return Replayed(fates, [], [], complete=bool(fates))
+        return Replayed(fates, [], [], gaps=[] if fates else ["There is no graph to check."])
     raise reason

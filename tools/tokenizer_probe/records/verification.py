@@ -1,12 +1,43 @@
-"""The job that checks a fix, and its result."""
+"""The jobs that check a fix, and their records."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from . import Check, Finding, Location, Replay, Stage
+from . import Check, Finding, Location, Plan, Replay, Stage
 from .jobs import Job
+
+
+@dataclass
+class FamilyBaseline:
+    """One of the small tokenizers, before the fix."""
+
+    # A digest of its graphs. While they and the library are the same, it need not run again.
+    graphs: str
+    # Digests of the inputs that agreed.
+    agreed: str
+    signatures: list[str]
+    # The converter's functions and the ops that it runs through, each with the original's steps that it serves.
+    runs_through: dict[str, list[str]]
+
+
+@dataclass
+class Baseline:
+    """What agreed when a report was saved, so that a fault that was there before is not taken for a regression."""
+
+    # Digests of the inputs of the quick search that agreed.
+    agreed: str
+    # The common characters that did not agree; None if they were not tried.
+    failing_characters: list[int] | None
+    batches_agreed: bool
+    signatures: list[str]
+    # A digest of each of the converter's functions, and of its library.
+    functions: dict[str, str]
+    library: str
+    # Why it is not whole, if it is not.
+    unfinished: str | None = None
+    families: dict[str, FamilyBaseline] = field(default_factory=dict)
 
 
 @dataclass
@@ -20,6 +51,16 @@ class Fate:
     fate: Literal["fixed", "unchanged", "changed"]
     detail: str
     now: Finding | None = None
+    # Whether its smallest input passes now. None if that could not be tried.
+    example_passes: bool | None = None
+
+
+@dataclass
+class Breakage:
+    """Another tokenizer on which an input that agreed now differs."""
+
+    tokenizer: str
+    finding: Finding
 
 
 @dataclass
@@ -29,8 +70,29 @@ class Replayed:
     findings: list[Fate]
     regressions: list[Finding]
     checked: list[Check]
-    # False if time ran out before every input that had passed was run again.
-    complete: bool = True
+    # What could not be checked, and so rules out `fixed`.
+    gaps: list[str] = field(default_factory=list)
+    broken: list[Breakage] = field(default_factory=list)
+    # What the caller's own inputs still fail for.
+    still_failing: list[Finding] = field(default_factory=list)
+    tokenizers: int = 1
+    # The functions that differ from the baseline's, and whether the library does.
+    edited: list[str] = field(default_factory=list)
+    library_changed: bool = False
+
+
+@dataclass(frozen=True)
+class RecordBaseline(Job[Baseline]):
+    module, returns = "baseline", Baseline
+    plan: Plan
+    # A fix to the converter shows in a fresh conversion, never in an export made before it.
+    on_export: bool
+
+
+@dataclass(frozen=True)
+class RecordFamilies(Job[dict[str, FamilyBaseline]]):
+    module, returns = "baseline", dict[str, FamilyBaseline]
+    plan: Plan
 
 
 @dataclass(frozen=True)
@@ -39,3 +101,11 @@ class ReplayReport(Job[Replayed]):
     findings: list[Finding]
     others: list[Finding]
     replay: Replay
+    # With the caller's own inputs, and the real text.
+    plan: Plan
+    baseline: Baseline | None
+
+
+def is_about_an_export(findings: list[Finding]) -> bool:
+    """Whether a report's fix is checked on its export, if it has one, and not on a fresh conversion."""
+    return all(finding.location not in ("python", "cpp") for finding in findings)

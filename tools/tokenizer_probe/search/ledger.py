@@ -56,6 +56,8 @@ class Account:
     # How many inputs failed for each combination of causes.
     failures: Counter[tuple[str, ...]] = field(default_factory=Counter)
     passed: list[Case] = field(default_factory=list)
+    failed: list[Case] = field(default_factory=list)
+    failed_points: list[int] = field(default_factory=list)
 
     @property
     def left(self) -> int:
@@ -68,6 +70,14 @@ class Account:
     @property
     def was_cut_short(self) -> bool:
         return self.left > 0 or self.why_left == OUT_OF_TIME
+
+    def keep(self, settled: Settled, point: int | None) -> None:
+        if settled.state == "failed" and point is not None:
+            self.failed_points.append(point)
+        elif settled.state == "failed":
+            self.failed.append(settled.case)
+        elif settled.state == "passed" and point is None:
+            self.passed.append(settled.case)
 
     def as_check(self) -> Check:
         gaps = []
@@ -144,8 +154,8 @@ class Ledger:
         if group is not None and settled.state != "refused":
             self.group_sizes[group] += 1
             self.group_failures[group] += settled.state == "failed"
-        if settled.state == "passed" and self.keeps_inputs and point is None:
-            account.passed.append(settled.case)
+        if self.keeps_inputs:
+            account.keep(settled, point)
         if settled.state != "failed":
             return
         account.failures[tuple(each.fault.key for each in settled.blamed)] += 1

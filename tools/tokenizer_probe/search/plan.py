@@ -115,7 +115,7 @@ def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
         return
     _try_real_text(trials, bench, plan)
     calling.try_as_shipped(trials, "ordinary")
-    _generate(trials, bench, generators.QUICK, plan.seed)
+    generate(trials, bench, generators.QUICK, plan.seed)
     if not deep:
         try_vocabulary(trials, bench, deep=False)
         _try_common_characters(trials, bench)
@@ -128,7 +128,7 @@ def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
     if plan.has_inputs or plan.categories:
         return
     calling.try_prefixes(trials, calling.sample(trials))
-    _generate(trials, bench, generators.DEEP, plan.seed)
+    generate(trials, bench, generators.DEEP, plan.seed)
     if bench.graphs.decoder:
         trials.cases("random_ids", "crafted", bench, generators.random_ids(Material(bench), plan.seed))
     try_vocabulary(trials, bench, deep=True)
@@ -146,7 +146,7 @@ def _try_common_characters(trials: Trials, bench: Bench) -> None:
     trials.once("common_characters", lambda own: sweep(own, bench, "common_characters", COMMON_CHARACTERS))
 
 
-def _generate(trials: Trials, bench: Bench, chosen: tuple[generators.Generator, ...], seed: int) -> None:
+def generate(trials: Trials, bench: Bench, chosen: tuple[generators.Generator, ...], seed: int) -> None:
     material = Material(bench)
     for generator in chosen:
         name = generator.__name__

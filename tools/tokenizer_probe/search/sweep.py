@@ -24,6 +24,11 @@ COMMON_CHARACTERS = (
     *(range(1, 0x530), range(0x1E00, 0x2200), range(0x3000, 0x3100)),
     *(range(0xFB00, 0xFB07), range(0xFE00, 0xFE70), range(0xFF00, 0xFFF0)),
 )
+# Every script and symbol, with only the ends of the long blocks of ideographs and syllables.
+WRITTEN_CHARACTERS = (
+    *(range(1, 0x3440), range(0x4DB0, 0x4E40), range(0x9FA0, 0xAC40), range(0xD780, 0xD800), range(0xF8F0, 0x12040)),
+    *(range(0x16A00, 0x17040), range(0x1D000, 0x20040), range(0x2F800, 0x2F840), range(0xE0000, 0xE0200)),
+)
 _PACK, _PACKS_AT_ONCE = 64, 256
 _MOST_TOKENS_EACH = 16
 

@@ -1,0 +1,78 @@
+"""Short digests, with which a report remembers inputs, graphs and code that it has no room for."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..records import Case, Options
+from ..search.ledger import Ledger
+from ..sides import converter
+from ..sides.conversion import Graphs
+
+_BYTES = 5
+# Nodes are numbered as they are made, so their names differ from one conversion to the next.
+_NUMBERED_NAME = re.compile(rb' names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=_BYTES).digest()
+
+
+def of_input(plain: Options, options: Options, case: Case) -> bytes:
+    changes = sorted(options.changes_from(plain).items()) if options is not plain else []
+    return _digest(ascii((changes, case.texts, case.ids)).encode())
+
+
+def pack(digests: Iterable[bytes]) -> str:
+    return base64.b64encode(b"".join(sorted(digests))).decode()
+
+
+def unpack(packed: str) -> set[bytes]:
+    data = base64.b64decode(packed)
+    return {data[start : start + _BYTES] for start in range(0, len(data), _BYTES)}
+
+
+def of_agreeing_inputs(plain: Options, ledger: Ledger) -> str:
+    accounts = [(account, account.options) for account in ledger.accounts if account.options]
+    passed = {of_input(plain, options, case) for account, options in accounts for case in account.passed}
+    failed = {of_input(plain, options, case) for account, options in accounts for case in account.failed}
+    return pack(passed - failed)
+
+
+def of_graphs(conversions: Iterable[Graphs]) -> str:
+    parts = []
+    for graphs in conversions:
+        for path in (Path(graph.path) for graph in graphs.each()):
+            parts += [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
+        parts.append(graphs.breakdown.message.encode() if graphs.breakdown else b"")
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+
+
+def of_library() -> str:
+    path = Path(str(getattr(converter.module(), "_ext_path", "")))
+    # A library that cannot be found counts as changed.
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
+
+
+def of_functions() -> dict[str, str]:
+    """By the names that findings give them. Code outside any function counts as its class's, or its file's."""
+    found: dict[str, bytes] = {}
+    for path in sorted(converter.folder().rglob("*.py")):
+        source = path.read_text(encoding="utf-8")
+        lines = source.splitlines()
+        for name, node in _statements(ast.parse(source).body, path.name, ""):
+            found[name] = found.get(name, b"") + "\n".join(lines[node.lineno - 1 : node.end_lineno]).encode()
+    return {name: _digest(code).hex() for name, code in found.items()}
+
+
+def _statements(body: list[ast.stmt], holder: str, prefix: str) -> Iterator[tuple[str, ast.stmt]]:
+    for node in body:
+        if isinstance(node, ast.ClassDef):
+            yield from _statements(node.body, prefix + node.name, f"{prefix}{node.name}.")
+        else:
+            yield prefix + node.name if isinstance(node, ast.FunctionDef) else holder, node

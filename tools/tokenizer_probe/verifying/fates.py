@@ -1,0 +1,131 @@
+"""What became of one saved finding: on its own inputs, and in a new search."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ..blame.exports import blame_stored_settings
+from ..blame.fault import Fault
+from ..blame.lab import Lab
+from ..blame.signature import signature
+from ..findings import conclude, describe
+from ..records import Case, Finding
+from ..records.verification import Fate
+from ..search.ledger import Cause
+from ..search.material import Material
+from ..search.sweep import framed
+from ..search.trials import Trials
+from ..sides.bench import Bench
+
+_CHARACTERS_FROM_EACH_RANGE = 64
+
+
+def is_same(saved: Finding, fault: Fault) -> bool:
+    """Keys count steps, so removing one step changes the keys of others. Signatures do not."""
+    if saved.signature:
+        return saved.signature == signature(fault) or saved.cause == fault.key
+    site = fault.site
+    place = (site.hf_type, site.op.type if site.op else None, site.places[0].symbol if site.places else None)
+    was = (saved.hf_type, saved.ov_op, saved.source.symbol if saved.source else None)
+    # A missing feature used to be reported as Python's wrong parameters.
+    moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
+    is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
+    return (
+        saved.cause in fault.keys or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
+    )
+
+
+class Retrial:
+    """Runs the inputs that a report holds for one finding. `known` says whether a fault was there before."""
+
+    def __init__(self, trials: Trials, saved: Finding, others: list[Case] | None, known: Any) -> None:
+        self.trials, self.saved, self.others, self.known = trials, saved, others, known
+        # Why it could not be settled.
+        self.gap: str | None = None
+
+    def fate(self) -> Fate:
+        bench = self.trials.session.bench(**self.saved.options)
+        return self._without_inputs(bench) or self._on_inputs(bench)
+
+    def _as(self, fate: Any, detail: str, now: Finding | None = None, passes: bool | None = None) -> Fate:
+        saved = self.saved
+        return Fate(saved.cause, saved.stage, saved.location, saved.texts, fate, detail, now, passes)
+
+    def _unsettled(self, detail: str) -> Fate:
+        self.gap = detail
+        return self._as("changed", detail)
+
+    def _without_inputs(self, bench: Bench) -> Fate | None:
+        session, saved, graphs = self.trials.session, self.saved, bench.graphs
+        self.trials.conversion(bench, "caller")
+        broken = [cause.fault for cause in self.trials.ledger.causes.values()]
+        stored = blame_stored_settings(Lab(session, bench)) if graphs is session.export else []
+        if same := next((fault for fault in broken + stored if is_same(saved, fault)), None):
+            detail = "Conversion still fails in the same way." if same in broken else "The export still stores it."
+            return self._as("unchanged", detail, describe(session, same, Case()), False)
+        lacks_graph = not graphs.encoder or (saved.stage == "decoding" and not graphs.decoder)
+        if broken and lacks_graph:
+            detail = "Conversion fails for another reason, so the input could not be run."
+            return self._as("changed", detail, describe(session, broken[0], Case()), False)
+        if lacks_graph:
+            return self._unsettled("There is no detokenizer now, so the input could not be run.")
+        needs_an_input = saved.symptom != "conversion_error" and (saved.found_in or saved.location == "original")
+        if needs_an_input and not saved.texts and not saved.ids:
+            return self._unsettled("The report has no input that shows it, so it could not be tried. Diagnose again.")
+        return None
+
+    def _on_inputs(self, bench: Bench) -> Fate:
+        saved = self.saved
+        smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
+        letter = Material(bench).letter
+        others = [*(self.others or ()), *(Case((framed(letter, point),)) for point in _code_points(saved))]
+        rounds = [(smallest, "Its smallest input still fails"), (others, "Other inputs from the report still fail")]
+        for cases, which in rounds:
+            run_saved(self.trials, f"finding {saved.cause}", bench, cases)
+            causes = list(self.trials.ledger.causes.values())
+            same = [cause for cause in causes if is_same(saved, cause.fault)]
+            # An input may go on failing for another cause that was there before.
+            new = [cause for cause in causes if not self.known(cause.fault) and not cause.fault.is_skew]
+            if same or new:
+                now = conclude(self.trials, (same or new)[:1])[0].finding
+                detail = f"{which}." if same else f"{which}, for a new reason."
+                return self._as("unchanged" if same else "changed", detail, now, cases is not smallest)
+        if self.others is None and saved.count:
+            return self._unsettled("The report no longer holds this finding's other inputs. Diagnose again.")
+        if any(account.states["refused"] for account in self.trials.ledger.accounts):
+            return self._unsettled("The original refuses some of its inputs.")
+        if (smallest or others) and (gap := self.trials.ledger.unfinished()):
+            return self._unsettled(f"Its inputs were not all checked. {gap}")
+        return self._as("fixed", "No input fails for this cause.", passes=True)
+
+
+def found_again(searched: Trials, saved: Finding, fate: Fate, causes: Iterable[Cause]) -> Fate:
+    """A fix that spares the report's inputs may still leave the cause."""
+    # Without a signature, one bug of an op cannot be told from its others.
+    can_be_told = saved.signature or saved.location != "cpp"
+    same = [cause for cause in causes if can_be_told and is_same(saved, cause.fault)]
+    if fate.fate != "fixed" or not same:
+        return fate
+    detail = "The report's inputs pass, but a new search found the same cause on others."
+    return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0].finding)
+
+
+def run_saved(trials: Trials, name: str, bench: Bench, cases: list[Case]) -> None:
+    singles = [case for case in cases if len(case.texts) == 1 and bench.in_turn]
+    rows = [case for case in cases if case.ids and bench.graphs.decoder]
+    several = [case for case in cases if len(case.texts) > 1 or (case.texts and not bench.in_turn)]
+    if several:
+        bench.forget()
+    for group in filter(None, (several, singles, rows)):
+        trials.cases(name, "caller", bench, list(dict.fromkeys(group)))
+
+
+def _code_points(saved: Finding) -> list[int]:
+    found: list[int] = []
+    for span in saved.characters.ranges if saved.characters else ():
+        bounds = [int(bound[2:], 16) for bound in span.split("-")]
+        points = range(bounds[0], bounds[-1] + 1)
+        found += [*points[:: max(1, len(points) // _CHARACTERS_FROM_EACH_RANGE)], points[-1]]
+    return found

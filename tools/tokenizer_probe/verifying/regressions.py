@@ -1,0 +1,60 @@
+"""Finds the inputs of a search that fail now and agreed before."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..blame.signature import signature
+from ..findings import conclude
+from ..records import Case, Finding
+from ..search.ledger import Account, size_of
+from ..search.material import Material
+from ..search.sweep import framed
+from ..search.trials import Trials
+from . import digests
+
+_MOST_TRACED = 60
+
+
+@dataclass(frozen=True)
+class Agreed:
+    """What a baseline says."""
+
+    inputs: set[bytes]
+    signatures: set[str]
+    failing_characters: set[int] | None = None
+    batches: bool = False
+
+
+def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
+    session = searched.session
+    again = Trials(session, searched.budget)
+    again.given = searched.given
+    for account in searched.ledger.accounts:
+        if cases := sorted(_agreed_before(searched, account, before), key=size_of):
+            bench = session.bench_with(account.options or session.options)
+            shown = cases[: _MOST_TRACED // 2] + cases[_MOST_TRACED // 2 :][-_MOST_TRACED // 2 :]
+            again.cases(account.name, "caller", bench, shown, batched=account.name == "batches")
+    for cause in searched.ledger.causes.values():
+        if cause.shown.case == Case() and before.inputs and signature(cause.fault) not in before.signatures:
+            again.ledger.blame(cause.shown, "caller")
+    findings = [each.finding for each in conclude(again, list(again.ledger.causes.values()))]
+    for finding in findings:
+        # Only a sample was traced again, so the search knows better whose inputs they were, and how many.
+        if cause := searched.ledger.causes.get(finding.cause):
+            finding.found_in, finding.count = cause.audience if finding.found_in else None, cause.counts.total()
+    searched.ledger.accounts += [account for account in again.ledger.accounts if not account.states["failed"]]
+    return findings
+
+
+def _agreed_before(searched: Trials, account: Account, before: Agreed) -> list[Case]:
+    session = searched.session
+    if account.failed_points:
+        letter = Material(session.bench()).letter
+        was_swept = account.name == "common_characters" and before.failing_characters is not None
+        points = set(account.failed_points) - (before.failing_characters or set()) if was_swept else ()
+        return [Case((framed(letter, point),)) for point in points]
+    if account.name == "batches" and before.batches:  # They are made of whatever passes, so they are other ones now.
+        return account.failed
+    options = account.options or session.options
+    return [case for case in account.failed if digests.of_input(session.options, options, case) in before.inputs]
