@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import click
 
 from tokenizer_diagnostics import DiagnosisError, handoff
+from tokenizer_diagnostics.calls.request import MAX_LOG_CHARACTERS
 from tokenizer_diagnostics.inputs.files import locate
 from tokenizer_diagnostics.packaged import install_skill
 from tokenizer_diagnostics.reports.inline import fit

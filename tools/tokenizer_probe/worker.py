@@ -108,7 +108,7 @@ def _limit_memory() -> None:
 
 def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
     try:
-        event = "result", worker.do(job, order.setup, channel.Budget(order.seconds, order.one_by_one))
+        event = "result", worker.do(job, order.setup, channel.Budget(order.seconds * order.share, order.one_by_one))
     except BaseException as error:  # A Rust panic is not an Exception.
         event = _event_for(error)
     # After an edit, line numbers and late imports would be of another converter than the one that ran.

@@ -44,6 +44,7 @@ class ConverterCall:
         self.request: Request = request.model_copy(update=paths | {"workspace": str(self.workspace)})
         self.seconds = request.time_budget or LONGEST_TIME_BUDGET
         self.installation = Installation()
+        self.worker_survived = True
 
     @functools.cached_property
     def candidate(self) -> environments.Candidate:

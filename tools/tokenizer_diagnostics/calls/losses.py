@@ -1,19 +1,19 @@
 """Runs a diagnosis, and makes one out of a worker's death if need be."""
 
 from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact
-from tokenizer_probe.records.jobs import Diagnose
+from tokenizer_probe.records.jobs import Diagnose, Order
 
 from ..reports.cpp_lines import add_cpp_lines
 from ..workers.worker import WorkerLost
 from .call import Call
 
 
-def run_diagnosis(call: Call) -> Diagnosis:
-    """Whatever happens to the worker, the result is a diagnosis."""
+def run_diagnosis(call: Call, share: float = 1.0) -> Diagnosis:
+    """Whatever happens to the worker, the result is a diagnosis. It may take `share` of the call's time."""
     try:
-        diagnosis = call.run(Diagnose(call.plan))
+        diagnosis = call.send(Order(Diagnose(call.plan), call.setup, call.seconds, share=share))
     except WorkerLost as lost:
-        call.installation = lost.installation
+        call.installation, call.worker_survived = lost.installation, False
         diagnosis = _from_loss(call, lost)
     add_cpp_lines(call, diagnosis.findings + diagnosis.other_findings)
     return diagnosis

@@ -1,5 +1,7 @@
-"""Repeats the call that a saved report came from."""
+"""Repeats the call that a saved report came from, here or wherever the report and its model were moved."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from ..errors import DiagnosisError
@@ -8,23 +10,49 @@ from ..reports.report import Report
 from ..reports.saving import load_report
 from .call import Call, resolve_workspace
 
+# Remote code is never run on a file's say-so. The inputs are in the report's replay.
+_NOT_REPEATED = {"trust_remote_code", "texts", "texts_file", "column", "checker_output", "save_to", "time_budget"}
+_PATHS_OF_THIS_CALL = ("venv", "library", "exported", "save_to")
+
 
 def reopen(path: str, workspace: str | None, **changes: Any) -> tuple[Report, Call]:
-    """Remote code is never run on a file's say-so: `trust_remote_code` comes only from `changes`."""
+    """`changes` are this call's own arguments. Their paths start at its workspace, not at the report's."""
     start = resolve_workspace(workspace)
-    report = load_report(locate(path, start))
+    file = locate(path, start)
+    report = load_report(file)
     if report.replay is None or report.options is None:
         raise DiagnosisError(f"{path} is an inline report, which lacks what a replay needs. Use diagnose's save_to.")
-    arguments = report.request.model_dump(
-        exclude={"trust_remote_code", "texts", "texts_file", "save_to", "time_budget"}
-    )
-    arguments["model_id"] = report.model_path or report.model_id
-    arguments["venv"] = report.environment.python
-    if workspace:
-        arguments["workspace"] = str(start)
-    arguments |= {name: value for name, value in changes.items() if value is not None}
-    if changes.get("venv"):
-        arguments["venv"] = str(locate(changes["venv"], start))
+    arguments = report.request.model_dump(exclude=_NOT_REPEATED)
+    old = Path(report.request.workspace or start)
+    home = start if workspace or not old.is_dir() else old
+
+    def moved(saved: str | None) -> str | None:
+        return saved and _where_now(Path(saved), report, file, home)
+
+    python = moved(report.environment.python)
+    arguments |= {
+        "workspace": str(home),
+        "model_id": moved(report.model_path) or report.model_id,
+        "exported": moved(report.request.exported),
+        "library": moved(report.request.library),
+        # On another machine the environment is looked for again.
+        "venv": python if python and os.path.exists(python) else None,
+    }
+    for name, value in changes.items():
+        if value is not None:
+            arguments[name] = str(locate(value, start)) if name in _PATHS_OF_THIS_CALL and value else value
     failed = [text for cases in report.replay.failed.values() for case in cases for text in case.texts]
     given = report.request.texts or report.request.texts_file
     return report, Call(arguments, sample=report.replay.passed + failed if given else None)
+
+
+def _where_now(path: Path, report: Report, file: Path, workspace: Path) -> str:
+    """At its old place within the workspace; where it was; or beside the report as it was before."""
+    old_workspace, old_file = report.request.workspace, report.request.save_to
+    places = [path]
+    if old_workspace and path.is_relative_to(old_workspace):
+        places.insert(0, workspace / path.relative_to(old_workspace))
+    if old_file:
+        places.append(Path(os.path.normpath(file.parent / os.path.relpath(path, Path(old_file).parent))))
+    places.append(workspace / path.name)
+    return str(next((place for place in places if os.path.exists(place)), path))

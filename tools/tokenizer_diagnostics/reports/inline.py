@@ -13,7 +13,7 @@ _FEW_FINDINGS = 3
 _SCRIPT_BYTES = 30_000
 # Part of a script, or an empty one, could exit 0 and so pass for a fix.
 _NO_SCRIPT = 'print("The script is too long to return. Pass save_to.")\nraise SystemExit(2)\n'
-_ONLY_SAVED = {"replay", "mapping", "options"}
+_ONLY_SAVED = {"replay", "baseline", "mapping", "options"}
 
 
 class _Limits(NamedTuple):

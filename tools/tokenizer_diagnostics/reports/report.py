@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, ReportedFailure, StepMapping
+from tokenizer_probe.records.verification import Baseline
 
 from ..calls.environments import Candidate
 from ..calls.request import Request
@@ -84,6 +85,7 @@ class Report(Result):
     options: Options | None = Field(None, description="The options in effect, with the converter's defaults filled in.")
     mapping: list[StepMapping] = []
     replay: Replay | None = None
+    baseline: Baseline | None = Field(None, description="What agreed when the report was saved, for verify_fix.")
     reported_failure: ReportedFailure | None = Field(
         None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
     )

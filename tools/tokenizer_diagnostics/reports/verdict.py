@@ -1,5 +1,7 @@
 """Derives the report's verdict and summary fields from the findings."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.records import STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
@@ -7,6 +9,7 @@ from tokenizer_probe.wording import visible
 
 from ..calls.call import Call
 from ..calls.environments import OWN, converter_checkout
+from ..inputs.files import children
 from .report import FIX_SKILLS, Layer, Report, RuleOfThumb, Status
 from .summary import describe, inputs_of, next_step
 
@@ -69,17 +72,26 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
 
 
 def environment_notes(call: Call) -> list[str]:
+    installation, notes = call.installation, []
     checkout = converter_checkout(call.workspace)
-    if (
-        checkout
-        and str(checkout.resolve()) != call.installation.checkout
-        and str(checkout) != call.installation.checkout
-    ):
-        return [
-            "The converter that ran is not the workspace's checkout but "
-            f"{call.installation.converter_path}; edits to the checkout have no effect."
-        ]
-    return []
+    if checkout and installation.checkout not in (str(checkout), str(checkout.resolve())):
+        notes.append(
+            f"The converter that ran is not the workspace's checkout but {installation.converter_path}; edits to the "
+            "checkout have no effect."
+        )
+    sources = installation.checkout or checkout
+    if sources and installation.library and (newer := _newer_source(Path(sources), Path(installation.library))):
+        notes.append(
+            f"src/{newer.name} is newer than the library that was loaded, {installation.library}. If it was edited, "
+            "build the library again and pass it as `library`."
+        )
+    return notes
+
+
+def _newer_source(checkout: Path, library: Path) -> Path | None:
+    files = [path for path in children(checkout / "src") if path.suffix in (".cpp", ".hpp")]
+    newest = max(files, key=os.path.getmtime, default=None)
+    return newest if newest and library.is_file() and os.path.getmtime(newest) > os.path.getmtime(library) else None
 
 
 def _failures(diagnosis: Diagnosis, stage: str | None) -> int:

@@ -1,84 +1,217 @@
-from typing import Annotated
+import dataclasses
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding
-from tokenizer_probe.records.verification import Fate, Replayed, ReplayReport
+from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records.verification import Breakage, Fate, Replayed, ReplayReport
+from tokenizer_probe.wording import clip, quote
 
+from ..calls.call import Call, resolve_workspace
+from ..calls.other_models import check_other_model
 from ..calls.request import Name
 from ..calls.saved_call import reopen
+from ..inputs.files import locate
+from ..inputs.real_text import real_text
 from ..reports.cpp_lines import add_cpp_lines
-from ..reports.report import Environment, Result
+from ..reports.report import Environment, Report, Result
+from ..reports.saving import is_report
+from ..reports.summary import count, inputs_of
 from ..reports.verdict import environment_notes
 from ..workers.worker import WorkerLost
 
+Outcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
+_NO_BASELINE = (
+    "This report has no baseline, so only its own inputs could be checked for regressions: not the rest of the "
+    "search, nor the small tokenizers. For that, save a new report before the edit."
+)
+
 
 class Verification(Result):
-    fixed: bool = Field(description="True only if every finding is gone and nothing regressed.")
+    fixed: bool = Field(description="True only if every cause is gone, nothing regressed and nothing was left undone.")
+    outcome: Outcome
+    description: str
+    inputs: int = Field(description="How many inputs stand behind the outcome.")
+    tokenizers: int = Field(description="How many tokenizers stand behind the outcome.")
     findings: list[Fate]
-    regressions: list[Finding] = Field(description="The causes of failure on inputs that passed before.")
+    regressions: list[Finding] = Field(description="The causes of failure on inputs that agreed before.")
+    broken: list[Breakage] = Field(description="The other tokenizers on which an input that agreed now differs.")
+    still_failing: list[Finding] = Field(description="Other causes for which the caller's inputs fail.")
     checked: list[Check]
-    complete: bool = Field(description="False if the replay could not finish.")
+    complete: bool = Field(description="False if something could not be checked.")
     notes: list[str]
     environment: Environment
     next_step: str
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return 0 if self.fixed else 1 if self.complete else 2
+        return {"fixed": 0, "incomplete": 2}.get(self.outcome, 1)
 
 
 def verify_fix(
     report: Annotated[Name, Field(description="The path of a report that diagnose saved.")],
     *,
+    also: Annotated[
+        Sequence[Name], Field(max_length=100, description="More models that must not regress, or reports of them.")
+    ] = (),
     venv: str | None = None,
+    library: str | None = None,
     workspace: str | None = None,
     trust_remote_code: bool = False,
     time_budget: float | None = None,
 ) -> Verification:
-    """Replay a saved report against the converter as it is now: is each finding fixed, and did anything regress?
+    """Check a fix against a saved report: is each cause gone, and does everything that agreed still agree?
 
-    Use this after every edit to the converter; it sees the edit without a restart. It runs in the report's own
-    environment unless `venv` names another, so a newer one answers "would upgrading fix it?".
+    Use this after every edit to the converter; it sees the edit without a restart. It searches for the cause again
+    with fresh inputs, and runs small tokenizers of every family. Pass a rebuilt C++ library as `library`. It runs in
+    the report's own environment unless `venv` names another, so a newer one answers "would upgrading fix it?".
     """
-    saved, call = reopen(
-        str(report), workspace, venv=venv, trust_remote_code=trust_remote_code, time_budget=time_budget
-    )
-    assert saved.replay
-    notes = []
-    try:
-        found = call.run(ReplayReport(saved.findings, saved.other_findings, saved.replay))
-    except WorkerLost as lost:
-        call.installation, notes = lost.installation, [lost.happened]
-        fates = [
-            Fate(each.cause, each.stage, each.location, each.texts, "changed", "The replay did not finish.")
-            for each in saved.findings
-        ]
-        for fate in fates:
-            if fate.cause == f"lost/{lost.activity.party}":
-                fate.fate, fate.detail = "unchanged", lost.happened
-        found = Replayed(fates, [], [Check("replay", not_run="the worker was lost")], complete=False)
-    add_cpp_lines(call, found.regressions + [fate.now for fate in found.findings if fate.now])
+    changes = {"venv": venv, "library": library, "trust_remote_code": trust_remote_code, "time_budget": time_budget}
+    saved, call = reopen(str(report), workspace, **changes)
+    deadline = time.monotonic() + call.seconds
+    found = _replay(saved, call, deadline)
     if not saved.findings and saved.status != "match":
-        found.complete = False
-        notes.append("The saved report has no verdict to verify.")
-    left = [fate for fate in found.findings if fate.fate != "fixed"]
-    if found.regressions:
-        next_step = "Inputs that passed now fail. Narrow or undo the change, then verify again."
-    elif not found.complete:
-        next_step = "The replay is incomplete. Raise time_budget, or call diagnose again."
-    elif any(fate.fate == "changed" for fate in left):
-        next_step = "A finding now fails in another way; `now` has its cause. Call diagnose for a fresh report."
-    elif left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
-        next_step = "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
-    else:
-        next_step = "Keep working on the unchanged findings." if left else "Run the checker again to confirm."
-        if not left and call.setup.exported and saved.root_cause_location != "none":
-            next_step = "The converter is fixed, but the export was made before the fix. Export it again."
+        found.gaps.append("The saved report has no verdict to verify.")
+    notes = [] if saved.baseline else [_NO_BASELINE]
+    notes += _check_others(saved, call, also, workspace, found, deadline)
+    now = [fate.now for fate in found.findings if fate.now]
+    add_cpp_lines(call, [*found.regressions, *found.still_failing, *now, *(each.finding for each in found.broken)])
+
+    outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
+    inputs = sum(check.inputs for check in found.checked)
+    behind = f"{count(inputs, 'input')} and {count(found.tokenizers, 'tokenizer')} were checked."
     return Verification(
-        fixed=found.complete and not left and not found.regressions,
-        notes=notes + environment_notes(call),
+        fixed=outcome == "fixed",
+        outcome=outcome,
+        description=" ".join([*_still_failing(found), _describe(outcome, found), behind]),
+        inputs=inputs,
+        tokenizers=found.tokenizers,
+        findings=found.findings,
+        regressions=found.regressions,
+        broken=found.broken,
+        still_failing=found.still_failing,
+        checked=found.checked,
+        complete=not gaps,
+        notes=gaps + notes + _nothing_edited(saved, found, outcome) + environment_notes(call),
         environment=call.environment,
-        next_step=next_step,
-        **vars(found),
+        next_step=_next_step(outcome, found, saved, call),
     )
+
+
+def _replay(saved: Report, call: Call, deadline: float) -> Replayed:
+    assert saved.replay
+    texts = saved.request.texts
+    if saved.request.texts_file:
+        theirs = [saved.replay.failed.get(each.cause, []) for each in saved.findings if each.found_in == "caller"]
+        texts = texts + [case.texts[0] for cases in theirs for case in cases if len(case.texts) == 1]
+    plan = dataclasses.replace(call.plan, texts=texts, real_text=real_text())
+    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline)
+    try:
+        return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
+    except WorkerLost as lost:
+        call.installation = lost.installation
+        fates = []
+        for each in saved.findings:
+            is_same = lost.recurred and each.cause == f"lost/{lost.activity.party}"
+            fate: Any = ("unchanged", lost.happened) if is_same else ("changed", "The replay did not finish.")
+            fates.append(
+                Fate(each.cause, each.stage, each.location, each.texts, *fate, None, False if is_same else None)
+            )
+        return Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened])
+
+
+def _check_others(
+    saved: Report, call: Call, also: Sequence[str], workspace: str | None, found: Replayed, deadline: float
+) -> list[str]:
+    notes = []
+    start = resolve_workspace(workspace)
+    for name in dict.fromkeys(map(str, also)):
+        path = locate(name, start)
+        if path.is_file() and is_report(path):
+            _check_other_report(call, path, found, deadline)
+        else:
+            notes.append(check_other_model(call, saved, str(path) if path.exists() else name, found, deadline))
+    return [note for note in notes if note]
+
+
+def _check_other_report(call: Call, path: Path, found: Replayed, deadline: float) -> None:
+    """Only for regressions: its own findings are not what was fixed."""
+    request = call.request
+    converter = {"venv": call.environment.python, "library": request.library}
+    other, its_call = reopen(str(path), None, trust_remote_code=request.trust_remote_code, **converter)
+    baseline = other.baseline and dataclasses.replace(other.baseline, families={}, family_count=0)
+    everything = other.findings + other.other_findings
+    other = other.model_copy(update={"findings": [], "other_findings": everything, "baseline": baseline})
+    its = _replay(other, its_call, deadline)
+    found.broken += [Breakage(other.model_id, finding) for finding in its.regressions]
+    found.gaps += its.gaps
+    found.tokenizers += 1
+    totals = (sum(check.inputs for check in its.checked), sum(check.failures for check in its.checked))
+    found.checked.append(Check(f"also: {other.model_id}", *totals))
+
+
+def _outcome(found: Replayed) -> Outcome:
+    if found.regressions or found.broken:
+        return "regressed"
+    still_fail = [fate for fate in found.findings if fate.fate != "fixed" and fate.example_passes is not None]
+    if still_fail:
+        return "improved" if any(fate.example_passes for fate in found.findings) else "unchanged"
+    return "fixed" if not found.gaps and all(fate.fate == "fixed" for fate in found.findings) else "incomplete"
+
+
+def _still_failing(found: Replayed) -> list[str]:
+    return [
+        f"Your input still fails, for another cause: {each.stage}/{each.location} on {clip(inputs_of(each), 60)}."
+        for each in found.still_failing[:1]
+        if each.found_in == "caller" and (each.texts or each.ids)
+    ]
+
+
+def _describe(outcome: Outcome, found: Replayed) -> str:
+    def on(finding: Finding | None) -> str:
+        shown = clip(inputs_of(finding), 80) if finding else ""
+        return f" on {shown}" if shown else ""
+
+    if outcome == "regressed":
+        broken = [("this tokenizer", each) for each in found.regressions]
+        broken += [(quote(each.tokenizer), each.finding) for each in found.broken]
+        name, first = broken[0]
+        others = list(dict.fromkeys(other for other, _ in broken if other != name))
+        also = f" It also breaks {clip(', '.join(others), 200)}." if others else ""
+        return f"The change breaks {name}{on(first)}, which agreed before.{also}"
+    if outcome == "incomplete":
+        return f"No verdict. {found.gaps[0]}"
+    if outcome == "fixed":
+        return "Every cause in the report is gone, and nothing that agreed now differs."
+    left = [fate for fate in found.findings if fate.fate != "fixed"]
+    return f"{len(left)} of {count(len(found.findings), 'cause')} still to fix, the first{on(left[0].now)}. {left[0].detail}"
+
+
+def _nothing_edited(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:
+    is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
+    if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
+        return ["The converter's Python and its library are the same as when the report was saved."]
+    return []
+
+
+def _next_step(outcome: Outcome, found: Replayed, saved: Report, call: Call) -> str:
+    left = [fate for fate in found.findings if fate.fate != "fixed"]
+    if outcome == "regressed":
+        return "Inputs that agreed now differ. Narrow or undo the change, then verify again."
+    if outcome == "incomplete":
+        return "Act on the reason given: raise time_budget, use the command line, or call diagnose again."
+    if any(fate.fate == "changed" for fate in left):
+        return "A finding now fails in another way; `now` has its cause. Call diagnose for a fresh report."
+    if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
+        return "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
+    if left:
+        return "Keep working on the findings that remain; `now` has an input that still fails."
+    if found.still_failing:
+        return "This fix is good. Call diagnose again for the other cause."
+    if call.setup.exported and saved.root_cause_location != "none":
+        return "The converter is fixed, but the export was made before the fix. Export it again."
+    return "Run the checker again to confirm."

@@ -6,6 +6,7 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..families import FAMILIES
 from ..records.verification import Baseline, FamilyBaseline, RecordBaseline, RecordFamilies
+from ..search.ledger import OUT_OF_TIME
 from ..search.plan import explore
 from ..search.trials import SEARCH_SHARE, Trials
 from ..sides.session import Session
@@ -31,7 +32,8 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
         signatures=sorted({signature(cause.fault) for cause in ledger.causes.values()}),
         functions=digests.of_functions(),
         library=digests.of_library(),
-        unfinished=ledger.unfinished() if any(account.was_cut_short for account in ledger.accounts) else None,
+        family_count=len(FAMILIES),
+        unfinished=ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.accounts) else None,
     )
 
 

@@ -158,8 +158,8 @@ class _Verification:
         result.library_changed = not library or library != baseline.library
         if self.session.export:
             return
-        if missing := [name for name in FAMILIES if name not in baseline.families]:
-            result.gaps.append(f"The report has no baseline for {len(missing)} small tokenizers, as time ran out.")
+        if missing := baseline.family_count - len(baseline.families):
+            result.gaps.append(f"The report has no baseline for {missing} small tokenizers, as time ran out.")
         for name, before in baseline.families.items():
             if name not in FAMILIES:
                 continue

@@ -26,6 +26,8 @@ class Order:
     seconds: float = 0.0
     # Set on a second try after the original hung or crashed, so that the guilty input is known.
     one_by_one: bool = False
+    # The job plans for this share of `seconds`, and leaves the rest for a job that follows.
+    share: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class Baseline:
     # A digest of each of the converter's functions, and of its library.
     functions: dict[str, str]
     library: str
+    # How many small tokenizers there were to record.
+    family_count: int
     # Why it is not whole, if it is not.
     unfinished: str | None = None
     families: dict[str, FamilyBaseline] = field(default_factory=dict)

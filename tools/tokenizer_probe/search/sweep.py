@@ -60,7 +60,7 @@ class _Sweep:
         self.clusters: dict[Hashable, list[int]] = defaultdict(list)
 
     def run(self) -> None:
-        self.account.why_left = KEPT_CRASHING
+        self.account.why_left = KEPT_CRASHING  # Unless time runs out, nothing else leaves a character untried.
         for start in range(0, len(self.packs), _PACKS_AT_ONCE):
             if self.trials.budget.spent(SEARCH_SHARE):
                 self.account.why_left = OUT_OF_TIME

@@ -41,8 +41,8 @@ def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
     findings = [each.finding for each in conclude(again, list(again.ledger.causes.values()))]
     for finding in findings:
         # Only a sample was traced again, so the search knows better whose inputs they were, and how many.
-        if cause := searched.ledger.causes.get(finding.cause):
-            finding.found_in, finding.count = cause.audience if finding.found_in else None, cause.counts.total()
+        if finding.found_in and (whole := searched.ledger.causes.get(finding.cause)):
+            finding.found_in, finding.count = whole.audience, whole.counts.total()
     searched.ledger.accounts += [account for account in again.ledger.accounts if not account.states["failed"]]
     return findings
 
