@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from tokenizer_probe.records import Check, Finding
+from tokenizer_probe.records import Check, Finding, GroupImpact
 from tokenizer_probe.records.verification import Breakage, Replayed
 from tokenizer_probe.wording import quote
 
@@ -61,7 +61,14 @@ def _lies_in_the_edit(finding: Finding, saved: Report, found: Replayed) -> bool:
     edited = set(found.edited) if saved.baseline else {place for each in saved.findings for place in _places(each)}
     if finding.location == "cpp" and found.library_changed:
         return True
-    return any(place == name or place.startswith(f"{name}.<") for place in _places(finding) for name in edited)
+    # Related functions serve many steps, so they count only for a fault too plain to have been there all along.
+    is_plain = finding.symptom == "conversion_error" or any(group.name == "English" for group in _groups(finding))
+    places = _places(finding)[: None if is_plain else 1]
+    return any(place == name or place.startswith(f"{name}.<") for place in places for name in edited)
+
+
+def _groups(finding: Finding) -> list[GroupImpact]:
+    return finding.impact.groups if finding.impact else []
 
 
 def _places(finding: Finding) -> list[str]:

@@ -67,6 +67,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         options=diagnosis.options,
         mapping=diagnosis.mapping,
         replay=diagnosis.replay,
+        baseline=None,
         reported_failure=diagnosis.reported_failure,
     )
 

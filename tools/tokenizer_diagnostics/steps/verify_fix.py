@@ -114,14 +114,15 @@ def _replay(saved: Report, call: Call, deadline: float) -> Replayed:
         return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
     except WorkerLost as lost:
         call.installation = lost.installation
-        fates = []
-        for each in saved.findings:
-            is_same = lost.recurred and each.cause == f"lost/{lost.activity.party}"
-            fate: Any = ("unchanged", lost.happened) if is_same else ("changed", "The replay did not finish.")
-            fates.append(
-                Fate(each.cause, each.stage, each.location, each.texts, *fate, None, False if is_same else None)
-            )
+        fates = [_fate_after_loss(each, lost) for each in saved.findings]
         return Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened])
+
+
+def _fate_after_loss(saved: Finding, lost: WorkerLost) -> Fate:
+    where = (saved.cause, saved.stage, saved.location, saved.texts)
+    if lost.recurred and saved.cause == f"lost/{lost.activity.party}":
+        return Fate(*where, "unchanged", lost.happened, example_passes=False)
+    return Fate(*where, "changed", "The replay did not finish.")
 
 
 def _check_others(

@@ -44,15 +44,21 @@ def _blame(lab: Lab, breakdown: Breakdown) -> list[Fault]:
     obstacles = _obstacles(lab) if not lab.bench.graphs.encoder else {}
     removals = [Change("replaced" if step.section == "model" else "dropped", step) for step in obstacles]
     left = breakdown_after(lab, removals) if removals else breakdown
-    faults = []
+    faults, cures = [], []
+    if left and not any(_error(left) == _error(alone) for alone in obstacles.values()):
+        fault, cure = _search_for_cure(lab, left, removals)
+        faults, cures = [fault], [cure] if cure else []
+        left = breakdown_after(lab, removals + cures) if cure and removals else left
     for change, alone in zip(removals, obstacles.values(), strict=True):
-        others = [other for other in removals if other is not change]
+        # Each is put back on its own. One that then changes nothing is not an obstacle after all.
+        others = [other for other in removals if other is not change] + cures
         with_it = breakdown_after(lab, others) if others else breakdown
         proof = prove("changed_tokenizer", _error(with_it), _error(left))
         assert change.step
-        faults.append(_failure(lab, alone, change, proof) if alone else _no_handler(lab, change.step, with_it, proof))
-    if left and not any(_error(left) == _error(alone) for alone in obstacles.values()):
-        faults.append(_search_for_cure(lab, left, removals))
+        if alone and (proof or not faults):
+            faults.append(_failure(lab, alone, change, proof))
+        elif proof or not faults:
+            faults.append(_no_handler(lab, change.step, with_it, proof))
     return list({fault.key: fault for fault in faults}.values())
 
 
@@ -74,7 +80,7 @@ def _error(breakdown: Breakdown | None) -> tuple[str, list[Source]] | None:
     return (breakdown.message, breakdown.frames[:1]) if breakdown else None
 
 
-def _search_for_cure(lab: Lab, breakdown: Breakdown, removals: list[Change]) -> Fault:
+def _search_for_cure(lab: Lab, breakdown: Breakdown, removals: list[Change]) -> tuple[Fault, Change | None]:
     assert lab.stages
     steps = [step for section in lab.stages.steps.values() for step in section]
     suspect = next((step for step in steps if step.key in breakdown.hf_steps), None)
@@ -87,12 +93,13 @@ def _search_for_cure(lab: Lab, breakdown: Breakdown, removals: list[Change]) -> 
         after = breakdown_after(lab, [*removals, change])
         proof = prove("changed_tokenizer", _error(breakdown), _error(after))
         if after is None and change.how == "alone" and change.step:
-            return _no_handler(lab, change.step, breakdown, proof)
+            return _no_handler(lab, change.step, breakdown, proof), change
         if after is None:
-            return _failure(lab, breakdown, change, proof)
+            return _failure(lab, breakdown, change, proof), change
         if proof and change.step is suspect and not fallback:
             fallback = (change, proof)
-    return _failure(lab, breakdown, *(fallback or (None, None)))
+    cure, proof = fallback or (None, None)
+    return _failure(lab, breakdown, cure, proof), cure
 
 
 def _no_handler(lab: Lab, step: HfStep, breakdown: Breakdown | None, proof: Proof | None) -> Fault:

@@ -24,9 +24,10 @@ class Family:
     decoder: Step | None = None
     ways: list[dict[str, Any]] = field(default_factory=list)
     cleans_up: bool = False
+    decodes: bool = True
 
 
-SPECIAL_TOKENS = ("<unk>", "<s>", "</s>", "<pad>", "<mask>")
+SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>", "<mask>")
 
 
 def _step(kind: str, **settings: Any) -> Step:
@@ -183,6 +184,7 @@ FAMILIES: dict[str, Family] = {
         [_split("Removed", invert=True, Regex=_CLIP_WORDS), _bytes()],
         _ROBERTA_FRAME,
         _bytes(),
+        decodes=False,  # It is the real one's class that undoes the suffix.
     ),
     "Falcon": Family(
         _BYTE_BPE,
@@ -197,8 +199,9 @@ FAMILIES: dict[str, Family] = {
     "Word list": Family(
         _step("WordLevel"),
         [_step("NFD"), _step("Strip", strip_left=True, strip_right=True)],
-        [_step("Whitespace"), _step("Punctuation", behavior="Isolated")],
+        [_step("Whitespace")],
         _END_FRAME,
+        decodes=False,
     ),
 }
 
@@ -231,5 +234,5 @@ def build(family: Family, texts: list[str]) -> Any:
         tokenizer_object=backend,
         clean_up_tokenization_spaces=family.cleans_up,
         model_input_names=["input_ids", *(["token_type_ids"] if has_types else []), "attention_mask"],
-        **dict(zip(("unk_token", "bos_token", "eos_token", "pad_token"), SPECIAL_TOKENS, strict=False)),
+        **dict(zip(("pad_token", "bos_token", "eos_token", "unk_token"), SPECIAL_TOKENS, strict=False)),
     )

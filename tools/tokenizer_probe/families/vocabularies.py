@@ -10,6 +10,7 @@ from typing import Any
 
 from ..meanings.unicode_forms import to_byte_alphabet
 
+_UNKNOWN = "<unk>"
 _COMMON_WORDS = 80
 _LONGEST_ENTRY = 6
 
@@ -34,12 +35,12 @@ def model_for(
     if settings["type"] == "Unigram":
         pieces = [piece for piece in dict.fromkeys([*common, *letters]) if piece not in special]
         scored = [[piece, -2 - math.log(rank)] for rank, piece in enumerate(pieces, 1)]
-        return settings | {"unk_id": 0, "vocab": [[token, 0.0] for token in special] + scored}
+        return settings | {"unk_id": special.index(_UNKNOWN), "vocab": [[token, 0.0] for token in special] + scored}
     if settings["type"] == "WordLevel":
-        return settings | {"unk_token": special[0], "vocab": _numbered([*special, *words, *letters])}
+        return settings | {"unk_token": _UNKNOWN, "vocab": _numbered([*special, *words, *letters])}
     entries = [*special, *letters, *(f"##{letter}" for letter in letters), *common]
     limits = {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
-    return settings | limits | {"unk_token": special[0], "vocab": _numbered(entries)}
+    return settings | limits | {"unk_token": _UNKNOWN, "vocab": _numbered(entries)}
 
 
 def _bpe(settings: dict[str, Any], letters: list[str], common: list[str], special: Sequence[str]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class FamilyBaseline:
     graphs: str
     # Digests of the inputs that agreed.
     agreed: str
+    # Of the faults that stopped a conversion.
     signatures: list[str]
     # The converter's functions and the ops that it runs through, each with the original's steps that it serves.
     runs_through: dict[str, list[str]]

@@ -9,9 +9,10 @@ from ..blame.lab import Lab
 from ..channel import Budget, progress
 from ..records import Audience, Case
 from ..sides.bench import Bench
+from ..sides.observation import Observation
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, OUT_OF_TIME, Blamed, Ledger, size_of
+from .ledger import KEPT_CRASHING, OUT_OF_TIME, Blamed, Ledger, Settled, size_of
 
 # The share of the budget at which running inputs must stop.
 SEARCH_SHARE = 0.8
@@ -21,8 +22,9 @@ _RUN_ALONE = 2048
 
 
 class Trials:
-    def __init__(self, session: Session, budget: Budget, ledger: Ledger | None = None) -> None:
-        self.session, self.budget, self.ledger = session, budget, ledger or Ledger()
+    def __init__(self, session: Session, budget: Budget, traces: bool = True) -> None:
+        """Without `traces` it only learns which inputs fail."""
+        self.session, self.budget, self.traces, self.ledger = session, budget, traces, Ledger()
         # Every text that the caller's own graph was given, in order, since an op may remember them.
         self.given: dict[str, None] = {}
 
@@ -56,7 +58,7 @@ class Trials:
             observed = bench.observe(chunk, batched or audience == "crafted" or start >= _RUN_ALONE)
             # The shortest are explained first, and the others are then recognised by them.
             by_size = sorted(observed, key=lambda seen: size_of(seen.case))
-            settled = {seen.case: attribution.settle(seen) for seen in by_size}
+            settled = {seen.case: attribution.settle(seen) if self.traces else _untraced(seen) for seen in by_size}
             for place, case in enumerate(chunk, start):
                 if case in settled:
                     self.ledger.enter(account, settled[case], groups[place] if groups else None)
@@ -88,6 +90,10 @@ class Trials:
             if not ledger.unfinished() and not self.session.runner.memory_damaged:
                 kept[key] = ledger
         self.ledger.absorb(ledger)
+
+
+def _untraced(seen: Observation) -> Settled:
+    return Settled(seen.case, "passed" if seen.passes else "failed")
 
 
 def passable(text: str) -> str:

@@ -8,7 +8,7 @@ from ..blame.signature import signature
 from ..channel import Budget, progress
 from ..families import FAMILIES, SPECIAL_TOKENS, build
 from ..graph.runner import Runner
-from ..records import Case, Check, Finding, Plan, Setup
+from ..records import Case, Check, Finding, Options, Plan, Setup
 from ..records.verification import FamilyBaseline
 from ..search import calling
 from ..search.corpus import CORPUS, sentences
@@ -46,8 +46,12 @@ class FamilyRun:
         progress(f"Trying a small tokenizer: {name}")
         self.name, self.family = name, FAMILIES[name]
         self.texts = _inputs(plan)
-        self.session = Session(Setup("", {}), runner, Original(build(self.family, self.texts)))
-        self.trials = Trials(self.session, budget)
+        self.session = Session(
+            Setup("", {}, options=Options(with_detokenizer=self.family.decodes)),
+            runner,
+            Original(build(self.family, self.texts)),
+        )
+        self.trials = Trials(self.session, budget, traces=False)
         self.ways = [way for way in self.family.ways if not way.get("pair") or converter.can_pair()]
         self.benches = [self.session.bench(), *(self.session.bench(**way) for way in self.ways)]
         self.graphs = digests.of_graphs(bench.graphs for bench in self.benches)
@@ -82,7 +86,7 @@ class FamilyRun:
         trials.conversion(plain, "ordinary")
         if not plain.graphs.encoder:
             return
-        trials.texts("texts", "ordinary", plain, self.texts)
+        trials.texts("texts", "ordinary", plain, self.texts, batched=True)
         short = [text for text in self.texts if text.isascii() and text.strip()][:_TEXTS_FOR_EACH_WAY]
         batches = [Case(tuple(short[start : start + 2])) for start in range(0, len(short), 2)]
         trials.cases("batches", "ordinary", self.session.bench(batch=True), batches)
