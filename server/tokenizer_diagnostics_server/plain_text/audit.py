@@ -1,1 +1,32 @@
 """The result of audit as Markdown."""
+
+from tokenizer_diagnostics.reports.audit_result import AuditResult
+from tokenizer_diagnostics.reports.markdown import environment_line, findings_section, section
+from tokenizer_diagnostics.steps.audit import percent
+from tokenizer_probe.wording import quote
+
+from .base import lines_of, summary_section
+
+
+@lines_of.register
+def _audit(result: AuditResult) -> list[str]:
+    summary = [
+        f"status: {result.status}; the gate {'passes' if result.passed else 'does not pass'}",
+        result.description,
+        *result.notes,
+        environment_line(result.environment),
+        f"next_step: {result.next_step}",
+    ]
+    causes = [
+        f"{each.signature}: {each.failed:,} ({percent(each.rate)}), "
+        + ", ".join(filter(None, [each.harm, each.baseline]))
+        for each in result.causes
+    ]
+    groups = [
+        f"{quote(each.name)}: {each.failed:,} of {each.rows:,}"
+        + (f" ({percent(each.rate)}), {each.harm}" if each.failed else "")
+        for each in result.groups
+    ]
+    bad_rows = [f"row {each.row} {each.problem}" for each in result.bad_rows.first]
+    counts = section("Failing rows by cause", causes) + section("By group", groups) + section("Bad rows", bad_rows)
+    return summary_section(result, summary) + counts + findings_section("Findings", result.findings)

@@ -15,7 +15,7 @@ from ..errors import DiagnosisError
 from ..inputs.checker_output import read_checker_output
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
-from ..inputs.texts import read_texts
+from ..inputs.rows import read_texts
 from ..reports.report import Environment
 from ..workers.converter import LIBRARY_VARIABLE, Converter
 from ..workers.keeper import KEEPER

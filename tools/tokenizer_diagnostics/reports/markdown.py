@@ -3,8 +3,8 @@
 from tokenizer_probe.records import Check, Finding, Source
 from tokenizer_probe.wording import quote, visible
 
-from .report import Environment, Report
-from .summary import inputs_of
+from .report import Report
+from .summary import inputs_of, reach_of
 
 _FIELDS = (
     *("root_cause_location", "affected_stages", "unsupported_types"),
@@ -58,20 +58,25 @@ def findings_section(title: str, findings: list[Finding]) -> list[str]:
 
 def finding_lines(finding: Finding) -> list[str]:
     characters = finding.characters
+    guess = ", which is a guess" if finding.source_evidence == "inferred" else ""
+    example = finding.impact and [finding.impact.example] != finding.texts and finding.impact.example
     values = {
+        "impact": reach_of(finding),
+        "example": example and quote(example, 160),
         "input": inputs_of(finding),
         "passes": finding.passing_text is not None and quote(finding.passing_text),
         "step": " -> ".join(filter(None, [finding.hf_type, finding.ov_op])),
         "expected": finding.expected,
         "actual": finding.actual,
         "why": finding.why,
-        "source": finding.source and source_line(finding.source),
+        "proof": finding.proof,
+        "source": finding.source and source_line(finding.source) + guess,
         "see also": "; ".join(map(source_line, finding.related_sources)),
         "kind of fix": finding.fix_kind,
-        "seen": finding.count and f"on {finding.count:,} input(s); the first is {finding.found_in}",
         "characters": characters
         and f"{characters.count:,} ({', '.join(characters.categories)}): {', '.join(characters.ranges[:12])}",
         "workaround": finding.workaround,
+        "signature": finding.signature,
     }
     lines = [item(f"{name}: {value}") for name, value in values.items() if value]
     if finding.traceback:
@@ -84,16 +89,8 @@ def source_line(source: Source) -> str:
 
 
 def check_line(check: Check) -> str:
-    ran = (
-        f"{check.inputs:,} inputs, {check.failures:,} failed"
-        if check.inputs
-        else "not run"
-        if check.not_run
-        else "nothing new to try"
-    )
-    return f"{check.name}: {ran}" + (f" ({check.not_run})" if check.not_run else "")
-
-
-def environment_line(environment: Environment) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
-    return f"environment: {environment.python} ({environment.chosen}): {versions}"
+    if not check.inputs:
+        return f"{check.name}: not run ({check.not_run})" if check.not_run else f"{check.name}: nothing new to try"
+    unconfirmed = f", {check.unconfirmed:,} differed only once" if check.unconfirmed else ""
+    gap = f" ({check.not_run})" if check.not_run else ""
+    return f"{check.name}: {check.inputs:,} inputs, {check.failures:,} failed{unconfirmed}{gap}"

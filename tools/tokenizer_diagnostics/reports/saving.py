@@ -15,35 +15,42 @@ from ..inputs.files import parse_json, read_text
 from .report import Report
 
 
-def check_target(path: Path, is_ours: Callable[[Path], bool]) -> None:
+def check_target(path: Path, is_ours: Callable[[Path], bool], argument: str = "save_to") -> None:
     """Called before the work, so that a bad path costs nothing."""
     if not os.path.isdir(path.parent):
         raise DiagnosisError(
-            f"save_to cannot be written: the folder {path.parent} does not exist. Create it, or choose another path."
+            f"{argument} cannot be written: the folder {path.parent} does not exist. Create it, or choose another path."
         )
     if os.path.lexists(path) and not (os.path.isfile(path) and is_ours(path)):
-        raise DiagnosisError(f"save_to would overwrite {path}, which we did not write. Choose another path.")
-    with _draft(path) as draft:
+        raise DiagnosisError(f"{argument} would overwrite {path}, which we did not write. Choose another path.")
+    with _beside(path, argument) as draft:
         draft.touch()
 
 
 def save(path: Path, content: str, is_ours: Callable[[Path], bool]) -> None:
     check_target(path, is_ours)
-    path = path.resolve()
-    with _draft(path) as draft:
+    with draft_of(path) as draft:
         draft.write_text(content, encoding="utf-8")
+
+
+@contextlib.contextmanager
+def draft_of(path: Path, argument: str = "save_to") -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole."""
+    path = path.resolve()
+    with _beside(path, argument) as draft:
+        yield draft
         os.replace(draft, path)
 
 
 @contextlib.contextmanager
-def _draft(path: Path) -> Iterator[Path]:
+def _beside(path: Path, argument: str) -> Iterator[Path]:
     """A file of the same name on the same file system, so that whatever would stop the one stops the other."""
     try:
         with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
             yield Path(folder, path.name)
     except OSError as error:
         raise DiagnosisError(
-            f"save_to cannot be written in {path.parent} ({error.strerror}). Choose another path."
+            f"{argument} cannot be written in {path.parent} ({error.strerror}). Choose another path."
         ) from error
 
 

@@ -96,6 +96,11 @@ def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
         sentences.append(
             f"{finding.count:,} of your inputs {'fails' if finding.count == 1 else 'fail'} for this reason."
         )
+    elif impact.reach == "crafted":
+        sentences.append(f"Only made-up inputs show it ({finding.count:,} of them).")
+    elif not impact.groups and finding.count:
+        whose = "the checker's inputs" if finding.found_in == "checker" else "our sample texts"
+        sentences.append(f"It shows on {whose}, which {effect(finding, impact.harm)}.")
     if impact.groups:
         worst, *others = impact.groups
         sentences.append(f"{worst.name}: {worst.failed} of {worst.total} passages {effect(finding, impact.harm)}.")

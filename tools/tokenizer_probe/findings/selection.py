@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..blame.kinds import MissingOutput, WrapperStrays
-from ..records import Audience, Plan
-from ..search.ledger import AUDIENCES, HARMS, Cause
+from ..records import HARMS, Audience, Plan
+from ..search.ledger import AUDIENCES, Cause
 
 _ID_TYPES = {"token_id_mismatch", "shape_mismatch"}
 _KNOWN_TYPES = {*_ID_TYPES, "decode_mismatch", "conversion_error", "genai"}

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ..records import Check, Diagnosis, Finding, Impact, Options, StageValues, Tracing, Unconvertible
+from ..records.auditing import Audit, Audited
 from ..records.jobs import Diagnose, Job, Trace
 from ..records.verification import Fate, Replayed, ReplayReport
 from ..search.corpus import sentences
 from ..wording import quote, show
 
 
-def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replayed:
+def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replayed | Audited:
     finding = Finding("conversion", "unconvertible", "proven", str(reason), hf_type=reason.type_name)
     finding.unsupported_type, finding.symptom, finding.cause = True, "conversion_error", "unconvertible"
     finding.signature, finding.impact = f"unconvertible:{reason.type_name}", Impact("ordinary", "error")
@@ -28,4 +29,6 @@ def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replay
         detail = "It still cannot be a graph."
         fates = [Fate(each.cause, each.stage, each.location, each.texts, "unchanged", detail) for each in job.findings]
         return Replayed(fates, [], [], gaps=[] if fates else ["There is no graph to check."])
+    if isinstance(job, Audit):
+        return Audited(findings=[finding], unfinished="There is no graph.")
     raise reason

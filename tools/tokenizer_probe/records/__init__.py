@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Stage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
@@ -21,6 +21,8 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 
+# The worst first.
+HARMS: tuple[Harm, ...] = get_args(Harm)
 STAGE_OF_SECTION: dict[Section, Stage] = {
     "normalizer": "normalization",
     "pre_tokenizer": "pre_tokenization",

@@ -14,10 +14,9 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from ..blame.fault import Fault
-from ..records import Audience, Case, Check, Harm, Options
+from ..records import HARMS, Audience, Case, Check, Harm, Options
 
 AUDIENCES: tuple[Audience, ...] = get_args(Audience)
-HARMS: tuple[Harm, ...] = get_args(Harm)
 OUT_OF_TIME = "the time budget ran out"
 KEPT_CRASHING = "the graph kept crashing or hanging"
 _MOST_CASES_KEPT = 5000
@@ -132,9 +131,9 @@ def size_of(case: Case) -> int:
 
 
 class Ledger:
-    def __init__(self, keeps_inputs: bool = True) -> None:
-        """Without `keeps_inputs` it only counts, and does not grow."""
-        self.keeps_inputs = keeps_inputs
+    def __init__(self) -> None:
+        # Without this it only counts, and does not grow.
+        self.keeps_inputs = True
         self.accounts: list[Account] = []
         self.causes: dict[str, Cause] = {}
         # How many inputs of each group of real text were compared, and how many of those failed.

@@ -9,7 +9,6 @@ from ..blame.lab import Lab
 from ..channel import Budget, progress
 from ..records import Audience, Case
 from ..sides.bench import Bench
-from ..sides.observation import Observation
 from ..sides.session import Session
 from .attribution import Attribution
 from .ledger import KEPT_CRASHING, OUT_OF_TIME, Blamed, Ledger, Settled, size_of
@@ -55,10 +54,8 @@ class Trials:
             progress(f"Trying {name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {name}")
             if bench.options == self.session.options:
                 self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
-            observed = bench.observe(chunk, batched or audience == "crafted" or start >= _RUN_ALONE)
-            # The shortest are explained first, and the others are then recognised by them.
-            by_size = sorted(observed, key=lambda seen: size_of(seen.case))
-            settled = {seen.case: attribution.settle(seen) if self.traces else _untraced(seen) for seen in by_size}
+            together = batched or audience == "crafted" or start >= _RUN_ALONE
+            settled = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
             for place, case in enumerate(chunk, start):
                 if case in settled:
                     self.ledger.enter(account, settled[case], groups[place] if groups else None)
@@ -92,8 +89,16 @@ class Trials:
         self.ledger.absorb(ledger)
 
 
-def _untraced(seen: Observation) -> Settled:
-    return Settled(seen.case, "passed" if seen.passes else "failed")
+def settle_all(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Settled]:
+    """The shortest failures are explained first, and the others are then recognised by them."""
+    observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched)
+    return {seen.case: attribution.settle(seen) for seen in sorted(observed, key=lambda seen: size_of(seen.case))}
+
+
+def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Settled]:
+    return {
+        each.case: Settled(each.case, "passed" if each.passes else "failed") for each in bench.observe(cases, batched)
+    }
 
 
 def passable(text: str) -> str:

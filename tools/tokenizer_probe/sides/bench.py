@@ -17,7 +17,7 @@ from .observation import TEXT_OUTPUT, Comparison, Observation
 from .original import Encoded, Original
 
 _BATCH_SIZE = 128
-_BATCHED_LENGTHS = range(3, 400)
+_BATCHED_LENGTHS = range(3, 4000)
 # Each one costs a new engine, and a hang five seconds.
 _MOST_CRASHES = 2
 
@@ -132,13 +132,14 @@ class Bench:
 
 def _groups(texts: list[str]) -> list[list[str]]:
     """Very short and blank texts are never batched, since ops size their buffers and take short cuts by the whole
-    input, which would hide a failure. Nor are long ones, which would pad the others."""
+    input, which would hide a failure. The others go with texts of about their length, which saves padding."""
     alone, together = [], []
     for text in texts:
         if len(text) in _BATCHED_LENGTHS and not text.isspace():
             together.append(text)
         else:
             alone.append([text])
+    together.sort(key=len)
     return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
 
 

@@ -1,0 +1,69 @@
+"""The job that runs the caller's rows, and its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from . import Finding, Harm
+from .jobs import Job
+
+_BAD_ROWS_LISTED = 100
+
+
+@dataclass
+class BadRow:
+    row: int
+    problem: str
+
+
+@dataclass
+class BadRows:
+    """The rows that could not be compared: how many, and the first hundred."""
+
+    count: int = 0
+    first: list[BadRow] = field(default_factory=list)
+
+    def add(self, row: int, problem: str) -> None:
+        self.count += 1
+        if len(self.first) < _BAD_ROWS_LISTED:
+            self.first.append(BadRow(row, problem))
+
+    def absorb(self, other: BadRows) -> None:
+        self.count += other.count
+        self.first = sorted(self.first + other.first, key=lambda each: each.row)[:_BAD_ROWS_LISTED]
+
+
+@dataclass
+class AuditGroup:
+    """One value of `group_by`."""
+
+    name: str
+    rows: int
+    failed: int
+    rate: float
+    harm: Harm | None
+
+
+@dataclass
+class Audited:
+    rows: int = 0
+    failed: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    # How many rows fail for each signature.
+    failed_for: dict[str, int] = field(default_factory=dict)
+    untraced: int = 0
+    groups: list[AuditGroup] = field(default_factory=list)
+    bad: BadRows = field(default_factory=BadRows)
+    unfinished: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Audit(Job[Audited]):
+    """`spool` is a file of pickled lists of rows, each a number, a text or messages, and a group."""
+
+    module, returns = "audit", Audited
+    spool: str
+    rows: int
+    # A file for the failing rows, as JSON Lines.
+    failures: str | None = None
