@@ -35,7 +35,10 @@ _OPTIONAL = {
 
 
 def pip_install(*requirements: str) -> str:
+    """An environment that uv made has no pip, and nor has one that pixi made."""
     command = [sys.executable, "-m", "pip", "install", *requirements]
+    if not is_installed("pip"):
+        command = ["uv", "pip", "install", "--python", sys.executable, *requirements]
     return "`" + (subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)) + "`"
 
 

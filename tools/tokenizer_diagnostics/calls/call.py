@@ -20,7 +20,7 @@ from ..reports.report import Environment
 from ..workers.converter import LIBRARY_VARIABLE, Converter
 from ..workers.keeper import KEEPER
 from . import environments
-from .model import find_export, find_model
+from .model import export_in_model_folder, find_export, find_model
 from .request import LONGEST_TIME_BUDGET, Request, validate
 
 _PATH_ARGUMENTS = ("venv", "library", "texts_file", "exported", "save_to")
@@ -73,16 +73,21 @@ class ConverterCall:
 
 
 class Call(ConverterCall):
-    def __init__(self, arguments: Mapping[str, Any], sample: list[str] | None = None) -> None:
-        """`sample` stands in for the texts where a tokenizer's vocabulary has to be made from the inputs."""
+    def __init__(
+        self, arguments: Mapping[str, Any], sample: list[str] | None = None, finds_export: bool = True
+    ) -> None:
+        """`sample` stands in for the texts where a tokenizer's vocabulary has to be made from the inputs. A tool that
+        takes `exported` examines the graphs in a model's own folder, unless `finds_export` is false."""
         super().__init__(arguments)
+        if "exported" in arguments and not self.request.exported and finds_export:
+            self.request.exported = export_in_model_folder(self.request, self.workspace)
         request = self.request
         self.texts = request.texts + (
             read_texts(Path(request.texts_file), request.column) if request.texts_file else []
         )
         options = Options(**{option.name: getattr(request, option.name) for option in OPTION_ARGUMENTS})
         model = find_model(request, self.workspace, sample or self.texts or sentences())
-        self.setup = dataclasses.replace(model, options=options, exported=find_export(request))
+        self.setup = dataclasses.replace(model, options=options, exported=find_export(request, self.workspace))
 
     @functools.cached_property
     def plan(self) -> Plan:

@@ -3,6 +3,8 @@
 Paths are tested with `os.path`: `Path` raises on a name that is too long and on a folder that we may not enter.
 """
 
+import base64
+import hashlib
 import os
 import shutil
 import sys
@@ -10,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
 import yaml
 
 from tokenizer_probe.records import Installation
@@ -73,6 +76,8 @@ def candidates(workspace: Path) -> list[Candidate]:
     for root in roots:
         found += [_candidate(each, "found in the workspace") for each in children(root) if _is_environment(each)]
         found += [_candidate(each, "the conda environment that environment.yml names") for each in _named_conda(root)]
+        found += [_candidate(each, "a pixi environment") for each in _pixi(root)]
+        found += [_candidate(each, "the project's Poetry environment") for each in _poetry(root)]
     unique: dict[Path, Candidate] = {}
     for each in found:
         unique.setdefault(each.folder.resolve(), each)
@@ -86,6 +91,19 @@ def _named_conda(root: Path) -> list[Path]:
     except (StopIteration, OSError, ValueError, LookupError, TypeError, RecursionError, yaml.YAMLError):
         return []
     return [Path(line) for line in known if line and Path(line).name == name and _is_environment(Path(line))]
+
+
+def _pixi(root: Path) -> list[Path]:
+    return sorted(filter(_is_environment, children(root / ".pixi/envs")), key=lambda each: each.name != "default")
+
+
+def _poetry(root: Path) -> list[Path]:
+    """Poetry keeps environments in its cache, each named with a digest of its project's path."""
+    path = os.path.normcase(os.path.realpath(root))
+    digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(path)).digest()).decode()[:8]
+    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry", appauthor=False)
+    folder = Path(os.environ.get("POETRY_VIRTUALENVS_PATH") or Path(cache, "virtualenvs"))
+    return [each for each in children(folder) if f"-{digest}-py" in each.name and _is_environment(each)]
 
 
 def survey(candidate: Candidate, workspace: Path) -> Installation:

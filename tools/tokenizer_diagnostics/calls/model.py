@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 from tokenizer_probe.records import Setup
+from tokenizer_probe.wording import quote
 
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate, parse_json, read_bytes
@@ -12,12 +14,19 @@ from ..kinds import recognise
 from .request import Request
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HUB_URL = re.compile(
+    r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+(?:/(?!tree/|blob/|resolve/)[\w.-]+)?)"
+)
+_ENCODER = "openvino_tokenizer.xml"
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.*", "*.model", "*.tiktoken")
+_LFS_POINTER = b"version https://git-lfs"
 _FILE_ENDINGS = (".json", ".model", ".yaml", ".yml", ".tiktoken", ".txt")
 
 
 def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
     path = locate(request.model_id, workspace)
     if os.path.isfile(path):
+        _refuse_graph_or_pointer(path)
         return recognise(
             path,
             workspace=workspace,
@@ -32,32 +41,85 @@ def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
             f"{unused[0]} is for a model_id that is a file, and {path} is none. Check the path, or leave it out."
         )
     is_local = os.path.isdir(path)
+    if url := _HUB_URL.match(request.model_id):
+        raise DiagnosisError(
+            f"model_id is a link. Pass the id alone, {quote(url[1])}, and any folder in it as `subfolder`."
+        )
     if not is_local and (not _HUB_ID.fullmatch(request.model_id) or request.model_id.lower().endswith(_FILE_ENDINGS)):
         raise DiagnosisError(f"{path} does not exist, and model_id is not a hub id. Check the path with the user.")
     folder = path / (request.subfolder or "")
     if is_local:
-        _check_folder(folder)
+        _refuse_folder_without_tokenizer(folder, path)
+        _check_files(folder)
     arguments = {name: getattr(request, name) for name in ("subfolder", "use_fast", "trust_remote_code")}
     model_id = str(path) if is_local else request.model_id
     return Setup("pretrained", {"model_id": model_id, **arguments}, (str(folder),) if is_local else ())
 
 
-def find_export(request: Request) -> str | None:
+def find_export(request: Request, workspace: Path) -> str | None:
     if not request.exported:
         return None
-    path = Path(request.exported)
-    path = path / "openvino_tokenizer.xml" if os.path.isdir(path) else path
-    if not os.path.isfile(path):
+    given = Path(request.exported)
+    path = given / _ENCODER if os.path.isdir(given) else given
+    if os.path.isfile(path):
+        for file in (path, path.with_suffix(".bin")):
+            _refuse_pointer(file)
+        return str(path)
+    if not os.path.isdir(given):
         raise DiagnosisError(f"{path} does not exist. Pass the folder that convert_tokenizer or optimum-intel wrote.")
-    return str(path)
+    if inside := [each for each in children(given) if os.path.isfile(each / _ENCODER)]:
+        raise DiagnosisError(f"{given} has no {_ENCODER}, but {inside[0]} has. Pass that folder as `exported`.")
+    model = locate(request.model_id, workspace)
+    command = ["convert_tokenizer", str(model) if model.exists() else request.model_id, "--with-detokenizer"]
+    command += ["--subfolder", request.subfolder] if request.subfolder else []
+    raise DiagnosisError(
+        f"{given} has no {_ENCODER}: the exporter skipped the tokenizer. To add it, run "
+        f"`{shlex.join([*command, '-o', str(given)])}`. If that fails, diagnose the model without `exported`."
+    )
 
 
-def _check_folder(folder: Path) -> None:
-    """Names the file at fault, which transformers does not, and before a worker has to start."""
+def export_in_model_folder(request: Request, workspace: Path) -> str | None:
+    """A folder that holds graphs beside the tokenizer's files is an export."""
+    folder = locate(request.model_id, workspace) / (request.subfolder or "")
+    return str(folder) if os.path.isfile(folder / _ENCODER) else None
+
+
+def _refuse_graph_or_pointer(path: Path) -> None:
+    _refuse_pointer(path)
+    if path.name.startswith("openvino_") and path.suffix in (".xml", ".bin"):
+        raise DiagnosisError(f"{path} is a graph. Pass the original as model_id, and {path.parent} as `exported`.")
+
+
+def _refuse_pointer(path: Path) -> None:
+    if os.path.isfile(path) and os.path.getsize(path) < 1024 and read_bytes(path).startswith(_LFS_POINTER):
+        raise DiagnosisError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
+
+
+def _holds_a_tokenizer(folder: Path) -> bool:
+    return any(child.match(pattern) for child in children(folder) for pattern in _TOKENIZER_FILES)
+
+
+def _refuse_folder_without_tokenizer(folder: Path, model: Path) -> None:
+    if _holds_a_tokenizer(folder):
+        return
+    if inside := [quote(each.name) for each in children(model) if _holds_a_tokenizer(each)]:
+        raise DiagnosisError(f"{folder} holds no tokenizer. Pass `subfolder` as one of: {', '.join(inside[:20])}.")
+    if os.path.isfile(folder / _ENCODER):
+        raise DiagnosisError(
+            f"{folder} is an export without the original's files. Pass the model that it was made from as model_id, "
+            "and this folder as `exported`."
+        )
     if not children(folder):
         raise DiagnosisError(
             f"{folder} is empty, missing or unreadable. Pass the folder with the tokenizer's files; check `subfolder`."
         )
+
+
+def _check_files(folder: Path) -> None:
+    """Names the file at fault, which transformers does not, and before a worker has to start."""
+    for child in children(folder):
+        if any(child.match(pattern) for pattern in (*_TOKENIZER_FILES, "merges.txt")):
+            _refuse_pointer(child)
     for path in (folder / "tokenizer.json", folder / "tokenizer_config.json"):
         # A large file is parsed only by the worker, which a warm call does not repeat.
         if os.path.isfile(path) and (len(data := read_bytes(path)) < 2**18 or not data.rstrip().endswith(b"}")):

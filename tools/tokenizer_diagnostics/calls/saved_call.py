@@ -43,7 +43,7 @@ def reopen(path: str, workspace: str | None, **changes: Any) -> tuple[Report, Ca
             arguments[name] = str(locate(value, start)) if name in _PATHS_OF_THIS_CALL and value else value
     failed = [text for cases in report.replay.failed.values() for case in cases for text in case.texts]
     given = report.request.texts or report.request.texts_file
-    return report, Call(arguments, sample=report.replay.passed + failed if given else None)
+    return report, Call(arguments, sample=report.replay.passed + failed if given else None, finds_export=False)
 
 
 def _where_now(path: Path, report: Report, file: Path, workspace: Path) -> str:

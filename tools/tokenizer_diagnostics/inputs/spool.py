@@ -28,7 +28,8 @@ class Spool:
 
 
 def spool_rows(data: Path, column: str | None, group_by: str | None, target: Path, deadline: float) -> Spool:
-    spool, groups = Spool(target), set()
+    spool = Spool(target)
+    groups: set[str | None] = set()
     with target.open("wb") as file:
         for chunk in _chunks(read_rows(data, column, group_by)):
             monitor.current().stop_if_cancelled()

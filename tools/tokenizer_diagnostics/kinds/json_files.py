@@ -24,7 +24,7 @@ def tokenizer_json(file: Candidate, request: Request) -> Setup | None:
         raise DiagnosisError(f"`added_tokens` in {file.path} is not a list of objects. Save the tokenizer again.")
     for added in added_tokens:
         check_id(added.get("content"), added.get("id"), file.path)
-    return Setup("tokenizer_json", {"path": str(file.path), "keep_post_processor": True}, (str(file.path),))
+    return Setup("tokenizer_json", {"path": str(file.path)}, (str(file.path),))
 
 
 def character_vocabulary(file: Candidate, request: Request) -> Setup | None:

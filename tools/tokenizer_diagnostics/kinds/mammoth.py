@@ -24,16 +24,16 @@ def mammoth_configuration(file: Candidate, request: Request) -> Setup | None:
             f"{file.path} has `use_hf_tokenizer` but names no tokenizer. "
             "Map languages to .json files under `src_vocab` or `tgt_vocab`, or pass such a file itself."
         )
-    if file.mapping.get("use_hf_tokenizer") not in (True, "true", "True"):
-        raise DiagnosisError(
-            f"{file.path} is a MAMMOTH configuration without `use_hf_tokenizer: true`, so its vocabularies are word "
-            "lists, not tokenizers. Set that option, or pass the SentencePiece model that its transforms use."
-        )
     entry = choose_entry(entries, request.entry, file.path)
+    # It takes a path that ends in .json for a tokenizer, with or without the option.
+    if file.mapping.get("use_hf_tokenizer") not in (True, "true", "True") and not str(entries[entry]).endswith(".json"):
+        raise DiagnosisError(
+            f"{file.path} is a MAMMOTH configuration without `use_hf_tokenizer: true`, and {entry!r} is no .json file, "
+            "so it is a word list and not a tokenizer. Pass the SentencePiece model that its transforms use."
+        )
     named = Candidate(locate(entries[entry], [request.workspace, file.path.parent], entry, file.path))
     setup = tokenizer_json(named, request)
     if setup is None:
         cause = named.problem or f"{named.path} is not a tokenizer.json."
         raise DiagnosisError(f"{cause} {entry!r} in {file.path} must name a file saved by the `tokenizers` library.")
-    # MAMMOTH adds BOS and EOS itself.
-    return replace(setup, arguments={**setup.arguments, "keep_post_processor": False})
+    return replace(setup, arguments={**setup.arguments, "for_mammoth": True})

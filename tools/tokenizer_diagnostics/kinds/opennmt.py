@@ -49,17 +49,29 @@ def opennmt_data_configuration(file: Candidate, request: Request) -> Setup | Non
     prefixes = {f"{match[1]}tokenization": match[1] for key in data if (match := DATA_KEY.fullmatch(key))}
     if not prefixes:
         return None
-    entry = choose_entry(prefixes, request.entry and request.entry.removeprefix("data."), file.path)
+    asked = request.entry and request.entry.removeprefix("data.")
+    if asked and asked not in prefixes and "tokenization" in prefixes and (match := DATA_KEY.fullmatch(asked)):
+        prefixes[f"{match[1]}tokenization"] = match[1]
+    if len(prefixes) > 1 and asked != "tokenization":
+        prefixes.pop("tokenization", None)  # Beside others, the keys with no prefix are what those fall back to.
+    prefix = prefixes[choose_entry(prefixes, asked, file.path)]
+    entry, vocabulary_key = (key_for(data, prefix, name) for name in ("tokenization", "vocabulary"))
     folders = [request.workspace, file.path.parent]
     if isinstance(model_dir := file.mapping.get("model_dir"), str):
         folders = [request.workspace / model_dir, *folders, file.path.parent / model_dir]
     tokenization = tokenization_of(data.get(entry), entry, file.path, folders, request)
-    vocabulary_key = f"{prefixes[entry]}vocabulary"
     if data.get(vocabulary_key) is not None:
         vocabulary = locate(data[vocabulary_key], folders, vocabulary_key, file.path)
         check_vocabulary(vocabulary)
         tokenization = replace(tokenization, vocabulary=vocabulary)
     return setup_of(tokenization, request)
+
+
+def key_for(data: dict[str, Any], prefix: str, name: str) -> str:
+    """OpenNMT-tf falls back from source_1_vocabulary to source_vocabulary, and from that to vocabulary."""
+    parts = prefix.split("_")[:-1]
+    keys = ["_".join([*parts[:length], name]) for length in range(len(parts), -1, -1)]
+    return next((key for key in keys if key in data), keys[0])
 
 
 def tokenization_of(value: object, entry: str, path: Path, folders: list[Path], request: Request) -> Tokenization:

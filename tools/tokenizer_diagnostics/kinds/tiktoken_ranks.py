@@ -12,7 +12,8 @@ from .ids import check_distinct_ids
 
 # Every token is built from single bytes, so these come first and set the file apart from a list of word counts.
 FIRST_RANK = re.compile(r"(?:\s|#[^\r\n]*+)*+[A-Za-z0-9+/]{2}==[ \t]+[0-9]")
-RANK = re.compile(r"(?=\S)((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)\s+([0-9]{1,20})")
+# A lone "=" is the empty token, which Whisper's file has.
+RANK = re.compile(r"(?=\S)((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?|=)\s+([0-9]{1,20})")
 TOKEN_WITH_ID = re.compile(r"(.+)=(-?[0-9]{1,100})", re.DOTALL)
 
 

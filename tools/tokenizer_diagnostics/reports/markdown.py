@@ -3,7 +3,7 @@
 from tokenizer_probe.records import Check, Finding, Source
 from tokenizer_probe.wording import quote, visible
 
-from .report import Report
+from .report import Environment, Report
 from .summary import inputs_of, reach_of
 
 _FIELDS = (
@@ -94,3 +94,9 @@ def check_line(check: Check) -> str:
     unconfirmed = f", {check.unconfirmed:,} differed only once" if check.unconfirmed else ""
     gap = f" ({check.not_run})" if check.not_run else ""
     return f"{check.name}: {check.inputs:,} inputs, {check.failures:,} failed{unconfirmed}{gap}"
+
+
+def environment_line(environment: Environment) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    library = f"; library: {environment.library}" if environment.library else ""
+    return f"environment: {environment.python} ({environment.chosen}): {versions}{library}"

@@ -155,6 +155,8 @@ def next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer)
         first = diagnosis.findings[0]
         is_checker = first.location == "usage" and first.found_in == "checker" and not first.workaround
         advice = "The checker's failure can be ignored." if is_checker else _ELSEWHERE[first.location][1]
+        if first.location == "export" and first.evidence != "proven":
+            advice = "Exporting again was not shown to cure it; see the finding's `why`."
         return f"No change to the converter is needed. {first.workaround or advice}"
     if diagnosis.not_reproduced_because:
         return "Hand nothing to a fixer yet. Run the checker again in this environment, and pass its output and flags."

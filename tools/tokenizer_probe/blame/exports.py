@@ -183,13 +183,18 @@ def blame_stored_settings(lab: Lab) -> list[Fault]:
     session, encoder = lab.session, lab.bench.graphs.encoder
     assert encoder
     faults = []
-    for name, right in stored_settings(session.original, session.setup).items():
+    for name, right in stored_settings(session.original, session.setup, encoder.rt_info.get("chat_template")).items():
         stored = encoder.rt_info.get(name)
-        if stored is None or stored in right:
+        if stored in right:
             continue
         fresh = session.converted(session.as_exported(lab.bench.options)).graphs.encoder
         now = fresh.rt_info.get(name) if fresh else None
-        if now in right:
-            kind, proof = kinds.StoredSettingIsOld(name), prove("fresh_conversion", stored, now)
-            faults.append(lab.fault(("export", "conversion"), kind, Site(), ("stored", name), (now, stored), proof))
+        # An export from before such settings were stored is not wrong for lacking them.
+        if stored is None and (now is None or not session.recorded):
+            continue
+        # The converter does not read a processor's template, so then exporting with it again is no tried cure.
+        proof = prove("fresh_conversion", stored, now) if now in right else None
+        if proof or name == "chat_template":
+            values, kind = (right[0], stored or ""), kinds.StoredSettingIsOld(name)
+            faults.append(lab.fault(("export", "conversion"), kind, Site(), ("stored", name), values, proof))
     return faults

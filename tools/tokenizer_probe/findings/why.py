@@ -454,7 +454,10 @@ def _(kind: kinds.ForeignExport, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.StoredSettingIsOld, facts: _Facts) -> str:
-    return f"The export stores a {kind.name} that is not the model's present one, and GenAI uses the stored one."
+    said = f"The export's {kind.name} is not the model's present one, and GenAI uses what the export stores."
+    if not facts.fault.proof:
+        said += " The model's is in its processor's chat_template.json, which convert_tokenizer does not read."
+    return said
 
 
 @_say.register

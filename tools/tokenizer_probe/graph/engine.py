@@ -53,10 +53,6 @@ class Engine:
         self._cached((path, "shipped"), lambda: self._shipped(path))
         yield None
 
-    def compress(self, path: str, target: str) -> Iterator[None]:
-        self._ov.save_model(self._model(path), target, compress_to_fp16=True)
-        yield None
-
     def ops(self, path: str) -> Iterator[list[Op]]:
         def evaluate(value: Any) -> Array:
             request = self._compile(self._ov.Model([value], []))

@@ -65,7 +65,7 @@ def _use_fast_ignored(session: Session) -> Iterator[str]:
 
 
 def _steered_round(session: Session) -> Iterator[str]:
-    """What our own wrapper does to avoid a fault of the converter, which the report would otherwise hide."""
+    """What a loader did to avoid a fault, which the report would otherwise hide."""
     yield from getattr(session.original.tokenizer, "detours", ())
 
 

@@ -50,4 +50,12 @@ def load(path: str) -> tuple[Any, CharacterLookup]:
     tokenizer = PreTrainedTokenizerFast(
         tokenizer_object=backend, model_input_names=["input_ids", "attention_mask"], clean_up_tokenization_spaces=False
     )
+    tokenizer.detours = [
+        "Our wrapper is a BPE model with no merges, since the converter puts spaces between the tokens of a WordLevel "
+        "model when it decodes."
+    ]
+    if backend.normalizer is not None:
+        tokenizer.detours.append(
+            "Our wrapper turns each unknown character into one byte, since the BPE op gives an unknown token for each byte."
+        )
     return tokenizer, lookup

@@ -2,13 +2,43 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
+
+_HUB_SECONDS = 5
+
+
+class HubIsDown(ConnectionError):
+    pass
 
 
 def load(model_id: str, subfolder: str | None, use_fast: bool, trust_remote_code: bool) -> tuple[Any, None]:
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(
-        model_id, subfolder=subfolder or "", use_fast=use_fast, trust_remote_code=trust_remote_code
-    )
+    settings = {"subfolder": subfolder or "", "use_fast": use_fast, "trust_remote_code": trust_remote_code}
+    if os.path.isdir(model_id) or not _hub_is_down(model_id):
+        return AutoTokenizer.from_pretrained(model_id, **settings), None
+    # Left to itself, transformers retries for minutes, even for a model that is cached.
+    from huggingface_hub import try_to_load_from_cache
+
+    names = ("tokenizer_config.json", "tokenizer.json", "config.json")
+    cached = (try_to_load_from_cache(model_id, f"{subfolder}/{name}" if subfolder else name) for name in names)
+    file = next((path for path in cached if isinstance(path, str)), None)
+    if file is None:
+        raise HubIsDown("Connection to the hub failed")
+    tokenizer = AutoTokenizer.from_pretrained(os.path.dirname(file), **settings | {"subfolder": ""})
+    tokenizer.detours = ["The hub did not answer, so the cached copy of the model was used."]
     return tokenizer, None
+
+
+def _hub_is_down(model_id: str) -> bool:
+    from huggingface_hub import constants, get_session, hf_hub_url
+
+    url = hf_hub_url(model_id, "tokenizer_config.json")
+    if constants.HF_HUB_OFFLINE:
+        return False
+    try:
+        status = get_session().head(url, timeout=_HUB_SECONDS).status_code
+    except Exception:  # Releases of the hub's library use different HTTP clients.
+        return True
+    return status >= 500 or status == 429

@@ -185,7 +185,13 @@ def fast_tokenizer(proto: Any, **settings: Any) -> Any:
         backend.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(map(re.escape, symbols))), "isolated")
     backend.decoder = fast_decoder(proto)
     backend.add_tokens(list(added_tokens_of(proto).values()))
-    return PreTrainedTokenizerFast(tokenizer_object=backend, **settings)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, **settings)
+    if b"Metaspace" in backend.decoder.__getstate__():
+        tokenizer.detours = [
+            "Our wrapper decodes with Metaspace, since with the usual Replace and Strip the converter strips a Unigram "
+            "model's first space twice. A tokenizer.json that is built the usual way would show that fault."
+        ]
+    return tokenizer
 
 
 def load(

@@ -29,7 +29,9 @@ class TiktokenReference:
 def read_ranks(path: str) -> dict[bytes, int]:
     # tiktoken's own reader caches by path, and would miss a change to the file.
     lines = map(str.split, Path(path).read_text(encoding="utf-8-sig").splitlines())
-    return {base64.b64decode(line[0]): int(line[1]) for line in lines if line and not line[0].startswith("#")}
+    return {
+        base64.b64decode(line[0].lstrip("=")): int(line[1]) for line in lines if line and not line[0].startswith("#")
+    }
 
 
 def byte_level_alphabet() -> dict[int, int]:

@@ -20,15 +20,17 @@ class TokenizersReference:
         return self.backend.decode(ids, skip_special_tokens=skip_special_tokens)
 
 
-def load(path: str, keep_post_processor: bool) -> tuple[Any, TokenizersReference]:
+def load(path: str, for_mammoth: bool = False) -> tuple[Any, TokenizersReference]:
     from tokenizers import Tokenizer
     from transformers import PreTrainedTokenizerFast
 
     saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
     wrapping = "The file is wrapped in PreTrainedTokenizerFast, with no token added."
-    if not keep_post_processor:
-        saved["post_processor"] = None
-        wrapping += " The trainer adds BOS and EOS itself, so neither side has a post-processor."
+    if for_mammoth:
+        wrapping += (
+            " Both sides keep the post-processor, as MAMMOTH does. MAMMOTH then strips [CLS], [SEP], <s>, </s>, <bos> "
+            "and <eos> from the ends and adds its own, which is left to whoever serves the model."
+        )
 
     # transformers and the converter take these two from the call, so the reference must not apply them unasked.
     truncation, padding = saved.pop("truncation", None), saved.pop("padding", None)

@@ -30,7 +30,8 @@ def try_checker(trials: Trials, plan: Plan) -> None:
     steps = log.steps
     if "strings" in steps or not steps:
         _try_strings(trials, plan, log)
-    if not steps and (mentions_genai(plan) or not trials.ledger.causes):
+    is_guessing = not steps
+    if is_guessing and (mentions_genai(plan) or not trials.has_answer):
         steps = _GENAI_STEPS
     if not set(steps) & set(_GENAI_STEPS) or not can_try_genai(trials):
         return
@@ -43,7 +44,11 @@ def try_checker(trials: Trials, plan: Plan) -> None:
         _try_genai_strings(trials, through_genai)
     if "chat" in steps and can_try_chat(trials):
         _try_chats(trials, through_genai)
-    if "padding" in steps:
+    # The last step can fail on a sound tokenizer, so it is not guessed at once there is another answer.
+    has_answer = any(
+        "genai" in each.failure_types and each.audience == "checker" for each in trials.ledger.causes.values()
+    )
+    if "padding" in steps and not (is_guessing and has_answer):
         _try_padding(trials, through_genai, log)
 
 
@@ -113,7 +118,10 @@ def _try_chats(trials: Trials, through_genai: dict[str, Any]) -> None:
 
 def _try_padding(trials: Trials, through_genai: dict[str, Any], log: CheckerLog) -> None:
     def failed(label: str) -> bool:
-        return not log.cases or any(case.startswith(label) for case in log.cases)
+        if log.cases:
+            return any(case.startswith(label) for case in log.cases)
+        # The checker converts for itself, so its own mistake is not what went wrong with an export.
+        return not (trials.session.export and "max_length" in label)
 
     batch, pairs = converter.checker_data("PADDING_BATCH"), converter.checker_data("PAIR_INPUTS")
     if not batch:

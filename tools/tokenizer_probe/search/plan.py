@@ -30,11 +30,11 @@ def search(trials: Trials, plan: Plan) -> None:
         ledger.skip(
             "decoding", "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
         )
-    _try_what_was_asked(trials, bench, plan)
     if session.export:
         _try_stored_settings(trials, bench, plan)
+    _try_what_was_asked(trials, bench, plan)
 
-    is_answered = plan.has_inputs or (plan.reports_a_failure and ledger.causes and not deep)
+    is_answered = plan.has_inputs or (plan.reports_a_failure and trials.has_answer and not deep)
     if is_answered:
         _measure(trials, bench, plan)
     else:
@@ -69,7 +69,7 @@ def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
     trials.texts("caller", "caller", bench, plan.texts or ())
     calling.try_batches(trials, "caller", plan.depth == "deep")
     calling.try_as_shipped(trials, "caller")
-    if mentions_genai(plan) or (plan.failure_types and not trials.ledger.causes):
+    if mentions_genai(plan) or (plan.failure_types and not trials.has_answer):
         calling.try_genai(trials, "caller")
     calling.try_prefixes(trials, calling.sample(trials, _TEXTS_DECODED_BY_PREFIX))
 

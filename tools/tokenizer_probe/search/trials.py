@@ -27,6 +27,11 @@ class Trials:
         # Every text that the caller's own graph was given, in order, since an op may remember them.
         self.given: dict[str, None] = {}
 
+    @property
+    def has_answer(self) -> bool:
+        """Whether an input of the caller or the checker has shown a fault."""
+        return any(cause.audience in ("caller", "checker") for cause in self.ledger.causes.values())
+
     def texts(self, name: str, audience: Audience, bench: Bench, texts: Iterable[str], batched: bool = False) -> None:
         """Leaves out texts that this graph has had, unless they are now batched."""
         unique = dict.fromkeys(map(passable, texts))

@@ -20,9 +20,11 @@ from ..wording import clip, error_text, visible
 from . import converter
 from .original import Original
 from .provenance import Origin, Provenance, Refusal, source_at
+from .shipping import constant_types
 from .stages import HfStep, StepKey
 
 ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
+_COMPRESSED = "compressed"
 
 
 @dataclass
@@ -85,6 +87,9 @@ def save_graphs(models: list[Any], runner: Runner) -> Graphs:
     folder, graphs = Path(tempfile.mkdtemp()), Graphs()
     for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
         openvino.save_model(model, str(folder / name), compress_to_fp16=False)
+        if "f32" in constant_types(folder / name):
+            # Now, since a graph that was saved whole is not compressed when it is read and saved again.
+            openvino.save_model(model, str(folder / _COMPRESSED / name), compress_to_fp16=True)
         is_encoder = name == ENCODER_FILE
         try:
             graph = Graph(runner, folder / name, "a" if is_encoder else [0])
@@ -99,12 +104,13 @@ def save_graphs(models: list[Any], runner: Runner) -> Graphs:
 
 
 def compressed(graphs: Graphs) -> Graphs:
-    """The same graphs, saved again with `save_model`'s default."""
+    """The same graphs, as `save_model` saves them by default."""
     if not graphs.encoder:
         return graphs
     folder, runner = Path(tempfile.mkdtemp()), graphs.encoder.runner
-    for graph in graphs.each():
-        runner.ask("compress", graph.path, str(folder / Path(graph.path).name))
+    whole = Path(graphs.encoder.path).parent
+    for file in [*whole.glob("*.*"), *(whole / _COMPRESSED).glob("*.*")]:
+        shutil.copy(file, folder)
     saved = open_graphs(runner, folder / ENCODER_FILE, folder / DECODER_FILE if graphs.decoder else None)
     return dataclasses.replace(graphs, encoder=saved.encoder, decoder=saved.decoder)
 

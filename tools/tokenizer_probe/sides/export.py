@@ -81,11 +81,15 @@ def recorded_repairs(graphs: Graphs) -> RepairRecord | None:
         return None
 
 
-def stored_settings(original: Original, setup: Setup) -> dict[str, list[str]]:
+def stored_settings(original: Original, setup: Setup, stored_template: str | None) -> dict[str, list[str]]:
     """The values that an export of the model, as it is now, may hold for each setting that GenAI reads."""
     tokenizer = original.tokenizer
     names = ["bos_token_id", "eos_token_id", *([] if original.lacks_padding else ["pad_token_id"])]
     settings = {name: [str(value)] for name in names if (value := getattr(tokenizer, name, None)) is not None}
-    if isinstance(template := getattr(tokenizer, "chat_template", None), str):
-        settings["chat_template"] = [template, *filter(None, [processor_template(setup)])]
+    own = getattr(tokenizer, "chat_template", None)
+    templates = [own] if isinstance(own, str) else []
+    if stored_template is not None and stored_template not in templates and not isinstance(own, dict):
+        templates += filter(None, [processor_template(setup)])
+    if templates:
+        settings["chat_template"] = templates
     return settings

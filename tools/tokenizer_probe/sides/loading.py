@@ -49,7 +49,14 @@ def load_other_class(setup: Setup, original: Original) -> Original | None:
 def processor_template(setup: Setup) -> str | None:
     """A multimodal model keeps its chat template with its processor, and exporters store that one."""
     folder = model_folder(setup)
-    template = read_json(folder / "chat_template.json").get("chat_template") if folder else None
+    file: Any = folder / "chat_template.json" if folder else None
+    if folder and not setup.watched and not file.is_file():
+        # Loading a tokenizer does not fetch this file.
+        from huggingface_hub import hf_hub_download
+
+        where = {"repo_id": setup.arguments["model_id"], "subfolder": setup.arguments["subfolder"]}
+        file = attempt(lambda: Path(hf_hub_download(filename="chat_template.json", **where)))
+    template = read_json(file).get("chat_template") if isinstance(file, Path) else None
     return template if isinstance(template, str) else None
 
 
@@ -123,15 +130,32 @@ def _explain_load_failure(setup: Setup, error: BaseException) -> str:
         return f"{name} cannot be loaded in this environment. {missing[0]}"
     if is_local:
         return f"{name} does not load ({detail}). Check that its tokenizer files are present and well formed."
+    return _explain_hub_failure(setup, name, said, detail)
+
+
+def _explain_hub_failure(setup: Setup, name: str, said: str, detail: str) -> str:
+    if re.search(r"(?i)invalid (user token|credentials)|token .{0,40}(is expired|is invalid)", said):
+        return f"The hub refused the token while {name} was fetched. Correct HF_TOKEN, or unset it for a public model."
     if "GatedRepoError" in said:
         return f"{name} is gated. Accept its terms on the hub, and set HF_TOKEN where this program is started."
     if re.search(r"RepositoryNotFound|HFValidationError|\b40[134] (Client Error|Forbidden)", said):
         return (
             f"{name} is not a local path, and the hub has no such model or will not give it out. Check the id with "
-            "the user; a private or gated model needs HF_TOKEN set where this program is started."
+            "the user; a private or gated model needs a valid HF_TOKEN set where this program is started."
         )
-    if any(word in said for word in ("Offline", "LocalEntryNotFound", "Connect", "Timeout")):
+    if any(word in said for word in ("Offline", "LocalEntryNotFound", "Connect", "Timeout", "Server Error")):
         return f"{name} is not cached and the hub is offline or out of reach. Pass a local folder, or restore access."
+    if found := _hub_subfolders(setup):
+        return f"{name} has no tokenizer where it was looked for. Pass `subfolder` as one of: {', '.join(found)}."
     return (
         f"{name} does not load ({detail}). Check `subfolder`, and that AutoTokenizer can load it in this environment."
     )
+
+
+def _hub_subfolders(setup: Setup) -> list[str]:
+    """A diffusers repository lists its parts in model_index.json."""
+    from huggingface_hub import hf_hub_download
+
+    index = attempt(lambda: hf_hub_download(setup.arguments["model_id"], "model_index.json"))
+    parts = read_json(Path(index)) if isinstance(index, str) else {}
+    return [quote(name) for name in parts if "tokenizer" in name and name != setup.arguments["subfolder"]]

@@ -145,7 +145,8 @@ class Referenced(Original):
         return self.wrapper.for_conversion(options, always_truncates)
 
     def _encode(self, rows: list[Any], options: Options) -> Encoded:
-        if options.batch or options.pair or options.use_max_padding or (options.truncation and options.max_length):
+        has_limit = options.max_length or self._as_loaded[0] < _NO_LIMIT
+        if options.batch or options.pair or options.use_max_padding or (options.truncation and has_limit):
             return self.wrapper._encode(rows, options)
         ids = [list(self.reference.encode(text, options.add_special_tokens)) for text in rows]
         return {"input_ids": ids, "attention_mask": [[1] * len(row) for row in ids]}
