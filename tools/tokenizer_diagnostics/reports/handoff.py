@@ -6,12 +6,14 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
+from tokenizer_probe.records import Finding
 from tokenizer_probe.wording import quote, visible
 
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..packaged import read_packaged
-from .markdown import diagnosis_block, finding_lines
+from .markdown import diagnosis_block, finding_lines, item
+from .report import Report
 from .saving import load_report
 
 Fixer = Literal["python", "cpp"]
@@ -24,6 +26,10 @@ _ADVICE = {
     "merged_steps": "Steps wrongly merged. Keep them apart unless one op provably does the same as both in turn.",
     "finalization": "Finalization. A finalize() pass changes or drops a step that was right; narrow that pass.",
     "operation": "The op does not do what its parameters ask.",
+    "missing_feature": (
+        "A missing feature, so both layers change. Add an attribute to the op, with a default that keeps saved graphs "
+        "as they are, and pass it from the Python under `see also`."
+    ),
 }
 
 
@@ -47,6 +53,7 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
     for number, finding in mine:
         lines += [f"### Finding {number}: {finding.stage} ({finding.evidence})", *finding_lines(finding)]
         lines += [f"- what to do: {_ADVICE[finding.fix_kind]}"] if finding.fix_kind else []
+        lines += _who_else_uses_it(saved, finding)
         lines.append("")
     order = {
         "python": "The report also has C++ findings. Fix these Python ones first and verify them; the C++ ones will "
@@ -57,9 +64,27 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
         model_id=quote(saved.model_id, 4096),
         diagnosis="\n".join(diagnosis_block(saved)),
         findings="\n".join(lines).rstrip(),
-        order=order[fixer] if saved.root_cause_location == "both" else "No other layer is at fault.",
+        order=order[fixer] if saved.root_cause_location == "both" else _other_layer(mine),
+        interpreter=visible(shlex.quote(saved.environment.python)),
+        library=quote(saved.environment.library or "unknown", 4096),
         python=quote(saved.environment.python, 4096),
         converter=quote(saved.environment.converter_path or "unknown", 4096),
         report=visible(shlex.quote(str(path))),
         first=mine[0][0],
     )
+
+
+def _other_layer(mine: list[tuple[int, Finding]]) -> str:
+    if any(finding.fix_kind == "missing_feature" for _, finding in mine):
+        return "The op lacks a feature, so the converter's Python must change with it."
+    return "No other layer is at fault."
+
+
+def _who_else_uses_it(saved: Report, finding: Finding) -> list[str]:
+    """From the small tokenizers that verify_fix will run."""
+    name = finding.ov_op if finding.location == "cpp" else finding.source and finding.source.symbol
+    families = saved.baseline.families if saved.baseline else {}
+    users = {family: record.runs_through[name] for family, record in families.items() if name in record.runs_through}
+    served = sorted({step for steps in users.values() for step in steps} - {finding.hf_type})
+    lines = [item(f"it also serves: {', '.join(served)}")] if served else []
+    return lines + ([item(f"small tokenizers that run through it: {'; '.join(users)}")] if users else [])

@@ -14,18 +14,20 @@ _FIELDS = (
 
 
 def to_markdown(report: Report) -> str:
-    """The `## Diagnosis` block that the fix skills read, then the findings and what was checked."""
-    lines = [*diagnosis_block(report), *findings_section("Findings", report.findings)]
+    """What is wrong and what to do; the `## Diagnosis` block that the fix skills read; then the details."""
+    lines = [f"# {report.status}", "", visible(report.description), "", f"Next: {visible(report.next_step)}", ""]
+    lines += [*diagnosis_block(report), *findings_section("Findings", report.findings)]
     lines += findings_section("Other findings", report.other_findings)
     lines += section("Notes", report.notes) + section("Checked", [*map(check_line, report.checked)])
     about = [f"status: {report.status}", f"model_id: {report.model_id}", environment_line(report.environment)]
+    about += [f"reported_failure: {report.reported_failure}"] if report.reported_failure else []
     if original := report.original:
         about.append(
             f"original: {original.tokenizer_class} ({original.backend} back end) from {', '.join(original.files)}; "
             f"chosen by: {original.chosen_by}; reference: {original.reference}; conversion path: "
             f"{original.conversion_path}"
         )
-    about += [f"left out: {', '.join(report.omitted)}"] * bool(report.omitted)
+    about += [f"left out: {', '.join(report.omitted)}"] if report.omitted else []
     return "\n".join(lines + section("Summary", [*about, f"next_step: {report.next_step}"])) + "\n"
 
 

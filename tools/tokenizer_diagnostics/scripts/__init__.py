@@ -5,17 +5,22 @@ import dataclasses
 import importlib
 import inspect
 import pprint
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.graph import genai_calls, single_op
 from tokenizer_probe.records import Finding, OpCase, Options, Setup
+from tokenizer_probe.sides import shipping
 
 from ..workers.child import QUIET
 from . import parts
+from .short import short_script
 
 HEADER = "# Written by tokenizer-diagnostics."
-_PREAMBLE = f"""{HEADER} Exits 1 while the two sides differ, and 0 once they agree.
+_FIRST_LINE = f"{HEADER} Exits 1 while the two sides differ, and 0 once they agree."
+_NO_TELEMETRY = ("OPENVINO_TELEMETRY_OPTOUT", "CI", "HF_HUB_DISABLE_TELEMETRY")
+_PREAMBLE = f"""{_FIRST_LINE}
 from __future__ import annotations
 
 import os
@@ -35,24 +40,36 @@ def is_script(path: Path) -> bool:
 
 
 def pipeline_script(
-    setup: Setup, options: Options, finding: Finding | None, texts: list[str], as_test: bool = False
+    setup: Setup,
+    options: Options,
+    finding: Finding | None,
+    texts: list[str],
+    as_test: bool = False,
+    ids: Sequence[int] = (),
 ) -> str:
     """Both sides on `texts`, or on the finding's ids, with the options that the finding needs."""
     options = dataclasses.replace(options, **(finding.options if finding else {}))  # type: ignore[arg-type]
+    quiet = {name: QUIET[name] for name in _NO_TELEMETRY}
+    if finding and not as_test and (short := short_script(setup, options, finding, texts, quiet)):
+        return f"{_FIRST_LINE}\n{short}"
     from_export = not finding or finding.location in ("export", "usage", "genai")
     arguments = setup.arguments | ({"sample": texts} if "sample" in setup.arguments else {})
     case = {
         "load": arguments,
         "exported": setup.exported if from_export else None,
         "options": dataclasses.asdict(options),
+        "converts_to_length": not (finding and "max_length" in finding.options),
         "texts": texts,
         "decodes": bool(finding and finding.stage == "decoding"),
-        "ids": finding.ids if finding else [],
+        "ids": finding.ids if finding else list(ids),
     }
     loader = importlib.import_module(f"tokenizer_probe.loaders.{setup.loader}")
     helpers: list[Any] = [parts.prepare, parts.graphs_for, parts.compare_pipeline]
     if options.genai:
-        helpers = [parts.prepare, parts.graphs_for, genai_calls.open_genai, genai_calls.ask_genai, parts.compare_genai]
+        calls = [genai_calls.open_genai, genai_calls.chat_of, genai_calls.stream_genai, genai_calls.ask_genai]
+        helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
+    if options.compress_to_fp16:
+        helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]
     code = [_module_body(loader), *map(inspect.getsource, helpers)]
     return _assemble(_literal(case), code, f"{helpers[-1].__name__}(load, CASE)", finding, as_test)
 

@@ -4,8 +4,9 @@ import os
 import sys
 from typing import Any
 
-from tokenizer_probe.graph.genai_calls import ask_genai, open_genai
+from tokenizer_probe.graph.genai_calls import ask_genai, chat_of, open_genai
 from tokenizer_probe.graph.single_op import build_op
+from tokenizer_probe.sides.shipping import run_command_on_a_tiny_tokenizer
 
 
 def prepare(load: Any, case: dict[str, Any]) -> tuple[Any, Any]:
@@ -32,16 +33,30 @@ def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) ->
     if exported:
         os.stat(exported)
         folder, name = os.path.split(exported)
-        paths = [exported, os.path.join(folder, name.replace("tokenizer", "detokenizer"))][
-            : 1 + options["with_detokenizer"]
-        ]
+        decoder = os.path.join(folder, name.replace("tokenizer", "detokenizer"))
+        paths = [exported, decoder] if options["with_detokenizer"] else [exported]
         return [openvino.Core().read_model(path) for path in dict.fromkeys(paths) if os.path.exists(path)]
     known = inspect.signature(convert_tokenizer).parameters
     if "truncation" not in known and not options["truncation"] and not options["use_max_padding"]:
         tokenizer.model_max_length = int(1e30)
     flags = {name: value for name, value in options.items() if name in known and value is not None}
+    if options["one_sided"]:  # As in the checker.
+        del flags["add_special_tokens"], flags["skip_special_tokens"]
     graphs = convert_tokenizer(tokenizer, **flags, **({"number_of_inputs": 2} if options["pair"] else {}))
-    return list(graphs) if isinstance(graphs, tuple) else [graphs]
+    graphs = list(graphs) if isinstance(graphs, tuple) else [graphs]
+    return [saved_like_the_command(graph) for graph in graphs] if options["compress_to_fp16"] else graphs
+
+
+def saved_like_the_command(graph: Any) -> Any:
+    import tempfile
+
+    import openvino
+
+    compresses = 'element_type="f16"' in run_command_on_a_tiny_tokenizer()
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "graph.xml")
+        openvino.save_model(graph, path, compress_to_fp16=compresses)
+        return openvino.Core().read_model(path)
 
 
 def compare_pipeline(load: Any, case: dict[str, Any]) -> Any:
@@ -52,14 +67,11 @@ def compare_pipeline(load: Any, case: dict[str, Any]) -> Any:
     tokenizer, reference = prepare(load, case)
     models = graphs_for(tokenizer, case["exported"], options)
     encode, *decoders = [openvino.Core().compile_model(model, "CPU") for model in models]
-    together, padding = (
-        options["batch"] or options["pair"],
-        "max_length" if options["use_max_padding"] else options["batch"],
-    )
-    plain = not (together or padding or (options["truncation"] and options["max_length"]))
-    add, skip, clean = (
-        options[name] for name in ("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces")
-    )
+    together = options["batch"] or options["pair"]
+    padding = "max_length" if options["use_max_padding"] else options["batch"]
+    plain = not (together or padding or (options["truncation"] and tokenizer.model_max_length < int(1e30)))
+    add, skip = options["add_special_tokens"], options["skip_special_tokens"]
+    clean = options["clean_up_tokenization_spaces"]
     if case["decodes"] and not decoders:
         raise FileNotFoundError("The detokenizer is missing.")
     to_decode = [case["ids"]] if case["ids"] else []
@@ -90,21 +102,18 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
     options, texts = case["options"], case["texts"]
     tokenizer, _ = prepare(load, case)
     # GenAI takes these when it is called, not from the conversion.
-    plain = (
-        options
-        | dict.fromkeys(("add_special_tokens", "skip_special_tokens", "use_max_padding"), None)
-        | {"pair": False}
-    )
+    plain = options | dict.fromkeys(("add_special_tokens", "skip_special_tokens", "use_max_padding", "pair"))
+    if not case["converts_to_length"]:
+        plain |= {"truncation": None, "max_length": None}
+    graphs = graphs_for(tokenizer, case["exported"], plain)
     with tempfile.TemporaryDirectory() as folder:
-        for model, name in zip(
-            graphs_for(tokenizer, case["exported"], plain), ("tokenizer", "detokenizer"), strict=False
-        ):
+        for model, name in zip(graphs, ("tokenizer", "detokenizer"), strict=False):
             openvino.save_model(model, os.path.join(folder, f"openvino_{name}.xml"), compress_to_fp16=False)
         genai = open_genai(folder, options)
         yield "conversion", "succeeds", "succeeds"
         if options["genai"] == "chat":
-            chat = [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
-            prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+            chat, cues = chat_of(options, texts), options["generation_prompt"]
+            prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=cues)
             yield "chat", {"prompt": [prompt]}, ask_genai(genai, options, texts, [])
             return
         padding = "max_length" if options["use_max_padding"] else options["batch"]

@@ -51,7 +51,8 @@ def diagnose_and_save(call: Call) -> Report:
     deadline = time.monotonic() + call.seconds
     diagnosis = run_diagnosis(call, DIAGNOSIS_SHARE if target else 1.0)
     for finding in diagnosis.findings + diagnosis.other_findings:
-        if finding.location != "unconvertible":
+        is_about_a_stored_setting = finding.location == "export" and not finding.found_in
+        if finding.location != "unconvertible" and not is_about_a_stored_setting:
             finding.reproducer = pipeline_script(call.setup, diagnosis.options, finding, finding.texts)
     report = make_report(call, diagnosis)
     if target:

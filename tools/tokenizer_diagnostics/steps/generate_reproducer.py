@@ -1,3 +1,4 @@
+import dataclasses
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,31 +55,31 @@ def generate_reproducer(
     finding: Annotated[int, Field(ge=1, description="Which finding, counting from 1, through other_findings.")] = 1,
     exported: str | None = None,
     save_to: str | None = None,
+    ids: Sequence[Sequence[int]] = (),
+    pairs: Sequence[Sequence[str]] = (),
     **shared: Any,
 ) -> Reproducer:
     """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
 
     Use this to give a fixer or a bug report something to run. The script needs only the converter's environment, and
-    exits 1 while the mismatch stands and 0 once it is fixed. Pass `model_id` and the failing `texts`, or a `report`.
+    exits 1 while the mismatch stands and 0 once it is fixed. Pass `model_id` and the failing input, or a `report`.
     """
     if kind not in ("pipeline", "op", "pytest"):
         raise DiagnosisError("There is no such kind. Pass pipeline, op or pytest.")
     arguments: dict[str, Any] = {**shared, "exported": exported, "save_to": save_to}
-    if report and not texts:
+    if report and not (texts or ids or pairs):
         saved, call = reopen(str(report), arguments.pop("workspace", None), **arguments)
     elif model_id and not report:
-        saved, call = None, Call({**arguments, "model_id": model_id, "texts": texts})
+        saved, call = None, Call({**arguments, "model_id": model_id, "texts": texts, "ids": ids, "pairs": pairs})
     else:
-        raise DiagnosisError("Pass either model_id, with any texts, or report.")
-    target, deadline = (
-        Path(call.request.save_to) if call.request.save_to else None,
-        deadline_for(call.seconds),
-    )
+        raise DiagnosisError("Pass either model_id, with any texts, ids or pairs, or report.")
+    target = Path(call.request.save_to) if call.request.save_to else None
+    deadline = deadline_for(call.seconds)
     if target:
         check_target(target, is_script)
     source = saved or run_diagnosis(call)
     findings = source.findings + source.other_findings
-    if not 1 <= finding <= max(len(findings), bool(call.texts)):
+    if not 1 <= finding <= max(len(findings), bool(call.texts or ids or pairs)):
         raise DiagnosisError(
             f"There are {len(findings)} findings, so finding {finding} cannot be reproduced. Pass failing "
             "texts, or see diagnose."
@@ -119,6 +120,14 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) ->
             f"the finding is {finding.stage}/{finding.location} ({finding.evidence})" if finding else "the sides agree"
         )
         raise DiagnosisError(f"An op reproducer needs an op that is shown to be wrong, but {found}. Use kind=pipeline.")
+    if finding and finding.location == "export" and not finding.found_in:
+        raise DiagnosisError(f"No input shows this finding, so there is nothing to run. {finding.why}")
+    if finding is None and not call.texts:
+        # The sides agree, so the script is written for the input as it was given.
+        row, pair = (next(iter(rows), []) for rows in (call.request.ids, call.request.pairs))
+        return pipeline_script(
+            call.setup, dataclasses.replace(options, pair=bool(pair)), None, pair, kind == "pytest", row
+        )
     as_given = call.texts and kind == "pipeline" and not (finding and (finding.options or finding.ids))
     texts = finding.texts if finding and not as_given else call.texts
     return pipeline_script(call.setup, options, finding, texts, as_test=kind == "pytest")

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-import tempfile
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 
 from ..records import Source
@@ -21,25 +18,31 @@ def constant_types(graph_file: str | Path) -> set[str]:
 
 @cache
 def command_compresses() -> bool:
-    """Whether `convert_tokenizer -o` rounds scores to 16 bits. It is run on a tiny Unigram tokenizer to see."""
-    with tempfile.TemporaryDirectory() as folder:
-        arguments, sys.argv = sys.argv, ["convert_tokenizer", folder, "-o", folder]
-        try:
-            attempt(lambda: _export_tiny_tokenizer(folder))
-        finally:
-            sys.argv = arguments
-        saved = Path(folder, "openvino_tokenizer.xml")
-        return saved.is_file() and "f16" in constant_types(saved)
+    """Whether `convert_tokenizer -o` rounds scores to 16 bits."""
+    graph = attempt(run_command_on_a_tiny_tokenizer)
+    return isinstance(graph, str) and 'element_type="f16"' in graph
 
 
-def _export_tiny_tokenizer(folder: str) -> None:
+def run_command_on_a_tiny_tokenizer() -> str:
+    """Returns the graph that it saves. Reproducers include this source, so it imports what it needs itself."""
+    import sys
+    import tempfile
+    from importlib import metadata
+    from pathlib import Path
+
     from tokenizers import Tokenizer, models
     from transformers import PreTrainedTokenizerFast
 
     backend = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1.1), ("b", -2.3)], 0))
-    PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>").save_pretrained(folder)
-    (command,) = set(metadata.entry_points(group="console_scripts", name="convert_tokenizer"))
-    command.load()()
+    command = next(iter(metadata.entry_points(group="console_scripts", name="convert_tokenizer"))).load()
+    with tempfile.TemporaryDirectory() as folder:
+        PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>").save_pretrained(folder)
+        arguments, sys.argv = sys.argv, ["convert_tokenizer", folder, "-o", folder]
+        try:
+            command()
+        finally:
+            sys.argv = arguments
+        return Path(folder, "openvino_tokenizer.xml").read_text(encoding="utf-8")
 
 
 def saving_source() -> Source | None:
