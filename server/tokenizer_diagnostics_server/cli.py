@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import click
 
 from tokenizer_diagnostics import DiagnosisError, handoff
+from tokenizer_diagnostics.calls.command import NEGATIVES
 from tokenizer_diagnostics.calls.request import MAX_LOG_CHARACTERS
 from tokenizer_diagnostics.inputs.files import locate
 from tokenizer_diagnostics.packaged import install_skill
@@ -17,12 +18,6 @@ from tokenizer_probe.wording import error_text, visible
 from . import terminal
 from .tools import TOOLS, Tool
 
-# How the checker spells the flags that switch something off.
-_NEGATIVES = {
-    "use_fast": "use-fast-false",
-    "add_special_tokens": "no-special-tokens",
-    "with_detokenizer": "no-detokenizer",
-}
 _SINGULARS = {
     "texts": "text",
     "pairs": "pair",
@@ -58,7 +53,7 @@ def flags(name: str, definition: dict[str, Any]) -> tuple[list[str], list[str]]:
 
     if definition["type"] != "boolean":
         return spellings(*filter(None, [_SINGULARS.get(name), name])), []
-    return spellings(name), [] if definition.get("default") is False else spellings(_NEGATIVES.get(name, f"no_{name}"))
+    return spellings(name), [] if definition.get("default") is False else spellings(NEGATIVES.get(name, f"no_{name}"))
 
 
 def positional(tool: Tool) -> str | None:

@@ -40,7 +40,8 @@ _LADDER = (
     _Limits(40, 1, 1, _FEW_FINDINGS, 0),
 )
 _FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
-_ROOM = {"details": 3, "model_id": 3}
+_FEWEST_ITEMS |= {"groups": 5, "causes": 10, "repairs": 20, "written": 4, "remaining": 5, "broken": 3, "models": 50}
+_ROOM = {"details": 2, "model_id": 3, "description": 4, "next_step": 3, "why": 2, "notes": 2}
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -78,6 +79,9 @@ def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
         return value
     if name == "reproducer":
         omitted.add("reproducer scripts")
+        return None
+    if name == "checker_output":
+        omitted.add(name)
         return None
     if name == "script":
         if size(value) <= _SCRIPT_BYTES:

@@ -124,7 +124,8 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) ->
         raise DiagnosisError(f"No input shows this finding, so there is nothing to run. {finding.why}")
     if finding is None and not call.texts:
         # The sides agree, so the script is written for the input as it was given.
-        row, pair = (next(iter(rows), []) for rows in (call.request.ids, call.request.pairs))
+        row = call.request.ids[0] if call.request.ids else []
+        pair = call.request.pairs[0] if call.request.pairs and not row else []
         return pipeline_script(
             call.setup, dataclasses.replace(options, pair=bool(pair)), None, pair, kind == "pytest", row
         )

@@ -1,9 +1,181 @@
-from typing import Any
+import os
+import shlex
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
+from pydantic import Field
+
+from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records.repairing import REPAIRS_KEY, AppliedRepair, Repaired, RepairExport
+
+from ..calls.call import Call
+from ..calls.command import command_for
+from ..calls.request import Name
 from ..errors import DiagnosisError
-from ..reports.report import Result
+from ..inputs.files import locate, read_bytes
+from ..inputs.real_text import real_text
+from ..inputs.spool import spool_rows
+from ..reports.cpp_lines import add_cpp_lines
+from ..reports.report import Environment, Result
+from ..reports.summary import count, reach_of
+from ..reports.verdict import environment_notes
+from ..workers.keeper import KEEPER
+from ..workers.worker import WorkerLost
+
+RepairStatus = Literal["repaired", "improved", "unchanged", "not_needed"]
+_GRAPHS = ("openvino_tokenizer.xml", "openvino_detokenizer.xml")
 
 
-def repair(model_id: str, **shared: Any) -> Result:
-    """Not built yet."""
-    raise DiagnosisError("repair is not built yet.")
+class RepairResult(Result):
+    """What was mended in the export, and what was not."""
+
+    model_id: str
+    status: RepairStatus
+    description: str
+    agrees: bool = Field(description="Whether every ordinary input, and every row of `data`, was shown to agree.")
+    repairs: list[AppliedRepair]
+    remaining: list[Finding]
+    written: list[str]
+    checked: list[Check] = Field(description="The search of the graphs as they were saved.")
+    notes: list[str]
+    environment: Environment
+    next_step: str
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return 0 if self.agrees else 1
+
+
+def repair(
+    model_id: str,
+    *,
+    output: Annotated[Name, Field(description="The folder to write the tokenizer and the detokenizer in.")],
+    exported: str | None = None,
+    data: Annotated[Name | None, Field(description="Rows of your own text that must agree too, as for audit.")] = None,
+    column: str | None = None,
+    **shared: Any,
+) -> RepairResult:
+    """Write an export that agrees with the original today, mended with the stock ops.
+
+    Use this when diagnose or audit finds a fault and the user cannot wait for a fixed converter. The graphs load with
+    the unmodified openvino-tokenizers and in GenAI. With `exported`, its flags and stored settings are kept.
+    """
+    call = Call({**shared, "model_id": model_id, "exported": exported, "column": column})
+    folder = locate(str(output), call.workspace)
+    rows = locate("/dev/stdin" if data == "-" else str(data), call.workspace) if data else None
+    if column and not rows:
+        raise DiagnosisError("column is for `data`, and there is none. Pass the file, or leave column out.")
+    _check_output(folder, call.setup.exported)
+    with tempfile.TemporaryDirectory() as scratch:
+        found, notes = _run(call, Path(scratch), rows)
+        if found.out_of_time:
+            command = command_for("repair", call.request, output=folder, data=rows)
+            raise DiagnosisError(
+                f"This repair needs more than its time_budget of {call.seconds:g} s, and nothing was written. Run it "
+                f"on the command line, which has no limit: {shlex.join(command)}"
+            )
+        written = _move(Path(scratch, "graphs"), folder)
+    add_cpp_lines(call, found.remaining)
+    agrees = not found.ordinary_differs and not found.unfinished
+    status = _status(found, agrees)
+    return RepairResult(
+        model_id=call.request.model_id,
+        status=status,
+        description=_describe(status, found, bool(written)),
+        agrees=agrees,
+        repairs=found.repairs,
+        remaining=found.remaining,
+        written=written,
+        checked=found.checked,
+        notes=notes + found.notes + environment_notes(call),
+        environment=call.environment,
+        next_step="Ship these files in place of the stock ones. To check them on your own text, run audit on them."
+        if agrees
+        else "Call diagnose and hand what remains to a fix skill; audit says how much it matters for your text.",
+    )
+
+
+def _check_output(folder: Path, exported: str | None) -> None:
+    if exported and os.path.realpath(Path(exported).parent) == os.path.realpath(folder):
+        raise DiagnosisError(f"output is the export's own folder, {folder}. Choose another, so that it is kept.")
+    existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not os.path.isdir(existing) or not os.access(existing, os.W_OK):
+        raise DiagnosisError(
+            f"output cannot be written: {existing} is not a folder that we may write in. Choose another."
+        )
+    for graph in (folder / name for name in _GRAPHS):
+        is_ours = os.path.isfile(graph) and REPAIRS_KEY.encode() in read_bytes(graph)
+        for file in (graph, graph.with_suffix(".bin")):
+            if os.path.lexists(file) and not is_ours:
+                raise DiagnosisError(f"output would overwrite {file}, which we did not write. Choose another folder.")
+
+
+def _run(call: Call, scratch: Path, rows: Path | None) -> tuple[Repaired, list[str]]:
+    deadline = time.monotonic() + call.seconds
+    KEEPER.start_early(call.converter)
+    (scratch / "graphs").mkdir()
+    spool = spool_rows(rows, call.request.column, None, scratch / "rows", deadline) if rows else None
+    notes = []
+    if spool and spool.bad.count:
+        first = spool.bad.first[0]
+        notes.append(f"{count(spool.bad.count, 'bad row')} could not be compared; row {first.row} {first.problem}.")
+    if spool and not spool.is_whole:
+        return Repaired(out_of_time=True), notes
+    job = RepairExport(
+        Plan(real_text=real_text()), str(scratch / "graphs"), spool and str(spool.path), spool.rows if spool else 0
+    )
+    try:
+        return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001))), notes
+    except WorkerLost:
+        if time.monotonic() < deadline:
+            raise
+        return Repaired(out_of_time=True), notes
+
+
+def _move(made: Path, folder: Path) -> list[str]:
+    """Each file is first copied whole to the same file system, so that none is left half-written."""
+    names = sorted(file.name for file in made.iterdir())
+    if not names:
+        return []
+    _check_output(folder, None)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as drafts:
+            for name in names:
+                shutil.copy(made / name, drafts)
+            # A graph marks its weights as ours, so it goes in first.
+            for name in sorted(names, key=lambda name: name.endswith(".bin")):
+                os.replace(Path(drafts, name), folder / name)
+    except OSError as error:
+        raise DiagnosisError(f"output cannot be written in {folder} ({error.strerror}). Choose another.") from error
+    return [str(folder / name) for name in names]
+
+
+def _status(found: Repaired, agrees: bool) -> RepairStatus:
+    if agrees and not found.found_faults and not found.remaining:
+        return "not_needed"
+    if not found.repairs:
+        return "unchanged"
+    return "repaired" if agrees else "improved"
+
+
+def _describe(status: RepairStatus, found: Repaired, written: bool) -> str:
+    if not written:
+        return f"Nothing was written: no repair makes this tokenizer convert. {found.remaining[0].why}"
+    if status == "not_needed":
+        return "No fault was found, so the export was written as the converter makes it."
+    sentences = [f"Made {count(len(found.repairs), 'repair')}." if found.repairs else "No repair helped."]
+    if found.ordinary_differs:
+        worst = next(each for each in found.remaining if not each.impact or each.impact.reach == "ordinary")
+        sentences += ["Ordinary text still differs.", reach_of(worst)]
+    elif found.unfinished:
+        sentences.append(f"The saved graphs were not wholly checked. {found.unfinished}")
+    else:
+        sentences.append("No ordinary input differs on the saved graphs.")
+        if found.remaining:
+            sentences.append(f"remaining has {count(len(found.remaining), 'fault')} that only made-up inputs show.")
+    return " ".join(filter(None, sentences))

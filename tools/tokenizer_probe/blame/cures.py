@@ -21,7 +21,7 @@ def breakdown_after(lab: Lab, changes: Sequence[Change]) -> Breakdown | None:
     altered = attempt(lambda: _altered(lab, changes))
     if not isinstance(altered, Original):
         return lab.bench.graphs.breakdown
-    graphs = convert(altered, lab.bench.options, lab.session.runner)
+    graphs = convert(altered, lab.bench.options, lab.session.runner, lab.session.alteration)
     graphs.discard()
     return graphs.breakdown
 

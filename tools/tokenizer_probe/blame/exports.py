@@ -11,7 +11,7 @@ from ..meanings.sentencepiece_ops import SentencepieceTokenizer
 from ..records import Case, Stage
 from ..sides.bench import Bench
 from ..sides.conversion import Graphs
-from ..sides.export import SWITCHES, recorded_repairs, stored_settings
+from ..sides.export import SWITCHES, RepairRecord, recorded_repairs, stored_settings
 from ..sides.observation import Observation
 from . import kinds
 from .elsewhere import Explain, fault_around
@@ -39,15 +39,22 @@ def explain_export(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]
         return [*faults, fault]
     fresh = session.converted(session.as_exported(lab.bench.options))
     if not fresh.graphs.encoder or (seen.case.ids and not fresh.graphs.decoder):
+        if _repairs_of(lab):
+            return [*faults, fault_around(lab, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
         return [*faults, fault_around(lab, "export", kinds.ExportNotCompared(), ("no fresh conversion",), seen, None)]
     return faults + _compare_with_fresh(lab, seen, fresh, explain)
+
+
+def _repairs_of(lab: Lab) -> RepairRecord | None:
+    """None unless `repair` mended this export, for the tokenizer as it is now."""
+    record = recorded_repairs(lab.bench.graphs)
+    return record if record and record.repairs and record.fingerprint == lab.bench.original.fingerprint else None
 
 
 def _compare_with_fresh(lab: Lab, seen: Observation, fresh: Bench, explain: Explain) -> list[Fault]:
     again = fresh.check(seen.case)
     faults = explain(fresh, again)
-    repairs = recorded_repairs(lab.bench.graphs)
-    if repairs and repairs.fingerprint == lab.bench.original.fingerprint:
+    if repairs := _repairs_of(lab):
         left = [fault for fault in faults if signature(fault) not in repairs.signatures]
         return left or [fault_around(lab, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
     shipped = {name for graph in lab.bench.graphs.each() for name in graph.op_types}

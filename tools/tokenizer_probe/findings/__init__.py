@@ -64,7 +64,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         signature=signature(fault),
         source_evidence=None if not site.places else "proven" if source_is_proven else "inferred",
         proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
-        repairable=can_be_tried(fault),
+        repairable=can_be_tried(session.original, fault),
     )
 
 

@@ -9,15 +9,14 @@ from collections import Counter
 from typing import TextIO
 
 from ..blame.signature import signature
-from ..channel import Budget, progress
+from ..channel import Budget
 from ..findings import conclude
 from ..findings.selection import ranked
 from ..records import HARMS, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup
-from ..search.attribution import Attribution
-from ..search.ledger import KEPT_CRASHING, OUT_OF_TIME, Settled
-from ..search.spooled import SpooledRow, read_spool
-from ..search.trials import SEARCH_SHARE, Trials, settle_all
+from ..search.ledger import Settled
+from ..search.spooled import SpooledRow, try_rows
+from ..search.trials import Trials
 from ..sides.session import Session
 from .remarks import standing_notes
 
@@ -29,29 +28,16 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     trials, result = Trials(session, budget), Audited()
     ledger = trials.ledger
     ledger.keeps_inputs = False
-    account = ledger.open("rows", "caller", job.rows)
-    account.why_left = "conversion fails"
-    bench = session.bench()
-    trials.conversion(bench, "caller")
-    attribution = Attribution(session, budget, bench, "caller")
+    trials.conversion(session.bench(), "caller")
     harms: dict[str | None, set[Harm]] = {}
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
-        for rows in read_spool(session, job.spool, result.bad) if bench.graphs.encoder else ():
-            if account.states and budget.spent(SEARCH_SHARE):
-                account.why_left = OUT_OF_TIME
-                break
-            progress(f"Row {account.states.total():,} of {job.rows:,}: {account.states['failed']:,} differ")
-            settled = settle_all(attribution, [row.case for row in rows], batched=True)
-            for row in rows:
-                if each := settled.get(row.case):
-                    ledger.enter(account, each, row.group)
-                if each and each.state == "failed":
-                    harms.setdefault(row.group, set()).update(filter(None, [each.harm]))
-                    _write(failures if job.failures else None, row, each)
-            if any(row.case not in settled for row in rows):
-                account.why_left = KEPT_CRASHING
-                break
-    account.total -= result.bad.count
+
+        def on_failure(row: SpooledRow, settled: Settled) -> None:
+            harms.setdefault(row.group, set()).update(filter(None, [settled.harm]))
+            if job.failures:
+                _write(failures, row, settled)
+
+        account = try_rows(trials, job.spool, job.rows, result.bad, on_failure)
     result.rows, result.failed, result.untraced = account.states.total(), account.states["failed"], account.untraced
     result.unfinished = ledger.unfinished()
     result.groups = _groups(ledger.group_sizes, ledger.group_failures, harms)
@@ -60,12 +46,11 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     return result
 
 
-def _write(file: TextIO | None, row: SpooledRow, settled: Settled) -> None:
-    if file:
-        signatures = sorted({signature(each.fault) for each in settled.blamed})
-        group = {} if row.group is None else {"group": row.group}
-        record = {"row": row.number, **group, "harm": settled.harm, "signatures": signatures, "text": row.case.texts[0]}
-        file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+def _write(file: TextIO, row: SpooledRow, settled: Settled) -> None:
+    signatures = sorted({signature(each.fault) for each in settled.blamed})
+    group = {} if row.group is None else {"group": row.group}
+    record = {"row": row.number, **group, "harm": settled.harm, "signatures": signatures, "text": row.case.texts[0]}
+    file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
 
 
 def _groups(sizes: Counter[str], failures: Counter[str], harms: dict[str | None, set[Harm]]) -> list[AuditGroup]:

@@ -1,20 +1,22 @@
-"""Reads the caller's rows from a spool, and renders those that are chats."""
+"""Runs the caller's rows from a spool, a chunk at a time. Chats are rendered first."""
 
 from __future__ import annotations
 
 import gc
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .. import health
-from ..channel import running
+from ..channel import progress, running
 from ..records import Case, ProbeError
 from ..records.auditing import BadRows
 from ..sides.loading import processor_template
 from ..sides.original import attempt
 from ..sides.session import Session
-from .trials import passable
+from .attribution import Attribution
+from .ledger import KEPT_CRASHING, OUT_OF_TIME, Account, Settled
+from .trials import SEARCH_SHARE, Trials, passable, settle_all
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16
 
@@ -23,6 +25,31 @@ class SpooledRow(NamedTuple):
     number: int
     case: Case
     group: str | None
+
+
+def try_rows(
+    trials: Trials, path: str, total: int, bad: BadRows, on_failure: Callable[[SpooledRow, Settled], None] | None = None
+) -> Account:
+    session, ledger = trials.session, trials.ledger
+    account, bench = ledger.open("rows", "caller", total), session.bench()
+    account.why_left = "conversion fails"
+    attribution = Attribution(session, trials.budget, bench, "caller")
+    for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
+        if account.states and trials.budget.spent(SEARCH_SHARE):
+            account.why_left = OUT_OF_TIME
+            break
+        progress(f"Row {account.states.total():,} of {total:,}: {account.states['failed']:,} differ")
+        settled = settle_all(attribution, [row.case for row in rows], batched=True)
+        for row in rows:
+            if each := settled.get(row.case):
+                ledger.enter(account, each, row.group)
+            if each and each.state == "failed" and on_failure:
+                on_failure(row, each)
+        if any(row.case not in settled for row in rows):
+            account.why_left = KEPT_CRASHING
+            break
+    account.total -= bad.count
+    return account
 
 
 def read_spool(session: Session, path: str, bad: BadRows) -> Iterator[list[SpooledRow]]:

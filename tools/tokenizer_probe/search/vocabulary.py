@@ -23,7 +23,7 @@ def try_vocabulary(trials: Trials, bench: Bench, deep: bool) -> None:
     original = bench.original
     entries = {index: token for token, index in original.tokenizer.get_vocab().items()}
     whole = deep or len(entries) <= _SMALL
-    ids = sorted(entries) if whole else sorted({*_not_rebuilt(original, entries), *_of_each_shape(entries)})
+    ids = sorted(entries) if whole else sorted({*_spread(not_rebuilt(original, entries)), *_of_each_shape(entries)})
     decode = original.backend.decode if original.backend else original.tokenizer.decode
     texts = {index: attempt(lambda index=index: decode([index])) for index in ids}  # type: ignore[misc]
     readable = {index: text for index, text in texts.items() if isinstance(text, str) and "\ufffd" not in text}
@@ -36,7 +36,11 @@ def try_vocabulary(trials: Trials, bench: Bench, deep: bool) -> None:
     trials.cases("every_id" if deep else "vocabulary_ids", "crafted", bench, rows)
 
 
-def _not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:
+def _spread(ids: list[int]) -> list[int]:
+    return ids[:: len(ids) // _MOST_SUSPECTS + 1]
+
+
+def not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:
     """The entries of a BPE model that its own merges do not make, which tokenizers reach in different ways."""
     model = original.stages.model if original.stages else None
     if type(model).__name__ != "BPE":
@@ -50,7 +54,7 @@ def _not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:
         return sorted(index for index, token in entries.items() if len(model.tokenize(token)) != 1)
 
     found = attempt(find)
-    return found[:: len(found) // _MOST_SUSPECTS + 1] if isinstance(found, list) else []
+    return found if isinstance(found, list) else []
 
 
 def _of_each_shape(entries: dict[int, str]) -> list[int]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import shutil
 import tempfile
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from .. import health
 from ..channel import progress, running
@@ -45,6 +46,17 @@ class Breakdown:
     refusal: Refusal | None = None
 
 
+class Alteration(Protocol):
+    """What `repair` changes in a conversion."""
+
+    @property
+    def flags(self) -> dict[str, Any]: ...
+
+    def applied(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def finish(self, encoder: Any) -> None: ...
+
+
 @dataclass
 class Graphs:
     encoder: Graph | None = None
@@ -66,13 +78,13 @@ def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
     return Graphs(Graph(runner, encoder, "a"), Graph(runner, decoder, [0]) if decoder else None)
 
 
-def convert(original: Original, options: Options, runner: Runner) -> Graphs:
+def convert(original: Original, options: Options, runner: Runner, alteration: Alteration | None = None) -> Graphs:
     """If only the detokenizer cannot be made, the tokenizer is still returned."""
     progress("Converting")
-    flags = converter.flags(options)
-    models, provenance, breakdown = convert_models(original, options, flags)
+    flags = (alteration.flags if alteration else {}) | converter.flags(options)
+    models, provenance, breakdown = _convert_models(original, options, flags, alteration)
     if breakdown and breakdown.stage == "decoding" and options.with_detokenizer:
-        models, second, again = convert_models(original, options, flags | {"with_detokenizer": False})
+        models, second, again = _convert_models(original, options, flags | {"with_detokenizer": False}, alteration)
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)
@@ -127,15 +139,22 @@ def stop_if_the_environment_is_at_fault(original: Original, breakdown: Breakdown
         raise ProbeError("The environment, not the converter, stops the conversion. " + problems[0])
 
 
-def convert_models(
-    original: Original, options: Options, flags: dict[str, Any]
+def _convert_models(
+    original: Original, options: Options, flags: dict[str, Any], alteration: Alteration | None
 ) -> tuple[list[Any], Provenance, Breakdown | None]:
     provenance = Provenance()
     try:
-        with running("conversion"), provenance.recording():
+        with (
+            running("conversion"),
+            alteration.applied() if alteration else contextlib.nullcontext(),
+            provenance.recording(),
+        ):
             tokenizer = original.for_conversion(options, converter.always_truncates())
             made = converter.module().convert_tokenizer(tokenizer, **flags)
-        return list(made) if isinstance(made, tuple) else [made], provenance, None
+        models = list(made) if isinstance(made, tuple) else [made]
+        if alteration:
+            alteration.finish(models[0])
+        return models, provenance, None
     except MemoryError:  # The limit is ours, so it says nothing about the converter.
         raise
     except BaseException as error:  # A Rust panic is not an Exception.

@@ -45,21 +45,21 @@ def parser_class() -> Any:
 
 
 @cache
-def _parameters() -> dict[str, Any]:
+def parameters() -> dict[str, Any]:
     return {name: each.default for name, each in inspect.signature(module().convert_tokenizer).parameters.items()}
 
 
 def always_truncates() -> bool:
-    return "truncation" not in _parameters()
+    return "truncation" not in parameters()
 
 
 def can_pair() -> bool:
-    return "max_length" in _parameters() and "number_of_inputs" in _parameters()
+    return "max_length" in parameters() and "number_of_inputs" in parameters()
 
 
 def resolve(options: Options) -> Options:
     """Fills in the converter's own defaults, so that the original can be called to match."""
-    defaults = {"truncation": True} | _parameters()
+    defaults = {"truncation": True} | parameters()
     unset: dict[str, Any] = {
         name: defaults[name] for name in CONVERTER_FLAGS if getattr(options, name) is None and name in defaults
     }
@@ -68,7 +68,7 @@ def resolve(options: Options) -> Options:
 
 def flags(options: Options) -> dict[str, Any]:
     """The arguments for `convert_tokenizer`."""
-    chosen = {name: getattr(options, name) for name in CONVERTER_FLAGS if name in _parameters()}
+    chosen = {name: getattr(options, name) for name in CONVERTER_FLAGS if name in parameters()}
     return {name: value for name, value in chosen.items() if value is not None} | (
         {"number_of_inputs": 2} if options.pair else {}
     )

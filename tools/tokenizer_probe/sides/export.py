@@ -12,13 +12,13 @@ from xml.etree import ElementTree
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
 from ..records import CONVERTER_FLAGS, ProbeError, Setup
+from ..records.repairing import REPAIRS_KEY
 from .conversion import Graphs, open_graphs
 from .loading import processor_template
 from .original import Original
 
 # The flags that an export records as true or false.
 SWITCHES = tuple(name for name in CONVERTER_FLAGS if name not in ("with_detokenizer", "max_length"))
-REPAIRS_KEY = "tokenizer_diagnostics_repairs"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,15 @@ from ..meanings import Ops
 from ..records import Options, Setup
 from . import converter, shipping
 from .bench import Bench
-from .conversion import Breakdown, Graphs, compressed, convert, parse_alone, stop_if_the_environment_is_at_fault
+from .conversion import (
+    Alteration,
+    Breakdown,
+    Graphs,
+    compressed,
+    convert,
+    parse_alone,
+    stop_if_the_environment_is_at_fault,
+)
 from .export import open_export, recorded_flags
 from .genai import GenaiBench
 from .loading import load, load_other_class
@@ -37,6 +45,7 @@ class Session:
         unset = {name: value for name, value in self.recorded.items() if getattr(setup.options, name) is None}
         self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
         self.original = original or load(setup)
+        self.alteration: Alteration | None = None
         self._conversions: dict[Options, Graphs] = {}
         self._remembered: dict[Hashable, Any] = {}
 
@@ -64,7 +73,7 @@ class Session:
             if options.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
-                graphs = convert(self.original, options, self.runner)
+                graphs = convert(self.original, options, self.runner, self.alteration)
             if graphs.breakdown:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
@@ -75,6 +84,24 @@ class Session:
         session = copy.copy(self)
         session.export = None
         return session
+
+    def with_export(self, export: Graphs) -> Session:
+        """The same tokenizer and conversions, with other graphs to examine, which were made with these options."""
+        session = copy.copy(self)
+        session.export, session._remembered = export, {}
+        session.recorded = {name: getattr(self.options, name) for name in recorded_flags(export)}
+        return session
+
+    def mended(self, alteration: Alteration) -> Session:
+        """The same tokenizer, with conversions of its own, which are altered."""
+        session = self.without_export()
+        session.alteration, session._conversions, session._remembered = alteration, {}, {}
+        session.ops = Ops(self.runner)
+        return session
+
+    def close(self) -> None:
+        while self._conversions:
+            self._conversions.popitem()[1].discard()
 
     def as_exported(self, options: Options) -> Options:
         """The options with which a conversion is made as the export was."""

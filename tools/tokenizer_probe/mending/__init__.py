@@ -1,0 +1,1 @@
+"""Tries repairs, keeps those that help and break nothing, and writes the export."""
