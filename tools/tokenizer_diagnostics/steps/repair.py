@@ -126,7 +126,10 @@ def _run(call: Call, scratch: Path, rows: Path | None) -> tuple[Repaired, list[s
     if spool and not spool.is_whole:
         return Repaired(out_of_time=True), notes
     job = RepairExport(
-        Plan(real_text=real_text()), str(scratch / "graphs"), spool and str(spool.path), spool.rows if spool else 0
+        Plan(real_text=real_text()),
+        str(scratch / "graphs"),
+        str(spool.path) if spool else None,
+        spool.rows if spool else 0,
     )
     try:
         return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001))), notes

@@ -47,6 +47,7 @@ def _repair(given: Session, budget: Budget, job: RepairExport) -> Repaired:
     texts = [text for passages in job.plan.real_text.values() for text in passages]
     chooser = Chooser(stock, Mending(flags=writing.other_flags(export) if export else {}), budget, texts)
     enabled = chooser.make_it_convert()
+    needed_repairs = bool(chooser.applied)
     first = _search(enabled, budget, job, job.plan)
     causes = ranked(Plan(), first.ledger.causes.values())
     result = Repaired(found_faults=bool(causes or chooser.applied))
@@ -66,8 +67,11 @@ def _repair(given: Session, budget: Budget, job: RepairExport) -> Repaired:
     if chooser.session is not enabled:
         chooser.session.close()
     chooser.check_the_time()
-    _search_what_was_written(enabled, budget, job, result)
+    # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
+    unrepaired = stock.mended(Mending(flags=chooser.mending.flags)) if needed_repairs else enabled
+    _search_what_was_written(unrepaired, budget, job, result)
     enabled.close()
+    unrepaired.close()
     return result
 
 

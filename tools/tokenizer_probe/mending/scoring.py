@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..graph.saved import Graph
+from ..graph.saved import Feed, Graph
 from ..records import Case
 from ..search.trials import chunks
 from ..sides.session import Session
@@ -44,7 +44,7 @@ def seconds_on(session: Session, texts: Sequence[str]) -> float | None:
         return None
     ordered = sorted(texts, key=len)
     batches = [ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH)]
-    work: list[tuple[Graph, list]] = [
+    work: list[tuple[Graph, list[Feed]]] = [
         (bench.graphs.encoder, [[batch, *bench.feed(Case(("",)))[1:]] for batch in batches])
     ]
     if bench.graphs.decoder:

@@ -127,7 +127,8 @@ def _for_model(original: Original, fault: Fault) -> Proposals:
         yield [model_settings.RestoredSettings(kind.settings)]
     if isinstance(kind, kinds.OpDeviates) and kind.rule == "entry_without_merge":
         yield [bpe.HiddenEntries(original)]
-        yield from [[bpe.SplitByteSpellings(original)]] if settings.get("byte_fallback") else ()
+        if settings.get("byte_fallback"):
+            yield [bpe.SplitByteSpellings(original)]
     elif isinstance(kind, kinds.OpDeviates):
         yield [bpe.UnknownCharacters(original)]
 

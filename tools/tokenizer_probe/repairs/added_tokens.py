@@ -18,7 +18,7 @@ def _splitter(pattern: str) -> Any:
     class Splitter(parts.library().SpecialTokensSplit):  # type: ignore[misc]
         def get_ov_subgraph(self, nodes: list[Any]) -> list[Any]:
             text = parts.library().create_string_constant_node(pattern)
-            return parts.create("SpecialTokensSplit", [*nodes, *text])
+            return parts.create("SpecialTokensSplit", [*nodes[:5], *text])
 
     return Splitter()
 
@@ -68,7 +68,17 @@ class RebuiltTokenSplit(Repair):
         if late:
             later = (library.PreTokenizatinStep, library.TokenizationModelStep)
             first = next(step for step in pipeline.steps if isinstance(step, later))
-            parts.insert_before(pipeline, first, [parts.on_pieces(_splitter(self._pattern(late)), takes_rows=True)])
+            parts.insert_before(pipeline, first, self._late_split(late, [each for each in tokens if each not in late]))
+
+    def _late_split(self, late: list[Any], early: list[Any]) -> list[Any]:
+        """The op crashes if it is given a mask, so it finds the early tokens again, as whole pieces. A piece that
+        only became one through the normalizer is marked meanwhile."""
+        whole = "|".join(parts.literal(token.content) for token in early) or _NEVER
+        return [
+            parts.on_pieces(parts.replace(rf"\A({whole})\z", "$1\x01")),
+            parts.on_pieces(_splitter(rf"(?|\A({whole})\z|{self._pattern(late)})"), takes_rows=True),
+            parts.on_pieces(parts.replace(rf"\A({whole})\x01\z", "$1")),
+        ]
 
     def aimed_inputs(self, letter: str, chooser: random.Random) -> list[str]:
         tokens = chooser.sample(list(self._stages.added), min(40, len(self._stages.added)))

@@ -26,7 +26,7 @@ class Repair:
     @property
     def slot(self) -> Hashable:
         """A repair takes the place of an earlier one with the same slot."""
-        return type(self)
+        return type(self).__name__
 
     def edit_parser(self, parser: Any) -> None:
         """Before it parses `parser.tokenizer_json`."""

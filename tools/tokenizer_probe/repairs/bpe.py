@@ -185,8 +185,8 @@ class MarkedWordStarts(_BpeRepair):
         later = parts.ranges(token for token in entries if len(token) == 1)
         stand_in = "\x01" if model["unk_token"] else ""
         steps = [
-            parts.replace(rf"\A[^{first}]|(?!\A)[^{later}]", stand_in),
-            *([parts.replace(r"\x01+", stand_in)] if model["fuse_unk"] else []),
+            parts.replace(rf"\A[^{first}]|(?!\A)[^{later}]", "\x01"),
             parts.replace(rf"\A([{first}])", self._MARK + "$1"),
+            parts.replace(r"\x01+" if model["fuse_unk"] else r"\x01", stand_in),
         ]
         parts.insert_before(pipeline, parts.model_step(pipeline), [*map(parts.on_pieces, steps)])

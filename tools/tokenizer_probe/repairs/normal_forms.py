@@ -22,7 +22,8 @@ _TAG = "\ufdd0"
 _FIRST_CLASS = ord("0")
 # Enough to sort any four marks, and most longer runs.
 _SORTING_ROUNDS = 4
-_MOVING_ROUNDS = 2
+# No character is made of more than three marks.
+_MOVING_ROUNDS = 3
 _AIMED = 20_000
 
 

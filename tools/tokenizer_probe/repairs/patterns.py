@@ -78,7 +78,7 @@ def _pattern_of(step: HfStep, spell_out: bool) -> str:
 def _splitting(pattern: str, behavior: str, invert: bool = False) -> Any:
     """With only `isolate` and `remove`, which the op gets right."""
     if behavior == "Removed":
-        return parts.split(f"(*NOTEMPTY){pattern}", "remove", invert)
+        return parts.split(pattern, "remove", invert)
     if invert and behavior.startswith("Merged"):
         behavior = "MergedWithNext" if behavior == "MergedWithPrevious" else "MergedWithPrevious"
     isolated = {
@@ -87,7 +87,7 @@ def _splitting(pattern: str, behavior: str, invert: bool = False) -> Any:
         "MergedWithPrevious": rf"\G(?s:.*?)(?:{pattern})",
         "MergedWithNext": f"(?:{pattern})(?:(?!{pattern})(?s:.))*+",
     }
-    return parts.split(f"(*NOTEMPTY){isolated[behavior]}")
+    return parts.split(isolated[behavior])
 
 
 def _split(step: HfStep, spell_out: bool) -> Makers:
@@ -95,8 +95,11 @@ def _split(step: HfStep, spell_out: bool) -> Makers:
     yield lambda: [_splitting(pattern, behavior, invert)]
     if len(step.component.pre_tokenize_str("\ue000\ue001")) == 2:
         # The pattern matches the empty string, and the original cuts wherever it does.
-        removed = [_splitting(pattern, behavior)] if behavior == "Removed" and not invert else []
-        yield lambda: [*removed, _splitting(f"(?:{pattern})|(?s:.)", "Isolated")]
+        removes = behavior == "Removed" and not invert
+        yield lambda: [
+            parts.split(rf"(?:{pattern})(?!\G)|(?s:.)"),
+            *([parts.split(rf"\A(?:{pattern})\z", "remove")] if removes else []),
+        ]
 
 
 def _replace(step: HfStep, spell_out: bool) -> Makers:

@@ -45,7 +45,7 @@ class Original:
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
-        self.backend = getattr(tokenizer, "backend_tokenizer", None) if tokenizer.is_fast else None
+        self.backend: Any = getattr(tokenizer, "backend_tokenizer", None) if tokenizer.is_fast else None
         self._as_loaded = (tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side)
         self._backend_as_loaded = (self.backend.padding, self.backend.truncation) if self.backend else (None, None)
         self.lacks_padding = tokenizer.pad_token is None
