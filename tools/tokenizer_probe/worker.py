@@ -51,6 +51,9 @@ class Worker:
         from .jobs import unconvertible
         from .sides.session import Session
 
+        if self.session and setup and setup != self.session.setup:
+            self.session.close()
+            self.session = None
         try:
             if setup and not self.session:
                 # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.

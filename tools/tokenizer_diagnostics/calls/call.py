@@ -45,6 +45,7 @@ class ConverterCall:
         self.seconds = request.time_budget or LONGEST_TIME_BUDGET
         self.installation = Installation()
         self.worker_survived = True
+        self.keeper = KEEPER
 
     @functools.cached_property
     def candidate(self) -> environments.Candidate:
@@ -68,7 +69,7 @@ class ConverterCall:
         return Environment.of(self.candidate, self.installation)
 
     def send(self, order: Order) -> Any:
-        value, self.installation = KEEPER.run(self.converter, order)
+        value, self.installation = self.keeper.run(self.converter, order)
         return value
 
 

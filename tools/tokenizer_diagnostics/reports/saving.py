@@ -54,6 +54,10 @@ def _beside(path: Path, argument: str) -> Iterator[Path]:
         ) from error
 
 
+def save_report(path: Path, report: Report) -> None:
+    save(path, report.model_dump_json(indent=1) + "\n", is_report)
+
+
 def is_report(path: Path) -> bool:
     try:
         load_report(path)

@@ -1,17 +1,13 @@
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.records import Category, Depth
 
-from ..calls.baseline import DIAGNOSIS_SHARE, record_baseline
 from ..calls.call import Call
-from ..calls.losses import run_diagnosis
+from ..calls.reporting import report_for
 from ..reports.report import Report
-from ..reports.saving import check_target, is_report, save
-from ..reports.verdict import make_report
-from ..scripts import pipeline_script
+from ..reports.saving import check_target, is_report, save_report
 
 
 def diagnose(
@@ -41,21 +37,10 @@ def diagnose(
     reported = {"checker_output": checker_output, "failure_types": failure_types}
     search = {"failing_categories": failing_categories, "depth": depth, "exported": exported, "save_to": save_to}
     call = Call({**shared, **inputs, **reported, **search, "model_id": model_id})
-    return diagnose_and_save(call)
-
-
-def diagnose_and_save(call: Call) -> Report:
     target = Path(call.request.save_to) if call.request.save_to else None
     if target:
         check_target(target, is_report)
-    deadline = time.monotonic() + call.seconds
-    diagnosis = run_diagnosis(call, DIAGNOSIS_SHARE if target else 1.0)
-    for finding in diagnosis.findings + diagnosis.other_findings:
-        is_about_a_stored_setting = finding.location == "export" and not finding.found_in
-        if finding.location != "unconvertible" and not is_about_a_stored_setting:
-            finding.reproducer = pipeline_script(call.setup, diagnosis.options, finding, finding.texts)
-    report = make_report(call, diagnosis)
+    report = report_for(call, with_baseline=target is not None)
     if target:
-        report.baseline = record_baseline(call, diagnosis.findings, deadline)
-        save(target, report.model_dump_json(indent=1) + "\n", is_report)
+        save_report(target, report)
     return report

@@ -17,6 +17,7 @@ from .converter import Converter
 from .worker import Stale, Worker, WorkerLost
 
 MOST_WARM = 2
+_MOST_TOKENIZERS_EACH = 25
 # A worker and its engine use two cores.
 _MOST_BUSY = max(2, (os.cpu_count() or 2) // 2)
 # A job stops itself at its budget. The hard limit is for one that cannot, and fits in a client's 60 s by default.
@@ -28,7 +29,9 @@ def deadline_for(budget: float) -> float:
 
 
 class Keeper:
-    def __init__(self) -> None:
+    def __init__(self, reuses_workers: bool = False) -> None:
+        """With `reuses_workers`, a worker goes on to the next tokenizer, which saves its imports."""
+        self.reuses_workers = reuses_workers
         # Worth its memory only in a process that expects more calls.
         self.keeps_a_spare = False
         self._idle: list[Worker] = []
@@ -79,18 +82,20 @@ class Keeper:
                     raise
             else:
                 assert worker.installation
+                worker.tokenizers_loaded += order.setup not in (None, worker.setup)
                 worker.setup = order.setup or worker.setup
                 self._put_back(worker)
                 return value, worker.installation
 
     def _take(self, converter: Converter, setup: Setup | None) -> Worker:
         with self._lock:
-            for wanted in (setup, None):
-                for worker in [each for each in self._idle if (each.converter, each.setup) == (converter, wanted)]:
-                    self._idle.remove(worker)
-                    if worker.child.is_usable():
-                        return worker
-                    worker.child.end()
+            ours = [each for each in self._idle if each.converter == converter]
+            fitting = [each for wanted in (setup, None) for each in ours if each.setup == wanted]
+            for worker in dict.fromkeys(fitting + (ours if self.reuses_workers else [])):
+                self._idle.remove(worker)
+                if worker.child.is_usable() and (worker in fitting or _can_go_on(worker)):
+                    return worker
+                worker.child.end()
         monitor.current().progress("Starting a worker")
         return Worker(converter)
 
@@ -106,6 +111,12 @@ class Keeper:
         for each in surplus:
             each.child.end()
 
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for each in idle:
+            each.child.end()
+
     def _prepare_a_spare(self, like: Worker) -> None:
         spare = next((each for each in self._idle if each.converter == like.converter and not each.setup), None)
         if not spare:
@@ -114,6 +125,12 @@ class Keeper:
         # A model's own code runs only during a call that asked for it.
         if like.setup and not like.setup.arguments.get("trust_remote_code"):
             spare.preload(like.setup)
+
+
+def _can_go_on(worker: Worker) -> bool:
+    """Libraries keep a little of each tokenizer, and a model's own code may have changed anything."""
+    ran_remote_code = worker.setup and worker.setup.arguments.get("trust_remote_code")
+    return worker.tokenizers_loaded < _MOST_TOKENIZERS_EACH and not ran_remote_code
 
 
 @functools.cache

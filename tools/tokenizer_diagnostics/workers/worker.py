@@ -53,6 +53,7 @@ class Worker:
         self.converter = converter
         self.child = Child(converter, lambda _: [str(LAUNCHER), module])
         self.setup: Setup | None = None
+        self.tokenizers_loaded = 0
         self.installation: Installation | None = None
 
     def ask(self, order: Order, deadline: float) -> Any:

@@ -8,12 +8,13 @@ from ..records import Check, Diagnosis, Finding, Impact, Options, StageValues, T
 from ..records.auditing import Audit, Audited
 from ..records.jobs import Diagnose, Job, Trace
 from ..records.repairing import Repaired, RepairExport
+from ..records.surveying import Fingerprint
 from ..records.verification import Fate, Replayed, ReplayReport
 from ..search.corpus import sentences
 from ..wording import quote, show
 
 
-def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replayed | Audited | Repaired:
+def answer(job: Job[Any], reason: Unconvertible) -> Any:
     finding = Finding("conversion", "unconvertible", "proven", str(reason), hf_type=reason.type_name)
     finding.unsupported_type, finding.symptom, finding.cause = True, "conversion_error", "unconvertible"
     finding.signature, finding.impact = f"unconvertible:{reason.type_name}", Impact("ordinary", "error")
@@ -34,4 +35,6 @@ def answer(job: Job[Any], reason: Unconvertible) -> Diagnosis | Tracing | Replay
         return Audited(findings=[finding], unfinished="There is no graph.")
     if isinstance(job, RepairExport):
         return Repaired(remaining=[finding], found_faults=True, ordinary_differs=True)
+    if isinstance(job, Fingerprint):
+        return str(reason)
     raise reason

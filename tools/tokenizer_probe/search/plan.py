@@ -26,10 +26,6 @@ def search(trials: Trials, plan: Plan) -> None:
     if not bench.graphs.encoder:
         ledger.skip("inputs", "conversion fails")
         return
-    if not bench.graphs.decoder:
-        ledger.skip(
-            "decoding", "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
-        )
     if session.export:
         _try_stored_settings(trials, bench, plan)
     _try_what_was_asked(trials, bench, plan)
@@ -39,6 +35,9 @@ def search(trials: Trials, plan: Plan) -> None:
         _measure(trials, bench, plan)
     else:
         explore(trials, bench, plan)
+    if not bench.graphs.decoder:
+        reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
+        ledger.skip("decoding", reason)
     if deep:
         _try_harder(trials, bench, plan)
     else:
@@ -96,13 +95,21 @@ def _measure(trials: Trials, bench: Bench, plan: Plan) -> None:
         fault for fault in faults if fault.symptom in ("mismatch", "exception") and fault.options == bench.options
     ]
     if faults and not trials.session.runner.memory_damaged:
-        _try_real_text(trials, bench, plan)
+        try_real_text(trials, bench, plan)
         if any(fault.stage in ("normalization", "pre_tokenization") for fault in faults):
             _try_common_characters(trials, bench)
 
 
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
-    """The quick search."""
+    """The quick search. When it is all that was asked, a baseline that follows need not run it again."""
+    if trials.ledger.accounts or plan.categories or plan.reports_a_failure:
+        _explore(trials, bench, plan)
+    else:
+        key = ("explore", plan.depth, plan.seed, *plan.real_text)
+        trials.once(key, lambda own: _explore(own, bench, plan))
+
+
+def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
     deep = plan.depth == "deep"
     if texts := checker_texts(plan.categories):
         trials.texts("checker", "ordinary" if plan.reports_a_failure else "checker", bench, texts)
@@ -113,7 +120,7 @@ def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
     if plan.categories:
         trials.ledger.skip("generators", "failing_categories narrows the inputs")
         return
-    _try_real_text(trials, bench, plan)
+    try_real_text(trials, bench, plan)
     calling.try_as_shipped(trials, "ordinary")
     generate(trials, bench, generators.QUICK, plan.seed)
     if not deep:
@@ -135,11 +142,14 @@ def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
     sweep(trials, bench, "every_character", EVERY_CHARACTER)
 
 
-def _try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
+def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
     groups = [name for name, passages in plan.real_text.items() for _ in passages]
     cases = [Case((passage,)) for passages in plan.real_text.values() for passage in passages]
     if cases:
-        trials.once(("real_text", tuple(cases)), lambda own: own.cases("real_text", "ordinary", bench, cases, groups))
+        trials.once(
+            ("real_text", *plan.real_text, len(cases)),
+            lambda own: own.cases("real_text", "ordinary", bench, cases, groups),
+        )
 
 
 def _try_common_characters(trials: Trials, bench: Bench) -> None:

@@ -82,7 +82,7 @@ class Trials:
 
     def once(self, key: Hashable, search: Callable[[Trials], None]) -> None:
         """For a search whose inputs do not depend on the call. A later call on this session reuses its record."""
-        kept: dict[Hashable, Ledger] = self.session.remember("searches", dict)
+        kept: dict[Hashable, Ledger] = self.session.remember(("searches", self.session.export), dict)
         ledger = kept.get(key)
         if ledger is None:
             own = Trials(self.session, self.budget)

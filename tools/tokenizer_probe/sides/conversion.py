@@ -57,7 +57,7 @@ class Alteration(Protocol):
     def finish(self, encoder: Any) -> None: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class Graphs:
     encoder: Graph | None = None
     decoder: Graph | None = None

@@ -1,0 +1,199 @@
+"""Takes each model through its tasks, several at once, and redoes only what has changed."""
+
+import contextvars
+import functools
+import hashlib
+import os
+import threading
+import time
+from collections import defaultdict, deque
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from tokenizer_probe.wording import error_text
+
+from ..calls.call import Call
+from ..calls.reporting import add_reproducers
+from ..errors import DiagnosisError
+from ..inputs.files import children, locate
+from ..reports.saving import load_report, save_report
+from ..workers import monitor
+from . import tasks
+from .changes import compare, sightings_of
+from .entries import Entry
+from .places import Place
+from .store import ModelRecord, Store
+
+# Far more than a model needs, so that a busy machine does not cut a search short.
+_SECONDS_FOR_A_MODEL = 900.0
+# With less than this left of the call's time, no further model is begun.
+_SECONDS_TO_BEGIN = 15.0
+# A hub model's files cannot be seen without loading it, so it is taken to be unchanged for this long.
+_HUB_SECONDS = 24 * 3600
+
+
+class Survey:
+    def __init__(
+        self, entries: list[Entry], store: Store, place: Place, base_venv: str | None, deadline: float
+    ) -> None:
+        self.entries, self.store, self.place, self.base_venv, self.deadline = entries, store, place, base_venv, deadline
+        self.head: tasks.ConverterIdentity | None = None
+        self.base: tasks.ConverterIdentity | None = None
+        # The models whose record is of this run's converters.
+        self.current: set[str] = set()
+        self._first_with: dict[str, Entry] = {}
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._stopped = threading.Event()
+        self._errors: list[BaseException] = []
+
+    def run(self) -> None:
+        self._identify()
+        queue = deque(self._left_to_do())
+        first = set(map(id, list(queue)[: self.place.slots]))
+        threads = [
+            threading.Thread(target=contextvars.copy_context().run, args=(self._work, queue, first), daemon=True)
+            for _ in range(min(self.place.slots, len(queue)) - 1)
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            self._work(queue, first)
+            for thread in threads:
+                thread.join()
+        finally:
+            self._stopped.set()
+        if self._errors:
+            raise self._errors[0]
+
+    def _identify(self) -> None:
+        arguments = {name: self.entries[0].arguments.get(name) for name in ("model_id", "venv", "library", "workspace")}
+        self.head = self.place.run(tasks.identify, arguments)
+        self.base = self.place.run(tasks.identify, self._on_base(arguments)) if self.base_venv else None
+
+    def _on_base(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments | {"venv": self.base_venv, "library": None}
+
+    def _converters(self, entry: Entry) -> str:
+        arguments = {name: value for name, value in entry.arguments.items() if name != "time_budget"}
+        parts = [self.head, self.base, metadata.version("tokenizer-diagnostics"), sorted(arguments.items())]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+    def _left_to_do(self) -> list[Entry]:
+        """Models that were never tried come before those that failed, so that a series of short calls gets on."""
+        untried, again = [], []
+        for entry in self.entries:
+            record = self.store.read(entry)
+            if not record or (record.converters, record.files) != (self._converters(entry), _files_of(entry)):
+                untried.append(entry)
+                continue
+            self.current.add(entry.file_name)
+            is_recent = record.is_local or time.time() - self.store.written_at(entry) < _HUB_SECONDS
+            if record.is_settled and is_recent and self.store.report_path(entry).is_file():
+                self._first_with.setdefault(record.fingerprint, entry)
+            else:
+                again.append(entry)
+        return untried + again
+
+    def _work(self, queue: deque[Entry], first: set[int]) -> None:
+        outer = monitor.current()
+        try:
+            while not self._stopped.is_set():
+                try:
+                    entry = queue.popleft()
+                except IndexError:
+                    return
+                if id(entry) not in first and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN:
+                    return
+                outer.progress(f"{len(self.current)} of {len(self.entries)} models done; now {entry.model_id}")
+                with monitor.monitored(monitor.Monitor(cancelled=outer.cancelled)):
+                    self._settle(entry)
+        except BaseException as error:
+            self._errors.append(error)
+            self._stopped.set()
+        finally:
+            tasks.keeper().close()
+
+    def _settle(self, entry: Entry) -> None:
+        files = _files_of(entry)
+        record = ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=bool(files), status="error")
+        record.converters, record.files = self._converters(entry), files
+        try:
+            record = self._examine(entry, record)
+        except Exception as error:  # Whatever one model does, the others still run.
+            record.reason = str(error) if isinstance(error, DiagnosisError) else error_text(error)
+        monitor.current().stop_if_cancelled()
+        # What the end of this call cut short is for the next call, and is no result.
+        ran_out = not record.is_settled and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN
+        if not self._stopped.is_set() and not (ran_out and record.fingerprint):
+            self.store.write(entry, record)
+            self.current.add(entry.file_name)
+
+    def _timed(self, entry: Entry) -> dict[str, Any]:
+        seconds = min(_SECONDS_FOR_A_MODEL, max(self.deadline - time.monotonic(), 0.001))
+        return entry.arguments | {"time_budget": seconds}
+
+    def _examine(self, entry: Entry, record: ModelRecord) -> ModelRecord:
+        run = self.place.run
+        record.fingerprint = hashlib.sha256(run(tasks.fingerprint, self._timed(entry)).encode()).hexdigest()
+        with self._turns[record.fingerprint]:
+            old = self.store.read(entry)
+            if old and old.is_settled and (old.converters, old.fingerprint) == (record.converters, record.fingerprint):
+                if self.store.report_path(entry).is_file():
+                    return old.model_copy(update={"files": record.files})
+            if twin := self._first_with.get(record.fingerprint):
+                return self._copy(twin, entry, record)
+            record = self._diagnose(entry, record)
+            if record.is_settled:
+                self.store.write(entry, record)
+                self._first_with[record.fingerprint] = entry
+            return record
+
+    def _diagnose(self, entry: Entry, record: ModelRecord) -> ModelRecord:
+        run = self.place.run
+        report, examples = run(tasks.diagnose, self._timed(entry), True)
+        report.request.time_budget = None
+        save_report(self.store.report_path(entry), report)
+        record.status, record.groups, record.sightings = (
+            report.status,
+            examples.by_group,
+            sightings_of(report, examples),
+        )
+        out_of_time = any("time budget" in (check.not_run or "") for check in report.checked)
+        if report.status == "inconclusive" or out_of_time:
+            record.reason = report.description if report.status == "inconclusive" else "Its search ran out of time."
+        elif self.base_venv:
+            record.base_status = "error"
+            try:
+                before, its_examples = run(tasks.diagnose, self._on_base(self._timed(entry)), False)
+            except DiagnosisError as error:
+                raise DiagnosisError(f"With base_venv: {error}") from None
+            record.base_status = before.status
+            if before.status == "inconclusive":
+                raise DiagnosisError(f"With base_venv: {before.description}")
+            on_head = functools.partial(run, tasks.retry, self._timed(entry))
+            on_base = functools.partial(run, tasks.retry, self._on_base(self._timed(entry)))
+            record.sightings = compare(record.sightings, sightings_of(before, its_examples), on_head, on_base)
+        return record
+
+    def _copy(self, twin: Entry, entry: Entry, record: ModelRecord) -> ModelRecord:
+        """The report of an identical tokenizer, under this model's name."""
+        theirs, report = self.store.read(twin), load_report(self.store.report_path(twin))
+        assert theirs
+        call = Call(entry.arguments)
+        report.model_id, report.model_path, report.request = entry.model_id, call.model_path, call.request
+        add_reproducers(call, report)
+        save_report(self.store.report_path(entry), report)
+        shared = {name: getattr(theirs, name) for name in ("status", "base_status", "sightings", "groups")}
+        return record.model_copy(update=shared | {"same_as": twin.model_id})
+
+
+def _files_of(entry: Entry) -> str:
+    """A digest of a local model's files as they are listed; empty for a hub model."""
+    path = locate(entry.model_id, Path(entry.arguments["workspace"]))
+    if not os.path.exists(path):
+        return ""
+    # A configuration names other files, most often beside it.
+    folder = path / (entry.arguments.get("subfolder") or "") if os.path.isdir(path) else path.parent
+    listing = [(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in children(folder) if each.is_file()]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()

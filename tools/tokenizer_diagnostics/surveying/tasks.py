@@ -1,0 +1,69 @@
+"""The pieces of a survey that need a converter. Each takes and returns plain values, so it can run on any machine."""
+
+import dataclasses
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from tokenizer_probe.records import Finding
+from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records.surveying import Examples, Fingerprint, Retried, RetryFindings, ShowExamples
+
+from ..calls.call import Call, ConverterCall
+from ..calls.reporting import report_for
+from ..reports.report import Report
+from ..workers.keeper import Keeper
+
+_own = threading.local()
+
+
+@dataclass(frozen=True)
+class ConverterIdentity:
+    """`digest` changes with any edit to the converter's Python or its library."""
+
+    digest: str
+    versions: dict[str, str]
+
+
+def keeper() -> Keeper:
+    """Each thread has workers of its own, which it keeps from one model to the next."""
+    if not hasattr(_own, "keeper"):
+        _own.keeper = Keeper(reuses_workers=True)
+    return _own.keeper
+
+
+def _here(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Another machine need not have the caller's workspace."""
+    return arguments if os.path.isdir(arguments["workspace"]) else arguments | {"workspace": None}
+
+
+def _call(arguments: dict[str, Any]) -> Call:
+    call = Call(_here(arguments))
+    call.keeper = keeper()
+    return call
+
+
+def identify(arguments: dict[str, Any]) -> ConverterIdentity:
+    call = ConverterCall(_here(arguments))
+    call.keeper = keeper()
+    return ConverterIdentity(call.send(Order(Fingerprint(), None, call.seconds)), call.installation.versions)
+
+
+def fingerprint(arguments: dict[str, Any]) -> str:
+    call = _call(arguments)
+    # What a file's own library does is not in its wrapper, so such a model is like no other.
+    loading = "" if call.setup.loader == "pretrained" else ascii([call.setup.loader, call.setup.arguments])
+    return ascii([call.run(Fingerprint()), loading, dataclasses.astuple(call.setup.options)])
+
+
+def diagnose(arguments: dict[str, Any], with_baseline: bool) -> tuple[Report, Examples]:
+    call = _call(arguments)
+    report = report_for(call, with_baseline)
+    findings = [each for each in report.findings + report.other_findings if each.location in ("python", "cpp")]
+    has_examples = findings and call.worker_survived
+    return report, call.run(ShowExamples(findings, call.plan)) if has_examples else Examples()
+
+
+def retry(arguments: dict[str, Any], findings: list[Finding], shared: list[str]) -> list[Retried]:
+    return _call(arguments).run(RetryFindings(findings, shared))
