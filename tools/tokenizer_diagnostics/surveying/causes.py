@@ -44,7 +44,7 @@ class Cause:
     def change(self) -> Change | None:
         """New anywhere is new; fixed only where it is gone from every model."""
         changes = {change for _, _, change in self.models}
-        return next((change for change in ("new", "remaining", None, "fixed") if change in changes), None)  # type: ignore[return-value]
+        return next((change for change in ("new", "remaining", None, "fixed") if change in changes), None)
 
     @property
     def harm(self) -> Harm:

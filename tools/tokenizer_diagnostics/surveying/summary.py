@@ -25,6 +25,14 @@ def code(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
+def prose(text: str) -> str:
+    """Our own sentences, with what they quote as code."""
+    parts = re.split(r'("(?:\\.|[^"\\])*")', visible(text))
+    return "".join(
+        code(part) if place % 2 else re.sub(r"([\\`*<>\[\]&@#~])", r"\\\1", part) for place, part in enumerate(parts)
+    )
+
+
 def converters_line(head: ConverterIdentity | None, base: ConverterIdentity | None) -> str:
     def versions(side: ConverterIdentity) -> str:
         return ", ".join(f"{name} {side.versions[name]}" for name in _LIBRARIES if name in side.versions)
@@ -33,7 +41,7 @@ def converters_line(head: ConverterIdentity | None, base: ConverterIdentity | No
 
 
 def headline(models: Sequence[ModelRecord], causes: Sequence[Cause], compares: bool) -> str:
-    statuses = Counter(model.status for model in models)
+    statuses: Counter[str] = Counter(model.status for model in models)
     words = {
         "match": "match",
         "diverges": "differ",
@@ -64,7 +72,9 @@ def summary(
             lines += ["", *_cause_lines(cause)]
     if unsettled := [model for model in models if model.reason]:
         lines += ["", "## Models without a full result", ""]
-        lines += [f"- {code(name_of(each))}: {code(clip(without_paths(each.reason or ''), 300))}" for each in unsettled]
+        lines += [
+            f"- {code(name_of(each))}: {prose(clip(without_paths(each.reason or ''), 300))}" for each in unsettled
+        ]
     if matching := [name_of(model) for model in models if model.status == "match"]:
         lines += ["", "## Models that match", "", _named(matching, 100)]
     return "\n".join(lines) + "\n"
@@ -105,9 +115,8 @@ def _cause_lines(cause: Cause) -> list[str]:
         lines.append(
             f"- On {code(shown)} the original gives {code(finding.expected)} and the graph {code(finding.actual)}"
         )
-    lines.append(
-        f"- Why: {code(clip(finding.why if finding.symptom == 'mismatch' else without_paths(finding.why), 600))}"
-    )
+    why = finding.why if finding.symptom == "mismatch" else without_paths(finding.why)
+    lines.append(f"- Why: {prose(clip(why, 600))}")
     return lines + _reproducer(cause)
 
 

@@ -15,8 +15,11 @@ def signature(fault: Fault) -> str:
     kind = fault.kind
     subject, *details = _PARTS.get(type(kind), _by_op)(fault, kind)
     name = re.sub(r"(?<!^)(?=[A-Z])", "-", type(kind).__name__).lower()
-    skew = "unicode-version" if fault.is_skew else None
-    return ":".join(str(part) for part in (fault.layer, subject, name, *details, skew) if part)
+    # Where neither side is plainly wrong, it is another matter than a plain bug in the same place.
+    doubts = [
+        doubt.reason.replace("_", "-") for doubt in fault.doubts if doubt.reason in ("unicode_version", "arguable")
+    ]
+    return ":".join(str(part) for part in (fault.layer, subject, name, *details, *doubts) if part)
 
 
 def _op_type(fault: Fault) -> str | None:

@@ -43,7 +43,7 @@ def try_batches(trials: Trials, audience: Audience, deep: bool) -> None:
         trials.texts("batches", audience, session.bench(), texts, batched=True)
 
 
-def try_as_shipped(trials: Trials, audience: Audience) -> None:
+def try_as_shipped(trials: Trials, audience: Audience, real_text: dict[str, list[str]]) -> None:
     """`convert_tokenizer -o` rounds a graph's scores, so the texts that passed are run on a graph saved that way."""
     session = trials.session
     encoder = session.bench().graphs.encoder
@@ -51,7 +51,9 @@ def try_as_shipped(trials: Trials, audience: Audience) -> None:
         return
     if trials.has_time_for("saved_by_command") and shipping.command_compresses():
         texts = trials.ledger.passed_texts(session.options, ["caller"] if audience == "caller" else ["ordinary"])
-        trials.texts("saved_by_command", audience, session.bench(compress_to_fp16=True), texts, batched=True)
+        group_of = {text: name for name, passages in real_text.items() for text in passages}
+        cases, groups = [Case((text,)) for text in texts], [group_of.get(text) for text in texts]
+        trials.cases("saved_by_command", audience, session.bench(compress_to_fp16=True), cases, groups, batched=True)
 
 
 def try_prefixes(trials: Trials, texts: list[str]) -> None:

@@ -51,6 +51,8 @@ class Account:
     options: Options | None = None
     # Why the inputs that were never entered did not run.
     why_left: str | None = None
+    # Its inputs passed an earlier check, which has counted them in their groups.
+    repeats: bool = False
     states: Counter[str] = field(default_factory=Counter)
     # How many inputs failed for each combination of causes.
     failures: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -151,7 +153,7 @@ class Ledger:
         """`point` is the code point that the input stands for, in a sweep."""
         account.states[settled.state] += 1
         if group is not None and settled.state != "refused":
-            self.group_sizes[group] += 1
+            self.group_sizes[group] += not account.repeats
             self.group_failures[group] += settled.state == "failed"
         if self.keeps_inputs:
             account.keep(settled, point)

@@ -67,7 +67,7 @@ def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
 def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
     trials.texts("caller", "caller", bench, plan.texts or ())
     calling.try_batches(trials, "caller", plan.depth == "deep")
-    calling.try_as_shipped(trials, "caller")
+    calling.try_as_shipped(trials, "caller", {})
     if mentions_genai(plan) or (plan.failure_types and not trials.has_answer):
         calling.try_genai(trials, "caller")
     calling.try_prefixes(trials, calling.sample(trials, _TEXTS_DECODED_BY_PREFIX))
@@ -121,7 +121,7 @@ def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
         trials.ledger.skip("generators", "failing_categories narrows the inputs")
         return
     try_real_text(trials, bench, plan)
-    calling.try_as_shipped(trials, "ordinary")
+    calling.try_as_shipped(trials, "ordinary", plan.real_text)
     generate(trials, bench, generators.QUICK, plan.seed)
     if not deep:
         try_vocabulary(trials, bench, deep=False)

@@ -45,11 +45,12 @@ class Trials:
         audience: Audience,
         bench: Bench,
         cases: Sequence[Case],
-        groups: Sequence[str] = (),
+        groups: Sequence[str | None] = (),
         batched: bool = False,
     ) -> None:
         """`groups` has the name of each case's kind of real text."""
         account = self.ledger.open(name, audience, len(cases), bench.options)
+        account.repeats = bench.options != self.session.options
         attribution = Attribution(self.session, self.budget, bench, audience)
         for start, chunk in chunks(cases, 1 if self.budget.one_by_one else _CHUNK):
             is_asked_for = audience in ("caller", "checker") and not start

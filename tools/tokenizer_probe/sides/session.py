@@ -69,8 +69,10 @@ class Session:
     def converted(self, options: Options) -> Bench:
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.
         key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding, genai=None)
+        if options.compress_to_fp16 and not shipping.command_compresses():
+            key = dataclasses.replace(key, compress_to_fp16=False)
         if key not in self._conversions:
-            if options.compress_to_fp16:
+            if key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
                 graphs = convert(self.original, options, self.runner, self.alteration)
