@@ -10,6 +10,7 @@ from tiny import byte_level, save, word_piece
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.jobs import mapping, normalization, trace
 from tokenizer_probe.records import Case, Plan
+from tokenizer_probe.records.jobs import CompareNormalizers, ReadMaps, Trace
 
 
 def split(*steps):
@@ -174,8 +175,8 @@ def test_a_decoder_is_unsupported_only_when_it_is_not_emulated(tmp_path):
     skipped = save(letters(decoder=decoders.Metaspace()), tmp_path / "skipped")
     (finding,) = diagnosis(skipped, ["a▁b"]).findings
     assert (finding.stage, finding.hf_type, finding.unsupported_type) == ("decoding", "Metaspace", True)
-    assert mapping.run(session_for(skipped), Budget(60)).unsupported_types == ["Metaspace"]
-    emulated = mapping.run(session_for(save(unigram(), tmp_path / "emulated")), Budget(60))
+    assert mapping.run(session_for(skipped), Budget(60), ReadMaps()).unsupported_types == ["Metaspace"]
+    emulated = mapping.run(session_for(save(unigram(), tmp_path / "emulated")), Budget(60), ReadMaps())
     assert (emulated.unsupported_types, emulated.mapping[-1].status) == ([], "emulated")
 
 
@@ -228,7 +229,7 @@ def test_a_panic_in_the_original_is_located_there(tmp_path):
 
 def test_the_mapping_shows_what_finalize_merged_and_dropped(tmp_path):
     tokenizer = split(pre_tokenizers.Digits(True), pre_tokenizers.Split("-", "isolated"))
-    found = mapping.run(session_for(save(tokenizer, tmp_path)), Budget(60))
+    found = mapping.run(session_for(save(tokenizer, tmp_path)), Budget(60), ReadMaps())
     digits, _, as_bytes = found.mapping[:3]
     assert digits.finalize == ["RegexSplitStep merged into RegexSplitStep by TokenizerPipeline.merge_regex_split_steps"]
     assert as_bytes.finalize == ["BytesToCharsStep dropped by BPETokenizationStep.finalize"]
@@ -238,13 +239,15 @@ def test_the_mapping_shows_what_finalize_merged_and_dropped(tmp_path):
 
 def test_normalizers_are_compared_alone_and_as_a_chain(tmp_path):
     folder = save(FAULTS["normalizers reordered"][0](), tmp_path)
-    found = normalization.run(session_for(folder), Budget(60), Plan(["OK", "ς", "fine"]))
+    found = normalization.run(session_for(folder), Budget(60), CompareNormalizers(Plan(["OK", "ς", "fine"])))
     assert [(step.hf_type, step.failures) for step in found.steps] == [("NFC", 0), ("Replace", 0), ("Lowercase", 1)]
     assert [(each.text, each.changes_output) for each in found.chain.mismatches] == [("OK", True), ("ς", True)]
 
 
 def test_a_trace_shows_both_sides_after_every_stage(tmp_path):
-    found = trace.run(session_for(save(split(pre_tokenizers.WhitespaceSplit()), tmp_path)), Budget(60), "a<end>owl.")
+    found = trace.run(
+        session_for(save(split(pre_tokenizers.WhitespaceSplit()), tmp_path)), Budget(60), Trace(Case(("a<end>owl.",)))
+    )
     stages = {values.stage: values for values in found.stages}
     assert stages["special_tokens"].original == stages["special_tokens"].converted == ["a", "<end>", "owl."]
     assert stages["pre_tokenization"].converted == ["a", "<end>", "owl", "."]

@@ -8,11 +8,13 @@ from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics.scripts import pipeline_script
 from tokenizer_probe.channel import Budget
+from tokenizer_probe.findings import conclude
 from tokenizer_probe.jobs import diagnose
-from tokenizer_probe.records import Plan
-from tokenizer_probe.search import sweep
+from tokenizer_probe.records import Case, Plan
+from tokenizer_probe.records.jobs import Diagnose
 from tokenizer_probe.search.shrink import shrink
-from tokenizer_probe.search.tally import Tally
+from tokenizer_probe.search.sweep import sweep
+from tokenizer_probe.search.trials import Trials
 
 
 def ran(found):
@@ -42,12 +44,11 @@ def test_quick_finds_what_only_this_tokenizers_patterns_show(tmp_path):
     assert (finding.texts, finding.found_in) == (["§¤"], "crafted")
 
 
-def test_when_the_checkers_inputs_fail_only_their_causes_decide(tmp_path):
-    steps = normalizers.Sequence([normalizers.NFD(), normalizers.Replace(" .", "_")])
+def test_ordinary_faults_decide_and_a_frequent_one_does_not_hide_a_crafted_one(tmp_path):
+    steps = normalizers.Sequence([normalizers.Replace("§¤+", "!"), normalizers.Replace("e.", "_")])
     found = diagnosis(save(byte_level(normalizer=steps), tmp_path))
-    assert [(each.location, each.found_in) for each in found.findings] == [("python", "checker")]
-    # The frequent cause has not hidden the rare one.
-    assert verdicts(found.other_findings) == [("normalization", "cpp")]
+    assert [(each.found_in, each.impact.reach) for each in found.findings] == [("checker", "ordinary")]
+    assert [(each.texts, each.impact.reach) for each in found.other_findings] == [(["§¤"], "crafted")]
 
 
 def test_categories_narrow_and_failure_types_order(tmp_path):
@@ -66,10 +67,11 @@ def test_categories_narrow_and_failure_types_order(tmp_path):
 def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduces(tmp_path):
     template = processors.TemplateProcessing("$A <end>", "$A <end> $B:1 <end>:1", [("<end>", 261)])
     session = session_for(save(byte_level(post_processor=template), tmp_path))
-    found = diagnose.run(session, Budget(600), Plan(["an owl in a tree", "two owls on roof"], depth="deep"))
+    found = diagnose.run(session, Budget(600), Diagnose(Plan(["an owl in a tree", "two owls on roof"], depth="deep")))
     assert {"batches", "truncation", "max_padding", "pairs", "other_padding_side"} <= set(ran(found))
     assert not {"corpus", "every_character", "random_ids"} & set(ran(found))
-    by_op = {finding.ov_op: finding for finding in found.findings}
+    assert found.findings == []
+    by_op = {finding.ov_op: finding for finding in found.other_findings}
     assert (by_op["RegexSplit"].texts, by_op["RegexSplit"].options) == (["", ""], {"batch": True})
     assert by_op["Truncate"].options["pair"] and by_op["Truncate"].location == "cpp"
     for finding in by_op.values():
@@ -78,7 +80,7 @@ def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduc
         assert result.returncode == 1 and "DIFFERENT" in result.stdout
 
 
-def test_a_reported_failure_that_no_text_explains_goes_on_to_ways_of_calling(tmp_path):
+def test_a_reported_failure_that_no_text_explains_alone_is_looked_for_in_a_batch(tmp_path):
     reported = {"failure_types": ("token_id_mismatch",)}
     sound = diagnosis(save(byte_level(), tmp_path / "sound"), ["owl", "two owls"], reported)
     assert sound.findings == [] and "batches" in ran(sound)
@@ -91,36 +93,36 @@ def test_a_reported_failure_that_no_text_explains_goes_on_to_ways_of_calling(tmp
 def test_a_fault_that_truncation_hid_is_not_put_on_the_way_of_calling(tmp_path):
     folder = save(word_piece(normalizer=normalizers.Replace("z.", "c")), tmp_path)
     found = diagnosis(folder, ["a b zq", "c d zq"], {"depth": "deep"}, truncation=True, max_length=4)
-    assert ("normalization", "python") in verdicts(found.findings)
-    assert ("post_processing", "python") not in verdicts(found.findings)
+    assert ("normalization", "python") in verdicts(found.other_findings)
+    assert ("post_processing", "python") not in verdicts(found.findings + found.other_findings)
 
 
 def test_a_cause_that_a_text_shows_keeps_that_text_rather_than_bare_ids(tmp_path):
     tokenizer = word_piece()
     tokenizer.add_tokens(["heron"])
     session = session_for(save(tokenizer, tmp_path))
-    tally, bench = Tally(session, Budget(600)), session.bench()
-    tally.texts("texts", "crafted", bench, ["heron"])
-    tally.cases("ids", "crafted", bench, bench.decode_all([[tokenizer.token_to_id("heron")]]))
-    (decoding,) = [traced for traced in tally.causes.values() if traced.cause.finding.stage == "decoding"]
-    assert (decoding.example.texts, len(decoding.cases)) == (("heron",), 2)
+    trials, bench = Trials(session, Budget(600)), session.bench()
+    trials.texts("texts", "crafted", bench, ["heron"])
+    trials.cases("ids", "crafted", bench, [Case(ids=(tokenizer.token_to_id("heron"),))])
+    (decoding,) = [cause for cause in trials.ledger.causes.values() if cause.fault.stage == "decoding"]
+    assert (decoding.shown.case.texts, len(decoding.cases)) == (("heron",), 2)
 
 
-def test_the_sweep_sums_up_each_causes_characters(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "_SCALARS", (range(0x300, 0x400), range(0x1800, 0x1900)))
+def test_the_sweep_sums_up_each_causes_characters(tmp_path):
     steps = normalizers.Sequence([normalizers.Lowercase(), normalizers.Replace(Regex(r"\s"), "_")])
     session = session_for(save(byte_level(normalizer=steps), tmp_path))
-    tally = Tally(session, Budget(600))
-    sweep.sweep(tally, session.bench(), "a")
-    found = {traced.cause.finding.hf_type: sweep.summarise(traced.code_points) for traced in tally.causes.values()}
-    assert tally.checked[0].inputs == 512
-    assert found["Replace"].ranges == ["U+180E"]
-    assert "U+03C2" in found["Lowercase"].ranges and "U+03D0-U+03D1" in found["Lowercase"].ranges
+    trials = Trials(session, Budget(600))
+    sweep(trials, session.bench(), "sweep", (range(0x300, 0x400), range(0x1800, 0x1900)))
+    findings = {each.finding.hf_type: each.finding for each in conclude(trials, list(trials.ledger.causes.values()))}
+    assert trials.ledger.checks()[0].inputs == 512
+    assert findings["Replace"].characters.ranges == ["U+180E"]
+    assert {"U+03C2", "U+03D0-U+03D1"} <= set(findings["Lowercase"].characters.ranges)
+    assert "fail for this reason" in findings["Lowercase"].why and "ς" in findings["Lowercase"].why
 
 
 def test_what_the_budget_cuts_off_is_said_and_is_not_a_match(tmp_path):
     session = session_for(save(byte_level(), tmp_path))
-    found = diagnose.run(session, Budget(1e-6), Plan([f"owl {number}" for number in range(3000)]))
+    found = diagnose.run(session, Budget(1e-6), Diagnose(Plan([f"owl {number}" for number in range(3000)])))
     assert "not reached" in found.checked[0].not_run and found.unfinished
 
 

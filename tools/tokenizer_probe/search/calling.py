@@ -50,7 +50,7 @@ def try_as_shipped(trials: Trials, audience: Audience, real_text: dict[str, list
     if session.export or not encoder or "f32" not in shipping.constant_types(encoder.path):
         return
     if trials.has_time_for("saved_by_command") and shipping.command_compresses():
-        texts = trials.ledger.passed_texts(session.options, ["caller"] if audience == "caller" else ["ordinary"])
+        texts = trials.ledger.passed_texts(session.options, ["caller", "checker", "ordinary"])
         group_of = {text: name for name, passages in real_text.items() for text in passages}
         cases, groups = [Case((text,)) for text in texts], [group_of.get(text) for text in texts]
         trials.cases("saved_by_command", audience, session.bench(compress_to_fp16=True), cases, groups, batched=True)

@@ -66,8 +66,10 @@ def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
     trials.texts("caller", "caller", bench, plan.texts or ())
-    calling.try_batches(trials, "caller", plan.depth == "deep")
-    calling.try_as_shipped(trials, "caller", {})
+    # Other ways to run the caller's texts are the answer only if the plain way gives none.
+    audience: Audience = "ordinary" if trials.has_answer else "caller"
+    calling.try_batches(trials, audience, plan.depth == "deep")
+    calling.try_as_shipped(trials, audience, {})
     if mentions_genai(plan) or (plan.failure_types and not trials.has_answer):
         calling.try_genai(trials, "caller")
     calling.try_prefixes(trials, calling.sample(trials, _TEXTS_DECODED_BY_PREFIX))
