@@ -12,6 +12,8 @@ from tokenizer_diagnostics.calls.call import Call
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.jobs import diagnose as diagnose_job
 from tokenizer_probe.jobs import trace as trace_job
+from tokenizer_probe.records import Case
+from tokenizer_probe.records.jobs import Diagnose, Trace
 from tokenizer_probe.sides.session import Session
 
 PLAIN = "the ferry leaves at seven"
@@ -72,10 +74,10 @@ def test_each_kind_gets_a_right_report_and_trace(name, here, tmp_path):
     train, arguments, text, expected = CASES[name]
     call = Call({"model_id": str(train(tmp_path / "any.name")), "texts": [text], **arguments, **here})
     session = Session(call.setup, runner())
-    found = diagnose_job.run(session, Budget(600), call.plan)
+    found = diagnose_job.run(session, Budget(600), Diagnose(call.plan))
     assert verdicts(found.findings) == expected
     assert found.loading.reference != "transformers"
-    assert verdicts(trace_job.run(session, Budget(600), text).findings) == expected
+    assert verdicts(trace_job.run(session, Budget(600), Trace(Case((text,)))).findings) == expected
 
 
 @pytest.mark.parametrize(
