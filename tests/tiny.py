@@ -63,3 +63,16 @@ def edit(path, old, new):
     text = Path(path).read_text(encoding="utf-8")
     assert old in text, f"{old!r} is not in {path}"
     Path(path).write_text(text.replace(old, new, 1), encoding="utf-8")
+
+
+def planted(monkeypatch, folder):
+    """A scratch converter that every worker of this test loads. Returns its package's folder."""
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    return scratch_converter(folder)
+
+
+def replace_handler(package, hf_type, steps):
+    """Makes a scratch converter turn one type of normalizer into `steps`, a Python expression."""
+    line = f'\nTransformersTokenizerPipelineParser.normalizers_map["{hf_type}"] = lambda step_dict: {steps}\n'
+    with (package / "hf_parser.py").open("a", encoding="utf-8") as file:
+        file.write(line)

@@ -1,0 +1,143 @@
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client
+from playwright.sync_api import sync_playwright
+from tokenizers import normalizers
+
+import venvs
+from clients import wait_until
+from tiny import byte_level, replace_handler, save, scratch_converter
+from tokenizer_diagnostics import DiagnosisError, handoff, survey
+from tokenizer_diagnostics.surveying.entries import read_entries
+
+MARKUP = "<img src=x onerror=alert(1)>`"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """The head converter has a regression in Prepend. Both have the old fault in Replace."""
+    folder = tmp_path_factory.mktemp("project")
+    head = venvs.linked(folder / "head")
+    (venvs.site_packages(head) / "openvino_tokenizers").unlink()
+    replace_handler(scratch_converter(venvs.site_packages(head)), "Prepend", 'RegexNormalizationStep("^T", "xT")')
+    old = byte_level(normalizer=normalizers.Replace("e.", MARKUP))
+    for name, tokenizer in {"old": old, "twin": old, "hit": byte_level(normalizer=normalizers.Prepend("x"))}.items():
+        save(tokenizer, folder / name)
+    (folder / "models.txt").write_bytes(b"\xef\xbb\xbf# ours\r\nold\r\n\r\ntwin\r\nhit\r\n./missing --truncation\r\n")
+    arguments = {"models_file": "models.txt", "output": "out", "workspace": str(folder), "venv": "head"}
+    return folder, arguments | {"base_venv": sys.executable}
+
+
+@pytest.fixture(scope="module")
+def result(project):
+    return survey(**project[1])
+
+
+def test_a_planted_regression_is_the_only_new_cause(result):
+    assert [(cause.change, cause.models) for cause in result.causes] == [
+        ("new", ["hit"]),
+        ("remaining", ["old", "twin"]),
+    ]
+    assert [model.status for model in result.models] == ["diverges", "diverges", "diverges", "error"]
+    assert result.exit_code() == 1 and "does not exist" in result.models[3].reason
+
+
+def test_identical_tokenizers_are_diagnosed_once_and_each_has_a_report(result):
+    assert sorted(bool(model.same_as) for model in result.models[:2]) == [False, True]
+    assert all(f'"{model.model_id}"' in handoff(model.report) for model in result.models[:3])
+
+
+def test_the_summary_leads_with_what_changed_and_has_no_local_path(project, result):
+    summary = Path(result.summary).read_text(encoding="utf-8")
+    assert summary.index("## New") < summary.index("## Remaining") and "from_pretrained('hit')" in summary
+    assert str(project[0]) not in summary and sys.prefix not in summary
+
+
+@pytest.mark.environments
+def test_a_cell_of_the_page_leads_to_both_sides_tokens_and_text_stays_text(result):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(Path(result.page).as_uri())
+        assert page.locator(".example:visible").count() == 0
+        page.locator("#causes tbody tr").nth(1).locator("a").first.click()
+        shown = page.locator(".example:visible")
+        assert MARKUP in shown.inner_text() and shown.locator(".tokens .differs").count() > 0
+        page.locator("#groups tr", has_text="English").locator("a").first.dispatch_event("click")
+        assert "English on" in page.locator(".example:visible h3").inner_text()
+        assert page.locator("img").count() == 0 and len(requests) == 1
+
+
+def test_the_same_call_redoes_only_what_changed(project, result):
+    folder, arguments = project
+    written = {model.model_id: Path(model.report).stat().st_mtime_ns for model in result.models[:3]}
+    save(byte_level(), folder / "hit")
+    again = survey(**arguments)
+    redone = [
+        each.model_id for each in again.models[:3] if Path(each.report).stat().st_mtime_ns != written[each.model_id]
+    ]
+    assert redone == ["hit"] and again.exit_code() == 0
+
+    parser = venvs.site_packages(folder / "head") / "openvino_tokenizers"
+    replace_handler(parser, "Strip", "[]")
+    hurried = survey(**arguments, jobs=1, time_budget=0.001)
+    assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Call again" in hurried.next_step
+
+
+def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):
+    (file := tmp_path / "models").write_text('"my model" --no-special-tokens --max_length=9 --subfolder a\\b  # why\n')
+    (entry,) = read_entries([], file, {})
+    assert entry.arguments == {
+        "model_id": "my model",
+        "add_special_tokens": False,
+        "max_length": "9",
+        "subfolder": "a\\b",
+    }
+    for line, says in (("m --trust-remote-code", "cannot ask for remote code"), ("m --venv x", "no flag of one model")):
+        file.write_text(f"fine\n{line}\n")
+        with pytest.raises(DiagnosisError, match=f"line 2: .*{says}"):
+            read_entries([], file, {})
+
+
+def test_dask_gives_the_same_causes_with_a_worker_killed_on_the_way(tmp_path):
+    dask, described = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json"
+    quiet = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    loopback = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        described,
+    ]
+    started = [subprocess.Popen([dask, "scheduler", "--port", "0", *loopback], **quiet)]
+    started += [
+        subprocess.Popen([dask, "worker", "--nthreads", "1", "--no-nanny", *loopback], **quiet) for _ in range(2)
+    ]
+    try:
+        with Client(scheduler_file=str(described), set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            address = client.scheduler.address
+
+            def kill_a_worker_once_both_are_busy():
+                wait_until(lambda: all(client.processing().values()))
+                started[1].kill()
+
+            threading.Thread(target=kill_a_worker_once_both_are_busy, daemon=True).start()
+            steps = {"first": normalizers.Replace("e.", "_"), "second": normalizers.Replace("a.", "_")}
+            models = [save(byte_level(normalizer=step), tmp_path / name) for name, step in steps.items()]
+            found = survey(models, output=tmp_path / "out", venv=sys.executable, scheduler=address)
+        assert started[1].poll() is not None and [model.status for model in found.models] == ["diverges"] * 2
+        assert [cause.models for cause in found.causes] == [models]
+    finally:
+        for process in started:
+            process.kill()
+        psutil.wait_procs([psutil.Process(each.pid) for each in started if each.poll() is None], timeout=10)

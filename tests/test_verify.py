@@ -1,0 +1,146 @@
+"""A fault is planted in a scratch converter, and fixes of it, good and bad, are judged."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as Parser
+from tokenizers import normalizers
+
+from tiny import byte_level, edit, planted, replace_handler, save
+from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
+from tokenizer_probe.families import FAMILIES, build
+from tokenizer_probe.sides.stages import Stages
+
+RELEASED = Path(__file__).parent / "released"
+STRIPS_TOO_LITTLE = 'RegexNormalizationStep(r"^ +| +$", "")'
+ONLY_THE_ASKED_SIDES = """RegexNormalizationStep(
+    "|".join(end for side, end in (("strip_left", r"^{0}+"), ("strip_right", r"{0}+$")) if step_dict[side]), "")"""
+SPACE = r"[\t-\r \x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    with pytest.MonkeyPatch.context() as patch:
+        package = planted(patch, folder)
+        replace_handler(package, "Strip", STRIPS_TOO_LITTLE.replace("^ +|", '" + "^ +|" * step_dict["strip_left"] + "'))
+        save(byte_level(normalizer=normalizers.Strip()), folder / "model")
+        report = diagnose("model", texts=["\towl"], workspace=folder, venv=sys.executable, save_to="report.json")
+        assert [finding.hf_type for finding in report.findings] == ["Strip"]
+    return folder, (package / "hf_parser.py").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def fixing(saved, monkeypatch):
+    """The report's path, and the converter as it was when that was saved."""
+    folder, parser = saved
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    (folder / "openvino_tokenizers/hf_parser.py").write_text(parser, encoding="utf-8")
+    return folder / "report.json", folder / "openvino_tokenizers"
+
+
+def fix_well(package):
+    replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE))
+
+
+def test_a_good_fix_is_fixed_and_says_what_stands_behind_that(fixing):
+    report, package = fixing
+    fix_well(package)
+    result = verify_fix(report)
+    assert (result.outcome, result.fixed, result.exit_code()) == ("fixed", True, 0), result.description
+    assert result.inputs > 5000 and result.tokenizers == len(FAMILIES) + 1
+
+
+def test_a_fix_that_spares_only_the_example_is_not_fixed(fixing):
+    report, package = fixing
+    replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", r"[ \t\n]"))
+    result = verify_fix(report)
+    assert (result.outcome, result.fixed) == ("improved", False) and result.findings[0].now.texts != ["\t"]
+
+
+def test_a_fix_that_breaks_inputs_that_the_report_never_held_has_regressed(fixing):
+    report, package = fixing
+    replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE.replace("]", "!]")))
+    result = verify_fix(report)
+    assert result.outcome == "regressed" and result.regressions[0].texts == ["!"]
+
+
+def test_a_fix_that_breaks_another_family_or_model_names_it(fixing, tmp_path):
+    report, package = fixing
+    fix_well(package)
+    replace_handler(package, "Prepend", "[]")
+    other = save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path)
+    result = verify_fix(report, also=[other])
+    assert (result.outcome, result.regressions) == ("regressed", [])
+    assert {each.tokenizer for each in result.broken} == {"Llama 2", other} and "Llama 2" in result.description
+
+
+def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
+    report, package = fixing
+    fix_well(package)
+    hurried = verify_fix(report, time_budget=0.001)
+    assert (hurried.outcome, hurried.complete, hurried.exit_code()) == ("incomplete", False, 2)
+    document = json.loads(report.read_text())
+    document["findings"][0]["texts"], document["replay"]["failed"] = [], {}
+    document["baseline"] |= {"families": {}, "family_count": 0}
+    (tmp_path / "gutted.json").write_text(json.dumps(document))
+    assert verify_fix(tmp_path / "gutted.json").outcome == "incomplete"
+
+
+def test_the_handoff_names_the_characters_and_who_else_uses_the_function(fixing):
+    brief = handoff(fixing[0])
+    assert "U+0009" in brief and "small tokenizers that run through it: XLM-RoBERTa" in brief
+    assert load_report(fixing[0]).findings[0].reproducer.count("\n") < 30
+
+
+def test_a_library_that_does_not_exist_is_refused(fixing):
+    with pytest.raises(DiagnosisError, match="not a file"):
+        verify_fix(fixing[0], library="missing.so")
+
+
+def test_the_small_tokenizers_reach_every_handler():
+    used = {
+        (section, step.type)
+        for family in FAMILIES.values()
+        for section, steps in Stages(build(family, ["an owl"]).backend_tokenizer).steps.items()
+        for step in steps
+    }
+    maps = {
+        "normalizer": Parser.normalizers_map,
+        "pre_tokenizer": Parser.pre_tokenization_map,
+        "post_processor": Parser.post_tokenization_map,
+        "decoder": Parser.decoding_map,
+        "model": ["BPE", "WordPiece", "Unigram", "WordLevel"],
+    }
+    assert {(section, name) for section, names in maps.items() for name in names} <= used
+
+
+def _holds(whole, part):
+    if isinstance(part, dict):
+        return all(_holds(whole[name], value) for name, value in part.items())
+    return len(whole) == len(part) and all(map(_holds, whole, part)) if isinstance(part, list) else whole == part
+
+
+@pytest.mark.parametrize("name", ["python", "cpp", "conversion"])
+def test_a_report_of_the_first_release_loads_whole_and_hands_off(name):
+    path = RELEASED / f"{name}-finding.json"
+    assert _holds(load_report(path).model_dump(mode="json"), json.loads(path.read_text(encoding="utf-8")))
+    assert "### Finding 1" in handoff(path)
+
+
+def test_a_report_of_the_first_release_verifies_where_it_was_moved_to(tmp_path, monkeypatch):
+    package = planted(monkeypatch, tmp_path)
+    replace_handler(package, "Replace", 'RegexNormalizationStep(step_dict["pattern"]["String"], "_")')
+    shutil.copy(RELEASED / "python-finding.json", tmp_path / "report.json")
+    # Without the step before it, the faulty one has another number in its key.
+    save(byte_level(normalizer=normalizers.Replace("o.", "_")), tmp_path / "model")
+    moved = {"workspace": os.fspath(tmp_path), "venv": sys.executable}
+    before = verify_fix("report.json", **moved)
+    assert (before.outcome, before.fixed) == ("unchanged", False)
+    edit(package / "hf_parser.py", 'Step(step_dict["pattern"]["String"], "_")', 'Step("o[.]", "_")')
+    after = verify_fix("report.json", **moved)
+    assert after.fixed and "no baseline" in after.notes[0]
