@@ -79,7 +79,7 @@ FAULTS = {
         ("pre_tokenization", "cpp", "--", "RegexSplit::evaluate"),
     ),
     "one unknown token for each byte": (letters, "olé", ("model", "cpp", "é", "BPETokenizer::evaluate")),
-    "word limit counted in bytes": (word_piece, "é" * 60, ("model", "python", "é" * 51, "from_hf_json")),
+    "word limit counted in bytes": (word_piece, "é" * 60, ("model", "cpp", "é" * 51, "evaluate")),
     "second processor dropped": (
         lambda: byte_level(post_processor=two_templates()),
         "owl",
@@ -121,7 +121,8 @@ def test_two_causes_in_one_input_are_two_findings_and_many_inputs_are_one(tmp_pa
     tokenizer = split(pre_tokenizers.WhitespaceSplit())
     tokenizer.normalizer = normalizers.NFD()
     texts = ["all. x\u0301\u0316", *(f"all. {number}" for number in range(120))]
-    first, second = diagnosis(save(tokenizer, tmp_path), texts).findings
+    second, first = diagnosis(save(tokenizer, tmp_path), texts).findings
+    assert (second.impact.harm, first.impact.harm) == ("changed", "resplit")
     assert (first.stage, first.location, first.count, first.texts) == ("pre_tokenization", "python", 121, ["l."])
     assert (second.stage, second.location, second.count) == ("normalization", "cpp", 1)
 
@@ -142,7 +143,7 @@ def test_unicode_skew_is_named_and_kept_apart_from_a_real_fault(tmp_path):
 def test_an_ignored_setting_is_named_with_the_line_that_reads_it(tmp_path):
     folder = save(word_piece(normalizer=normalizers.BertNormalizer(strip_accents=False)), tmp_path)
     (finding,) = diagnosis(folder, ["olé"]).findings
-    assert "acts as if strip_accents were true" in finding.why
+    assert "as if strip_accents were true" in finding.why
     from openvino_tokenizers import hf_parser
 
     with open(hf_parser.__file__, encoding="utf-8") as source:
@@ -197,7 +198,7 @@ def test_a_crash_names_its_op_and_the_op_that_caused_it_and_the_other_inputs_sti
     tokenizer = word_piece(pre_tokenizer=pre_tokenizers.Split("e", "merged_with_previous"))
     found = diagnosis(save(tokenizer, tmp_path), ["e" * 20_000, "owl"])
     crash = next(finding for finding in found.findings if finding.symptom == "crash")
-    assert (crash.location, crash.ov_op) == ("cpp", "RegexSplit") and "WordpieceTokenizer crashed" in crash.why
+    assert (crash.location, crash.ov_op) == ("cpp", "RegexSplit") and "The graph then crashed" in crash.why
     assert found.replay.passed == ["owl"]
 
 
@@ -214,7 +215,8 @@ def test_an_op_that_damages_memory_does_not_get_the_ops_after_it_blamed(tmp_path
     assert {(each.location, each.ov_op) for each in findings if each.evidence == "proven"} == {("cpp", "RegexSplit")}
 
 
-def test_a_hang_names_its_op(tmp_path):
+def test_a_hang_names_its_op(tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenizer_probe.graph.runner.HANG_SECONDS", 1)
     folder = save(split(pre_tokenizers.Split(Regex("(?:k*)*z| "), "isolated")), tmp_path)
     found = diagnosis(folder, [("k" * 40 + "<end>") * 3000, "owl"])
     assert [(each.symptom, each.location, each.ov_op) for each in found.findings] == [("hang", "cpp", "RegexSplit")]

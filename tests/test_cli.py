@@ -46,7 +46,8 @@ def invoke(*arguments):
 def test_piped_output_is_plain_markdown(model, where):
     done = clients.run("diagnose", model, "--text", "ox", *where, env=os.environ | {"FORCE_COLOR": "1"})
     assert (done.returncode, done.stderr) == (1, "")
-    assert done.stdout.startswith("## Diagnosis\n- root_cause_location: python\n") and "\x1b" not in done.stdout
+    assert done.stdout.startswith("## Result: diverges\n- 1 of your inputs fails") and "\x1b" not in done.stdout
+    assert "\n## Diagnosis\n- root_cause_location: python\n" in done.stdout
 
 
 def test_a_terminal_gets_colour_and_progress(model, where):

@@ -13,7 +13,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_a_report_of_format_version_1_still_opens_whole():
-    path = Path(__file__).with_name("report-version-1.json")
+    path = Path(__file__).parent / "released/report-version-1.json"
     report = load_report(path)
     assert report.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_text(encoding="utf-8"))
     assert (report.findings[0].texts, report.replay.passed) == (["b"], ["owl"])

@@ -76,11 +76,11 @@ def test_saved_truncation_and_padding_wait_for_the_call(tmp_path):
     assert tokenizer("a", truncation=True, padding="max_length")["input_ids"] == saved.encode("a").ids
 
 
-def test_mammoth_adds_no_special_tokens(tmp_path):
+def test_mammoth_keeps_the_post_processor(tmp_path):
     tokenizer, reference = load(trained.mammoth_configuration(tmp_path / "train.yaml"), entry="src_vocab.en")
     assert_faithful(tokenizer, reference)
     _, with_template = load(tmp_path / "vocab/en.json")
-    assert reference.encode("the tide", True) == with_template.encode("the tide", True)[1:-1]
+    assert reference.encode("the tide", True) == with_template.encode("the tide", True)
 
 
 @pytest.mark.parametrize("backend", [False, True])

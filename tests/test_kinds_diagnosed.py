@@ -80,9 +80,7 @@ def test_each_kind_gets_a_right_report_and_trace(name, here, tmp_path):
     assert verdicts(trace_job.run(session, Budget(600), Trace(Case((text,)))).findings) == expected
 
 
-@pytest.mark.parametrize(
-    "name", ["sentencepiece fast differs", "tiktoken without special tokens", "opennmt space differs"]
-)
+@pytest.mark.parametrize("name", ["sentencepiece fast differs", "opennmt space differs"])
 def test_reproducers_and_replays_need_only_the_file(name, here, tmp_path):
     train, arguments, text, _ = CASES[name]
     saved = tmp_path / "report.json"

@@ -14,6 +14,7 @@ import tiny
 TOOLS = [
     *("discover_venv", "diagnose", "check_normalization", "inspect_maps"),
     *("generate_reproducer", "trace", "verify_fix"),
+    *("audit", "repair", "survey"),
 ]
 
 
@@ -65,7 +66,16 @@ def test_every_tool_answers_within_its_output_schema(server, model, saved):
         "trace": server.result("trace", **model, text="ox"),
         "verify_fix": server.result("verify_fix", report=saved[0], workspace=model["workspace"]),
     }
-    for tool in server.list_tools().tools:
+    rows, hurried = Path(model["workspace"], "rows.txt"), {"output": "out", "time_budget": 0.001}
+    rows.write_text("ox\nowl\n")
+    results["audit"] = server.result("audit", **model, data="rows.txt")
+    results["survey"] = server.result(
+        "survey", models=[model["model_id"]], venv=model["venv"], workspace=model["workspace"], **hurried
+    )
+    assert "command line" in server.error("repair", **model, **hurried)
+    assert "this server's own input" in server.error("audit", **model, data="-")
+    assert (results["audit"]["failed"], results["survey"]["complete"]) == (1, False)
+    for tool in (each for each in server.list_tools().tools if each.name in results):
         jsonschema.validate(results[tool.name], tool.output_schema)
         assert set(results[tool.name]) == set(tool.output_schema["properties"])
     assert results["discover_venv"]["selected"] is None

@@ -69,5 +69,5 @@ def test_the_wheel_has_the_skill_and_the_prompts(installed, tmp_path):
     assert clients.run("install-skill", "skills", command=command, cwd=tmp_path).returncode == 0
     assert (tmp_path / "skills/tokenizer-diagnostics/SKILL.md").read_bytes() == (ROOT / "SKILL.md").read_bytes()
     with clients.connect(clients.stdio(command)) as server:
-        assert len(server.list_tools().tools) == 7
+        assert len(server.list_tools().tools) == 10
         assert '- model_id: "a/b"' in server.get_prompt("start-diagnosis", {"model_id": "a/b"}).messages[0].content.text

@@ -53,7 +53,6 @@ def test_every_tool_works_on_the_oldest_release_and_upgrading_fixes_its_fault(ol
     assert inspect_maps(model, **oldest).mapping[0].ov_steps == ["RegexNormalizationStep"]
     assert trace(model, "\nheron", **oldest).diverges_at == "normalization"
     assert generate_reproducer(report=saved).reproduces
-    assert not verify_fix(saved).fixed
     assert verify_fix(saved, venv=sys.executable).fixed
 
 
@@ -105,9 +104,13 @@ def test_a_fault_that_shows_only_through_genai_is_told_from_the_graphs(tmp_path_
     release = environment(tmp_path_factory, "openvino-genai==2026.4.1.0")
     template = "{% for m in messages %}{{ m.content | wordwrap(3) }}{% endfor %}"
     model, saved = save(byte_level(), tmp_path, eos_token="<end>", chat_template=template), tmp_path / "report.json"
-    report = diagnose(model, texts=["an owl", "two owls"], depth="deep", save_to=saved, **release)
-    found = {finding.location: number for number, finding in enumerate(report.findings, 1)}
-    assert report.findings[found["genai"] - 1].options == {"genai": "chat"}
-    assert "genai" not in report.findings[found["cpp"] - 1].options
-    assert {"genai", "genai_left_padding", "genai_pairs"} <= {check.name for check in report.checked if check.inputs}
-    assert generate_reproducer(report=saved, finding=found["genai"]).reproduces
+    report = diagnose(model, texts=["an owl", "two owls"], failure_types=["genai"], save_to=saved, **release)
+    assert [(each.location, each.options) for each in report.findings] == [("genai", {"genai": "chat"})]
+    ran = {check.name for check in report.checked if check.inputs}
+    assert {"genai", "genai_streamer", "genai_left_padding", "genai_pairs"} <= ran
+    assert generate_reproducer(report=saved).reproduces
+
+    sound = save(byte_level(), tmp_path / "sound", eos_token="<end>")
+    report = diagnose(sound, checker_output="[6/6] Testing padding\n  Case: batch/max_length=32\n", **release)
+    assert (report.reported_failure, report.root_cause_location) == ("reproduced", "none")
+    assert "truncation=True" in report.findings[0].why

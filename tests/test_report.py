@@ -63,7 +63,8 @@ def inflate(value, copies, name=""):
     """The same record with every free text huge and every open list long."""
     fixed = {"stage", "location", "evidence", "symptom", "fix_kind", "known_as", "found_in", "fate", "section"}
     fixed |= {"status", "root_cause_location", "affected_stages", "suggested_fix_skill", "depth", "diverges_at"}
-    if name in fixed or name in ("stages", "replay", "options", "request"):
+    fixed |= {"reach", "harm", "source_evidence", "outcome"}
+    if name in fixed or name in ("stages", "replay", "baseline", "options", "request"):
         return value
     if isinstance(value, dict):
         return {key: inflate(each, copies, key) for key, each in value.items()}

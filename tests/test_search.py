@@ -117,7 +117,7 @@ def test_the_sweep_sums_up_each_causes_characters(tmp_path):
     assert trials.ledger.checks()[0].inputs == 512
     assert findings["Replace"].characters.ranges == ["U+180E"]
     assert {"U+03C2", "U+03D0-U+03D1"} <= set(findings["Lowercase"].characters.ranges)
-    assert "fail for this reason" in findings["Lowercase"].why and "ς" in findings["Lowercase"].why
+    assert "fail for this reason: such as" in findings["Lowercase"].why
 
 
 def test_what_the_budget_cuts_off_is_said_and_is_not_a_match(tmp_path):

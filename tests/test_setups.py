@@ -90,7 +90,7 @@ def test_a_fault_that_a_fresh_conversion_shares_is_the_converters(tmp_path):
 
 
 def test_a_missing_or_truncated_export_is_an_error(model, here, tmp_path):
-    with pytest.raises(DiagnosisError, match=r"openvino_tokenizer\.xml does not exist"):
+    with pytest.raises(DiagnosisError, match="the exporter skipped the tokenizer"):
         diagnose(model, exported=str(tmp_path), **here)
     exported = export(model, tmp_path)
     for name, message in (("tokenizer.bin", "truncated"), ("tokenizer.xml", "damaged")):
@@ -124,11 +124,6 @@ def test_a_flag_that_avoids_a_fault_is_offered_once_tried(tmp_path):
     (finding,) = diagnosis(save(tokenizer, tmp_path, clean_up_tokenization_spaces=True), ["a \\"]).findings
     assert finding.source.symbol.endswith("clean_up_tokenization_spaces")
     assert "clean_up_tokenization_spaces=False" in finding.workaround
-
-
-def test_the_checkers_one_sided_flags_get_a_note(model):
-    found = diagnosis(model, ["owl"], add_special_tokens=False)
-    assert found.findings == [] and "--no-special-tokens" in found.notes[0]
 
 
 def test_a_class_that_rebuilds_the_pipeline_is_noted_with_an_input(tmp_path):

@@ -67,9 +67,8 @@ def test_printing_reading_and_crashing_at_exit_change_nothing(survive, tmp_path)
         ("sys.exit(3)", "SystemExit: 3"),
         # The fork holds the worker's pipes open.
         ("os.fork() or time.sleep(600); os._exit(0)", "died (exit code 0)"),
-        ("hoard = [bytes(2**26) for _ in range(64)]", "passed its memory limit"),
     ],
-    ids=["segfault", "exit", "fork", "memory"],
+    ids=["segfault", "exit", "fork"],
 )
 def test_dying_on_load(survive, tmp_path, code, said):
     report = survive(clients.remote(tmp_path, code), texts=["owl"])
@@ -89,10 +88,9 @@ def test_a_segfault_during_the_search(survive, tmp_path):
     assert (status, location, symptom) == ("inconclusive", "original", "crash") and "q" in text
 
 
-def test_eating_memory_on_encode(survive, tmp_path):
-    report = survive(clients.remote(tmp_path, on_encode="hoard = [bytes(2**26) for _ in range(64)]"), texts=["owl"])
-    assert (report["status"], report["suggested_fix_skill"]) == ("inconclusive", "none")
-    assert "MemoryError" in json.dumps(report)
+def test_eating_memory_on_load(survive, tmp_path):
+    report = survive(clients.remote(tmp_path, "hoard = [bytes(2**26) for _ in range(64)]"), texts=["owl"])
+    assert outcome(report) == ("inconclusive", []) and "our memory limit" in report["description"]
 
 
 def test_an_enormous_id(survive, tmp_path):
@@ -101,7 +99,7 @@ def test_an_enormous_id(survive, tmp_path):
     document["model"]["vocab"]["a"] = 2**32 - 2
     Path(model, "tokenizer.json").write_text(json.dumps(document))
     report = survive(model, texts=["a"])
-    assert report["status"] != "match" and "memory allocation of" in report["findings"][0]["why"]
+    assert outcome(report) == ("inconclusive", []) and "our memory limit" in report["description"]
 
 
 def test_a_max_length_below_the_templates_tokens(survive, tmp_path):

@@ -16,7 +16,9 @@ from .base import lines_of, summary_section
 
 @lines_of.register
 def _report(result: Report) -> list[str]:
-    return to_markdown(result).rstrip("\n").split("\n")
+    """What is wrong and what to do come before the block that the fix skills read."""
+    lead = section(f"Result: {result.status}", [result.description, f"Next: {result.next_step}"])[1:]
+    return [*lead, "", *to_markdown(result).rstrip("\n").split("\n")]
 
 
 @lines_of.register

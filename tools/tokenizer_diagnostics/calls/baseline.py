@@ -20,7 +20,8 @@ from .call import Call
 
 # The share of a call's time that its diagnosis gets, when a baseline is to follow.
 DIAGNOSIS_SHARE = 0.65
-# The small tokenizers depend only on the converter, so those of the latest one are kept.
+# The small tokenizers depend only on the converter, so those of the latest few are kept.
+_CONVERTERS_KEPT = 4
 _families: dict[Hashable, dict[str, FamilyBaseline]] = {}
 
 
@@ -37,12 +38,13 @@ def record_baseline(call: Call, findings: list[Finding], deadline: float) -> Bas
         baseline: Baseline = call.send(Order(RecordBaseline(plan, on_export), call.setup, seconds_left()))
         if on_export and call.setup.exported:
             return baseline
-        converter = (call.converter, baseline.library, *baseline.functions.items(), *call.installation.versions.items())
+        converter = (baseline.library, *baseline.functions.items(), *call.installation.versions.items())
         baseline.families = _families.get(converter) or call.send(
             Order(RecordFamilies(plan), call.setup, seconds_left())
         )
         if baseline.library and len(baseline.families) == baseline.family_count:
-            _families.clear()
             _families[converter] = baseline.families
+            for old in list(_families)[:-_CONVERTERS_KEPT]:
+                _families.pop(old, None)
         return baseline
     return None

@@ -110,8 +110,8 @@ def _in_utf8(path: Path, raw: Path, encoding: str) -> Path:
     try:
         with raw.open(encoding=encoding, newline="") as source, copy.open("w", encoding="utf-8", newline="") as target:
             shutil.copyfileobj(source, target)
-    except UnicodeError:
-        raise DiagnosisError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8).") from None
+    except UnicodeError as error:
+        raise DiagnosisError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8).") from error
     raw.unlink()
     if re.search(rb"\n\0|\0\n|(\0[^\0]){3}", _head(copy)):
         raise DiagnosisError(f"{path} is not UTF-8 text: it has NUL bytes, as UTF-16 does. Save it as UTF-8.")
@@ -142,7 +142,9 @@ def _kind_of_json(head: str) -> Format | None:
         return "json"
     lines = [line for line in head.split("\n")[: None if is_whole else -1] if line.strip()] or [head]
     values = [_parse(line) for line in lines[:50]]
-    is_json = sum(isinstance(value, (dict, str, list)) for value in values) > len(values) * 0.8
+    # A line or two of speech in quotes is text.
+    kinds = (dict, list, str) if len(values) > 2 or "\\" in head else (dict, list)
+    is_json = sum(isinstance(value, kinds) for value in values) > len(values) * 0.8
     return "jsonl" if is_json or (not is_whole and len(lines) == 1 and head.startswith('{"')) else None
 
 
@@ -175,8 +177,8 @@ def _lines(file: io.TextIOBase, parse: bool) -> Iterator[tuple[int, Any]]:
 
 def _table(database: Any, path: Path, copy: Path, kind: Format) -> Source:
     if kind == "json":
-        values = database.sql("SELECT json FROM read_json_objects(?, format = 'auto')", params=[str(copy)])
-        return Source(kind, ((number, _parse(row[0])) for number, row in _rows(values)))
+        values = database.execute("SELECT json FROM read_json_objects(?, format = 'auto')", [str(copy)])
+        return Source(kind, ((number, _parse(row[0] or "null")) for number, row in _rows(values)))
     if kind == "parquet":
         table = typed = database.read_parquet(str(copy))
     elif not _head(copy).strip():
@@ -196,10 +198,12 @@ def _table(database: Any, path: Path, copy: Path, kind: Format) -> Source:
         str(each) == "VARCHAR" or str(each).startswith("STRUCT(") and "role" in str(each) for each in typed.types
     ]
     names = table.columns
-    records = ((number, dict(zip(names, row, strict=True))) for number, row in _rows(table))
+    table.create_view("data")
+    rows = _rows(database.execute("SELECT * FROM data"))
+    records = ((number, dict(zip(names, row, strict=True))) for number, row in rows)
     return Source(kind, records, dict(zip(names, holds_text, strict=True)))
 
 
-def _rows(table: Any) -> Iterator[tuple[int, Any]]:
-    batches = iter(lambda: table.fetchmany(_ROWS_AT_ONCE), [])
+def _rows(result: Any) -> Iterator[tuple[int, Any]]:
+    batches = iter(lambda: result.fetchmany(_ROWS_AT_ONCE), [])
     return enumerate(itertools.chain.from_iterable(batches), 1)

@@ -10,6 +10,7 @@ from .report import Report, Result
 # VS Code moves a result over 8 KB to a file, and Claude Code one over about 50,000 characters.
 SMALL_BYTES, LARGEST_BYTES = 7900, 39_000
 _FEW_FINDINGS = 3
+_ROOM_FOR_PROOFS = 700
 _SCRIPT_BYTES = 30_000
 # Part of a script, or an empty one, could exit 0 and so pass for a fix.
 _NO_SCRIPT = 'print("The script is too long to return. Pass save_to.")\nraise SystemExit(2)\n'
@@ -80,7 +81,7 @@ def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
     if name == "reproducer":
         omitted.add("reproducer scripts")
         return None
-    if name == "checker_output":
+    if name == "checker_output" or (name == "proof" and limits.text < _ROOM_FOR_PROOFS):
         omitted.add(name)
         return None
     if name == "script":

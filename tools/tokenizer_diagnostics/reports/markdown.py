@@ -14,9 +14,8 @@ _FIELDS = (
 
 
 def to_markdown(report: Report) -> str:
-    """What is wrong and what to do; the `## Diagnosis` block that the fix skills read; then the details."""
-    lines = [f"# {report.status}", "", visible(report.description), "", f"Next: {visible(report.next_step)}", ""]
-    lines += [*diagnosis_block(report), *findings_section("Findings", report.findings)]
+    """The `## Diagnosis` block that the fix skills read, then the findings and what was checked."""
+    lines = [*diagnosis_block(report), *findings_section("Findings", report.findings)]
     lines += findings_section("Other findings", report.other_findings)
     lines += section("Notes", report.notes) + section("Checked", [*map(check_line, report.checked)])
     about = [f"status: {report.status}", f"model_id: {report.model_id}", environment_line(report.environment)]

@@ -59,7 +59,10 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     if in_converter:
         sentences += [reach_of(first, spared=_spared(diagnosis)), cause_of(first)]
     else:
-        sentences += [f"{_ELSEWHERE[first.location][0]}, so the converter needs no fix.", clip(first.why, 300)]
+        sentences += [
+            f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix.",
+            clip(first.why, 300),
+        ]
     if len(findings) > 1:
         sentences.append(f"findings has {count(len(findings) - 1, 'more cause')}.")
     return [sentence for sentence in sentences if sentence]

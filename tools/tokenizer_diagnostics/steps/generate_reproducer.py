@@ -85,7 +85,7 @@ def generate_reproducer(
             "texts, or see diagnose."
         )
     if kind == "op" and finding == 1:
-        finding = next((number for number, each in enumerate(findings, 1) if each.location == "cpp"), 1)
+        finding = next((number for number, each in enumerate(source.findings, 1) if each.location == "cpp"), 1)
     assert source.options
     script = _write(call, source.options, findings[finding - 1] if findings else None, kind)
     if target:

@@ -96,7 +96,7 @@ def verify_fix(
         still_failing=found.still_failing,
         checked=found.checked,
         complete=not gaps,
-        notes=gaps + notes + _nothing_edited(saved, found, outcome) + environment_notes(call),
+        notes=gaps + notes + _about_the_converter(saved, found, outcome) + environment_notes(call),
         environment=call.environment,
         next_step=_next_step(outcome, found, saved, call),
     )
@@ -192,7 +192,9 @@ def _describe(outcome: Outcome, found: Replayed) -> str:
     return f"{len(left)} of {count(len(found.findings), 'cause')} still to fix, the first{on(left[0].now)}. {left[0].detail}"
 
 
-def _nothing_edited(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:
+def _about_the_converter(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:
+    if found.is_another_release:
+        return ["This is another release than the report's, so the small tokenizers were not run. survey compares two."]
     is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
     if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
         return ["The converter's Python and its library are the same as when the report was saved."]

@@ -50,6 +50,8 @@ def _bpe(settings: dict[str, Any], letters: list[str], common: list[str], specia
         entries += [f"<0x{byte:02X}>" for byte in range(256)]
         letters = [letter for letter in letters if letter < "\u0800" or letter == "▁"]
     entries += letters + [letter + suffix for letter in letters]
+    if settings.get("ignore_merges"):
+        common = [word[:2] for word in common]  # Longer ones may by chance not be rebuilt by their merges.
     merges: dict[str, str] = {}
     for word in (word for word in common if set(word) <= set(letters) and " " not in word):
         for end in range(1, len(word)):

@@ -21,7 +21,7 @@ _RULES = {
     "entry_without_merge": "The op takes an entry that no merge makes as one token, wherever the text spells it.",
     "unknown_character": "The word has a character that is not in the vocabulary.",
     "empty_match": "The pattern can match the empty string here.",
-    "combining_marks": "The two results are the same letters, with their combining marks ordered or composed otherwise.",
+    "combining_marks": "The results are the same letters, with their marks ordered or composed otherwise.",
 }
 _TROUBLES = {
     "unescaped": " The String pattern is a literal, but reached the op unescaped.",
@@ -146,7 +146,7 @@ def _(kind: kinds.OpCannotExpress, facts: _Facts) -> str:
         "ignore_merges": "The original takes a word that is in the vocabulary as one token, without merging. "
         "The op always merges, so each entry that its own merges do not rebuild is split.",
         "max_input_chars_per_word": "The original limits a word by its characters and the op by its bytes, so long "
-        "words in scripts of several bytes to a character become the unknown token. Another limit only moves the fault.",
+        "words in non-Latin scripts become the unknown token. Another limit only moves the fault.",
     }
     cpp, *python = facts.fault.site.places
     passes = f", and {python[0].symbol} in {python[0].file} must pass it" if python else ""

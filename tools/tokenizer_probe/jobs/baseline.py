@@ -9,6 +9,7 @@ from ..records.verification import Baseline, FamilyBaseline, RecordBaseline, Rec
 from ..search.ledger import OUT_OF_TIME
 from ..search.plan import explore
 from ..search.trials import SEARCH_SHARE, Trials
+from ..sides import converter
 from ..sides.session import Session
 from ..verifying import digests
 from ..verifying.other_tokenizers import FamilyRun
@@ -32,6 +33,7 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
         signatures=sorted({signature(cause.fault) for cause in ledger.causes.values()}),
         functions=digests.of_functions(),
         library=digests.of_library(),
+        release=converter.module().__version__,
         family_count=len(FAMILIES),
         unfinished=ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.accounts) else None,
     )

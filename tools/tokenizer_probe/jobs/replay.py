@@ -16,6 +16,7 @@ from ..search.ledger import OUT_OF_TIME
 from ..search.plan import explore, generate
 from ..search.sweep import WRITTEN_CHARACTERS, sweep
 from ..search.trials import SEARCH_SHARE, Trials, passable
+from ..sides import converter
 from ..sides.session import Session
 from ..verifying import digests
 from ..verifying.fates import Retrial, found_again, is_same, run_saved
@@ -156,7 +157,9 @@ class _Verification:
             name for name in {*functions, *baseline.functions} if functions.get(name) != baseline.functions.get(name)
         )
         result.library_changed = not library or library != baseline.library
-        if self.session.export:
+        # They are there to catch an edit. Between two releases they would only list what else has changed.
+        result.is_another_release = baseline.release != converter.module().__version__
+        if self.session.export or result.is_another_release or not (result.edited or result.library_changed):
             return
         if missing := baseline.family_count - len(baseline.families):
             result.gaps.append(f"The report has no baseline for {missing} small tokenizers, as time ran out.")

@@ -36,7 +36,7 @@ class Model(Meaning):
         raise NotImplementedError
 
     def encode_with_feature(self, setting: str, value: Any, word: bytes) -> list[int] | None:
-        """The ids if the op had this setting of the original's model. None if its parameters can already say as much."""
+        """The ids if the op had this setting of the original's model. None if its parameters can say as much."""
         return None
 
     def token(self, index: int) -> bytes | None:

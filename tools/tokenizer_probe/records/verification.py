@@ -36,6 +36,7 @@ class Baseline:
     # A digest of each of the converter's functions, and of its library.
     functions: dict[str, str]
     library: str
+    release: str
     # How many small tokenizers there were to record.
     family_count: int
     # Why it is not whole, if it is not.
@@ -82,6 +83,7 @@ class Replayed:
     # The functions that differ from the baseline's, and whether the library does.
     edited: list[str] = field(default_factory=list)
     library_changed: bool = False
+    is_another_release: bool = False
 
 
 @dataclass(frozen=True)

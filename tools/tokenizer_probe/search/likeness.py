@@ -7,6 +7,7 @@ the same, which corrects what the features point to.
 
 from __future__ import annotations
 
+import difflib
 import itertools
 import re
 import unicodedata
@@ -17,10 +18,13 @@ from typing import Any
 from ..graph.ops import Failure
 from ..sides.observation import TEXT_OUTPUT, Observation
 from ..sides.original import Original, attempt
+from ..wording import first_difference
 
 # A feature in general, and exactly.
 Feature = tuple[Hashable, Hashable]
 _EXPLAINED_BEFORE_TRUST = 2
+# Aligning takes the square of the length.
+_LONGEST_ALIGNED = 1000
 
 
 class Likeness:
@@ -47,11 +51,13 @@ class Likeness:
         if not actual or name not in ("input_ids", TEXT_OUTPUT):
             return {_alike(name, bool(actual))}
         shape: Any = unicodedata.category if name == TEXT_OUTPUT else self._shape
-        theirs, ours = (Counter(itertools.chain.from_iterable(rows)) for rows in (expected, actual))
-        found: set[Feature] = {((name, "lost", shape(item)), (name, "lost", item)) for item in theirs - ours}
-        # The tokens that the original has name the cause best. The graph's are often mere pieces of them.
-        found = found or {((name, "gained", shape(item)), (name, "gained", item)) for item in ours - theirs}
-        return found or {_alike(name, "order")}
+        theirs, ours = (list(itertools.chain.from_iterable(rows)) for rows in (expected, actual))
+        found: set[Feature] = set()
+        for lost, gained in _hunks(theirs, ours):
+            # The tokens that the original has name the cause best. The graph's are often mere pieces of them.
+            side, items = ("lost", lost) if lost else ("gained", gained)
+            found.update(((name, side, shape(item)), (name, side, item)) for item in items)
+        return found or {_alike(name, "rows")}
 
     def _shape(self, index: int) -> str:
         """A token's kinds of character, such as "ZL" for a space and letters."""
@@ -81,6 +87,17 @@ class Likeness:
         for feature in {each for pair in features for each in pair}:
             self._points_to[feature] = self._points_to.get(feature, keys) & keys
             self._explained[feature] += 1
+
+
+def _hunks(theirs: list[Any], ours: list[Any]) -> list[tuple[list[Any], list[Any]]]:
+    """Each stretch where the two differ, as each has it."""
+    start = first_difference(theirs, ours) or 0
+    end = first_difference(theirs[start:][::-1], ours[start:][::-1]) or 0
+    theirs, ours = theirs[start : len(theirs) - end], ours[start : len(ours) - end]
+    if len(theirs) > _LONGEST_ALIGNED:
+        return [(list(Counter(theirs) - Counter(ours)), list(Counter(ours) - Counter(theirs)))]
+    changes = difflib.SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes()
+    return [(theirs[i:j], ours[k:m]) for kind, i, j, k, m in changes if kind != "equal"]
 
 
 def _alike(*feature: Hashable) -> Feature:

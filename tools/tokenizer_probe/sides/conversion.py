@@ -78,8 +78,13 @@ def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
     return Graphs(Graph(runner, encoder, "a"), Graph(runner, decoder, [0]) if decoder else None)
 
 
-def convert(original: Original, options: Options, runner: Runner, alteration: Alteration | None = None) -> Graphs:
-    """If only the detokenizer cannot be made, the tokenizer is still returned."""
+def convert(
+    original: Original, options: Options, runner: Runner, alteration: Alteration | None = None, compiles: bool = True
+) -> Graphs:
+    """If only the detokenizer cannot be made, the tokenizer is still returned.
+
+    Without `compiles`, a graph that does not compile is found out only when it is run.
+    """
     progress("Converting")
     flags = (alteration.flags if alteration else {}) | converter.flags(options)
     models, provenance, breakdown = _convert_models(original, options, flags, alteration)
@@ -88,11 +93,11 @@ def convert(original: Original, options: Options, runner: Runner, alteration: Al
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)
-    graphs = save_graphs(models, runner)
+    graphs = save_graphs(models, runner, compiles)
     return dataclasses.replace(graphs, provenance=provenance, breakdown=breakdown or graphs.breakdown)
 
 
-def save_graphs(models: list[Any], runner: Runner) -> Graphs:
+def save_graphs(models: list[Any], runner: Runner, compiles: bool) -> Graphs:
     """Graphs run from files, in the engine, as they would once shipped. One that does not compile is a breakdown."""
     import openvino
 
@@ -105,7 +110,8 @@ def save_graphs(models: list[Any], runner: Runner) -> Graphs:
         is_encoder = name == ENCODER_FILE
         try:
             graph = Graph(runner, folder / name, "a" if is_encoder else [0])
-            graph.compile()
+            if compiles:
+                graph.compile()
         except UnreadableGraph as error:
             stage: Stage | None = None if is_encoder else "decoding"
             message = f"It converts, but {error}"

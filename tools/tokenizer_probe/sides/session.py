@@ -46,6 +46,7 @@ class Session:
         self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
         self.original = original or load(setup)
         self.alteration: Alteration | None = None
+        self.compiles_at_once = True
         self._conversions: dict[Options, Graphs] = {}
         self._remembered: dict[Hashable, Any] = {}
 
@@ -75,7 +76,7 @@ class Session:
             if key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
-                graphs = convert(self.original, options, self.runner, self.alteration)
+                graphs = convert(self.original, options, self.runner, self.alteration, self.compiles_at_once)
             if graphs.breakdown:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs

@@ -51,6 +51,7 @@ class FamilyRun:
             runner,
             Original(build(self.family, self.texts)),
         )
+        self.session.compiles_at_once = False  # Most will turn out not to need running.
         self.trials = Trials(self.session, budget, traces=False)
         self.ways = [way for way in self.family.ways if not way.get("pair") or converter.can_pair()]
         self.benches = [self.session.bench(), *(self.session.bench(**way) for way in self.ways)]
