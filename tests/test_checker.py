@@ -63,7 +63,7 @@ def test_the_checker_is_blamed_for_giving_a_flag_to_one_side(tmp_path):
 
 
 def test_a_result_block_is_read_and_other_text_is_refused():
-    block = "## Result\n- **status**: FAIL\n- conversion_ok: true\n- genai_advanced_issues: 1\n- failing_categories: [emoji]"
+    block = "## Result\n- **status**: FAIL\n- genai_advanced_issues: 1\n- failing_categories: [emoji]"
     found = read_checker_output(block)
     assert (found.log.steps, found.categories) == (("padding",), ["emoji"])
     with pytest.raises(DiagnosisError, match="2>&1"):
@@ -88,7 +88,7 @@ def test_notes_say_what_an_option_did_to_the_callers_text_on_both_sides(tmp_path
     assert cut.findings == [] and any("10 ids" in note and "became 4" in note for note in cut.notes)
     skipped = diagnosis(tmp_path, ["a<end>b"])
     assert any('skip_special_tokens removes "<end>"' in note for note in skipped.notes)
-    streamed = diagnosis(save(word_piece(), tmp_path / "pieces"), plan={"ids": ((58,), (58,))})
+    streamed = diagnosis(save(word_piece(), tmp_path / "pieces"), plan={"ids": ((58,), (4,))})
     assert any("one at a time" in note for note in streamed.notes)
 
 

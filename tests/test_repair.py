@@ -7,10 +7,11 @@ import openvino
 import openvino_tokenizers  # noqa: F401  (it adds the ops)
 import pytest
 from hypothesis import given, strategies
-from tokenizers import AddedToken, Regex, decoders, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, decoders, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
 from in_process import session_for
+from test_blame import two_templates
 from test_exports import export
 from test_rules import bpe, ignoring_merges
 from tiny import byte_level, save, word_piece
@@ -35,18 +36,11 @@ def with_token(tokenizer, token):
     return tokenizer
 
 
-def twice_framed():
-    frames = [
-        processors.TemplateProcessing(single, special_tokens=[("<end>", 261)]) for single in ("$A <end>", "<end> $A")
-    ]
-    return byte_level(post_processor=processors.Sequence(frames))
-
-
 FALLING_BACK = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
 FAULTS = {
     "lower-casing": (lambda: byte_level(normalizer=normalizers.Lowercase()), "ας"),
     "mark order": (lambda: byte_level(normalizer=normalizers.NFC()), "a\u0302\u0323"),
-    "a literal": (lambda: byte_level(normalizer=normalizers.Replace("o.", "$1")), "owl"),
+    "a literal": (lambda: byte_level(normalizer=normalizers.Replace("o.", "$$")), "owl"),
     "a dialect": (lambda: splitting(pre_tokenizers.Split(Regex(r"\d{1}+"), "isolated")), "12"),
     "an empty match": (lambda: splitting(pre_tokenizers.Split(Regex(r"\d*"), "isolated")), "owl"),
     "a wrong class": (lambda: splitting(pre_tokenizers.WhitespaceSplit()), "all."),
@@ -59,7 +53,7 @@ FAULTS = {
     "an entry with no merge": (lambda: bpe(["a", "b", "c", "bc", "ab"], [("b", "c")]), "ab"),
     "fuse_unk": (lambda: bpe(["?", "a", "b", "ab"], [("a", "b")], unk_token="?", fuse_unk=True), "zz"),
     "a limit in bytes": (word_piece, "é" * 60),
-    "a dropped post-processor": (twice_framed, "owl"),
+    "a dropped post-processor": (lambda: byte_level(post_processor=two_templates()), "owl"),
     "a skipped decoder": (lambda: bpe(["_", "a", "_a"], [("_", "a")], decoder=decoders.Metaspace("_")), "a_a"),
     "a token taken for a byte": (
         lambda: with_token(bpe(["a", "b", "ab"], [("a", "b")], FALLING_BACK), "<item>"),

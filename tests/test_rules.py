@@ -140,7 +140,12 @@ def test_one_bug_has_one_signature_and_two_bugs_of_one_op_have_two(tmp_path):
 
 
 def test_a_fault_in_strip_is_not_put_on_the_replace_before_it(tmp_path, monkeypatch):
-    monkeypatch.setitem(Parser.decoding_map, "Strip", lambda _: pipeline.RegexDecodingStep("^ +", ""))
+    def strips_every_space(settings):
+        step = pipeline.RegexDecodingStep.parse_strip_dict(settings)
+        step.regex_search_pattern = "^ +"
+        return step
+
+    monkeypatch.setitem(Parser.decoding_map, "Strip", strips_every_space)
     decoder = decoders.Sequence([decoders.Replace("_", " "), decoders.Fuse(), decoders.Strip(" ", left=1)])
     (finding,) = diagnosis(save(bpe(["_", "a"], decoder=decoder), tmp_path), ["__a"]).findings
     assert (finding.hf_type, finding.source_evidence) == ("Strip", "proven")

@@ -5,8 +5,8 @@ It is the size of a double-array trie, the trie (darts-clone's layout), and the 
 
 from __future__ import annotations
 
-import itertools
 import struct
+from collections import defaultdict
 from collections.abc import Mapping
 
 _BLOCK = 256
@@ -38,8 +38,10 @@ class _Trie:
         pending = [(0, 0, entries)]
         while pending:
             place, depth, below = pending.pop()
-            children = itertools.groupby(below, lambda entry: entry[0][depth] if len(entry[0]) > depth else 0)
-            pending += self._add_node(place, depth, {label: list(group) for label, group in children})
+            children: dict[int, list[tuple[bytes, int]]] = defaultdict(list)
+            for entry in below:
+                children[entry[0][depth] if len(entry[0]) > depth else 0].append(entry)
+            pending += self._add_node(place, depth, children)
 
     def _add_node(
         self, place: int, depth: int, children: dict[int, list[tuple[bytes, int]]]

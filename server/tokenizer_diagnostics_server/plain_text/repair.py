@@ -28,9 +28,8 @@ def _repair(result: RepairResult) -> list[str]:
 def _facts(repair: AppliedRepair) -> list[str]:
     facts = [repair.did]
     if repair.inputs:
-        facts.append(
-            f"differing inputs: {repair.differed_before:,} before and {repair.differed_after:,} after, of {repair.inputs:,}"
-        )
+        counts = f"{repair.differed_before:,} before and {repair.differed_after:,} after"
+        facts.append(f"differing inputs: {counts}, of {repair.inputs:,}")
     else:
         facts.append("without it there is no graph")
     if repair.time_ratio is not None:

@@ -10,10 +10,10 @@ from .base import lines_of, summary_section
 @lines_of.register
 def _survey(result: SurveyResult) -> list[str]:
     summary = [result.description, f"wrote {result.summary} and {result.page}", f"next_step: {result.next_step}"]
-    causes = [
-        f"{f'{each.change}: ' if each.change else ''}{each.signature}, on {count(len(each.models), 'model')}. {each.impact}"
-        for each in result.causes
-    ]
+    causes = []
+    for each in result.causes:
+        change = f"{each.change}: " if each.change else ""
+        causes.append(f"{change}{each.signature}, on {count(len(each.models), 'model')}. {each.impact}")
     models = [
         f"{each.model_id}: {each.status}" + (f" ({each.reason})" if each.reason else "") for each in result.models
     ]

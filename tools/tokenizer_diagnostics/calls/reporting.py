@@ -16,6 +16,8 @@ def report_for(call: Call, with_baseline: bool) -> Report:
     add_reproducers(call, report)
     if with_baseline:
         report.baseline = record_baseline(call, report.findings, deadline)
+        if report.baseline is None and report.root_cause_location != "none":
+            report.notes.append("No baseline could be recorded, so verify_fix will check less for regressions.")
     return report
 
 

@@ -18,10 +18,8 @@ from tokenizer_probe.wording import clip, error_text, quote
 from ..errors import DiagnosisError
 
 Format = Literal["lines", "json", "jsonl", "csv", "tsv", "parquet"]
-_FORMATS: dict[str, Format] = {
-    **{".txt": "lines", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"},
-    **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet"},
-}
+_FORMATS: dict[str, Format] = {".txt": "lines", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_FORMATS |= {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet"}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HEAD_BYTES = 2**16
 _ROWS_AT_ONCE = 2048
@@ -194,9 +192,7 @@ def _table(database: Any, path: Path, copy: Path, kind: Format) -> Source:
                 f"The first row of {path} has {quote(odd, 40)}, which is no column's name. Add a header row, or if "
                 "each line is one text, name the file .txt."
             )
-    holds_text = [
-        str(each) == "VARCHAR" or str(each).startswith("STRUCT(") and "role" in str(each) for each in typed.types
-    ]
+    holds_text = [bool(re.match(r"VARCHAR$|STRUCT\(.*\brole\b", str(each))) for each in typed.types]
     names = table.columns
     table.create_view("data")
     rows = _rows(database.execute("SELECT * FROM data"))

@@ -159,7 +159,8 @@ def _headline(found: Audited, spool: Spool, unfinished: str | None) -> str:
     if not unfinished:
         return said
     total = f"{spool.rows:,}" if spool.is_whole else f"more than {spool.rows:,}"
-    return f"This is not a pass: it got through {found.rows:,} of {total} rows. {unfinished} {said if found.rows else ''}".strip()
+    progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {unfinished}"
+    return f"{progress} {said}" if found.rows else progress
 
 
 def _worst(found: Audited, causes: list[AuditCause]) -> list[str]:

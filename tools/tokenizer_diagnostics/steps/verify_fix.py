@@ -189,7 +189,8 @@ def _describe(outcome: Outcome, found: Replayed) -> str:
     if outcome == "fixed":
         return "Every cause in the report is gone, and nothing that agreed now differs."
     left = [fate for fate in found.findings if fate.fate != "fixed"]
-    return f"{len(left)} of {count(len(found.findings), 'cause')} still to fix, the first{on(left[0].now)}. {left[0].detail}"
+    causes = count(len(found.findings), "cause")
+    return f"{len(left)} of {causes} still to fix, the first{on(left[0].now)}. {left[0].detail}"
 
 
 def _about_the_converter(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:

@@ -28,10 +28,10 @@ def page(records: Sequence[ModelRecord], causes: Sequence[Cause], lead: Sequence
     examples: list[str] = []
 
     def link(label: str, title: str, body: str) -> str:
-        examples.append(
-            f'<section class="example" id="e{len(examples)}"><a class="close" href="#none">Close</a><h3>{title}</h3>{body}</section>'
-        )
-        return f'<a href="#e{len(examples) - 1}" title="{title}">{label}</a>'
+        name = f"e{len(examples)}"
+        close = '<a class="close" href="#none">Close</a>'
+        examples.append(f'<section class="example" id="{name}">{close}<h3>{title}</h3>{body}</section>')
+        return f'<a href="#{name}" title="{title}">{label}</a>'
 
     cause_rows = []
     for cause in causes:

@@ -138,9 +138,9 @@ class Survey:
         record.fingerprint = hashlib.sha256(run(tasks.fingerprint, self._timed(entry)).encode()).hexdigest()
         with self._turns[record.fingerprint]:
             old = self.store.read(entry)
-            if old and old.is_settled and (old.converters, old.fingerprint) == (record.converters, record.fingerprint):
-                if self.store.report_path(entry).is_file():
-                    return old.model_copy(update={"files": record.files})
+            is_unchanged = old and (old.converters, old.fingerprint) == (record.converters, record.fingerprint)
+            if old and is_unchanged and old.is_settled and self.store.report_path(entry).is_file():
+                return old.model_copy(update={"files": record.files})
             if twin := self._first_with.get(record.fingerprint):
                 return self._copy(twin, entry, record)
             record = self._diagnose(entry, record)

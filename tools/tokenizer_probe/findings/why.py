@@ -194,7 +194,8 @@ def _only(pieces: list[object]) -> object:
 def _arranged(steps: tuple[HfStep, ...], became: tuple[kinds.OpSummary, ...], facts: _Facts) -> str:
     written = " then ".join(map(step_text, steps)) or "no step here"
     built = " then ".join(map(op_text, became)) or "no op for it"
-    return f"tokenizer.json has {written}, which gives {facts.expected}. The graph has {built}, which gives {facts.actual}."
+    said = f"tokenizer.json has {written}, which gives {facts.expected}."
+    return f"{said} The graph has {built}, which gives {facts.actual}."
 
 
 @_say.register
@@ -280,7 +281,7 @@ def _(kind: kinds.NoHandler, facts: _Facts) -> str:
     )
     said = f"{lacks} for {step_text(step)}"
     if not kind.breakdown:
-        return f"{said}, so the step is skipped silently. The original gives {facts.expected}, and the graph {facts.actual}."
+        return f"{said}, so it is skipped silently: {facts.expected} became {facts.actual}."
     if step.section == "decoder":
         return f"{said}, so inside a Sequence it is skipped silently, and conversion then fails: {facts.actual}"
     return f"{said}, so conversion fails.{_by_example(facts.original, step)}"
@@ -379,7 +380,8 @@ def _cure_text(cure: kinds.Change | None) -> str:
     if cure.step is None:
         return "This tokenizer has no added tokens, and with one it converts."
     if cure.setting:
-        return f"The error goes without the {cure.step.type} model's {cure.setting}={show(cure.step.config[cure.setting])}."
+        value = show(cure.step.config[cure.setting])
+        return f"The error goes without the {cure.step.type} model's {cure.setting}={value}."
     return f"The error goes without {clip(step_text(cure.step), 200)}."
 
 
@@ -441,7 +443,8 @@ def _(kind: kinds.CheckerIsWrong, facts: _Facts) -> str:
 def _(kind: kinds.StaleExport, facts: _Facts) -> str:
     if kind.release is None:
         return "The export is stale: the tokenizer's files or the converter's code have changed since it was made."
-    return f"The export is stale: it was made by openvino-tokenizers {quote(kind.release) if kind.release else 'before 2025.0'}."
+    release = quote(kind.release) if kind.release else "before 2025.0"
+    return f"The export is stale: it was made by openvino-tokenizers {release}."
 
 
 @_say.register
@@ -477,7 +480,7 @@ def _(kind: kinds.GenaiDiffers, facts: _Facts) -> str:
     if not facts.fault.proof:
         return "It differs through openvino_genai, and the converter makes no graph that could be called directly."
     through = "its TextStreamer" if kind.way == "stream" else "its Tokenizer"
-    return f"A fresh conversion matches the original when it is called directly. Through openvino_genai, {through} differs."
+    return f"A fresh conversion agrees when it is called directly. Through openvino_genai, {through} differs."
 
 
 @_say.register

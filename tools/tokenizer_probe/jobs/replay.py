@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 from ..blame.fault import Fault
 from ..blame.signature import signature
@@ -118,9 +119,7 @@ class _Verification:
             if way.graphs.encoder and trials.has_time_for("fresh inputs with the finding's options"):
                 cases = [Case((text,)) for text in texts]
                 if not way.in_turn:
-                    cases = [
-                        Case(pair) for pair in (*zip(texts, texts[1:], strict=False), *zip(texts, texts, strict=True))
-                    ]
+                    cases = [Case(pair) for pair in (*itertools.pairwise(texts), *zip(texts, texts, strict=True))]
                 trials.cases("fresh inputs with the finding's options", "crafted", way, cases)
 
     def _judge_what_is_new(self, trials: Trials, gone: list[Finding]) -> None:

@@ -56,6 +56,6 @@ def load(path: str) -> tuple[Any, CharacterLookup]:
     ]
     if backend.normalizer is not None:
         tokenizer.detours.append(
-            "Our wrapper turns each unknown character into one byte, since the BPE op gives an unknown token for each byte."
+            "Our wrapper turns each unknown character into one byte, since the BPE op counts unknown bytes."
         )
     return tokenizer, lookup

@@ -141,6 +141,10 @@ class _Translation:
             raise ValueError("it has a kind of group that we do not read")
         if text == ")":
             self._flags.pop()
+        return self._atom_or_repeat(token)
+
+    def _atom_or_repeat(self, token: re.Match[str]) -> str:
+        text = token.group()
         if token["repeat"] or text in ")|*+?":
             return text
         # PCRE2 10.43 made quantifiers of {,2} and {1, 2}, which were plain text.

@@ -88,10 +88,10 @@ class RebuiltForm(StepRewrite):
         for start, rest in self._compositions:
             if self._ranks.get(rest):
                 letters[rest].append(start)
-        moves = [
-            f"([{parts.ranges(letters[mark])}])({self._marks(0, self._ranks[mark] - 1)}++)({parts.literal(self._tagged(mark))})"
-            for mark in sorted(letters, key=self._ranks.__getitem__)
-        ]
+        moves = []
+        for mark in sorted(letters, key=self._ranks.__getitem__):
+            lower = self._marks(0, self._ranks[mark] - 1)
+            moves.append(f"([{parts.ranges(letters[mark])}])({lower}++)({parts.literal(self._tagged(mark))})")
         any_mark = self._marks(0, max(self._ranks.values()))
         return parts.replace(f"(?=.{any_mark}{{2}})(?|{'|'.join(moves)})", "$1$3$2")
 
