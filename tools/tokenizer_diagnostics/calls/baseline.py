@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from tokenizer_probe.records import Finding, Plan
 from tokenizer_probe.records.jobs import Order
@@ -38,13 +38,18 @@ def record_baseline(call: Call, findings: list[Finding], deadline: float) -> Bas
         baseline: Baseline = call.send(Order(RecordBaseline(plan, on_export), call.setup, seconds_left()))
         if on_export and call.setup.exported:
             return baseline
-        converter = (baseline.library, *baseline.functions.items(), *call.installation.versions.items())
-        baseline.families = _families.get(converter) or call.send(
-            Order(RecordFamilies(plan), call.setup, seconds_left())
-        )
-        if baseline.library and len(baseline.families) == baseline.family_count:
-            _families[converter] = baseline.families
-            for old in list(_families)[:-_CONVERTERS_KEPT]:
-                _families.pop(old, None)
+        baseline.families = _small_tokenizers(call, baseline, plan, seconds_left)
         return baseline
     return None
+
+
+def _small_tokenizers(
+    call: Call, baseline: Baseline, plan: Plan, seconds_left: Callable[[], float]
+) -> dict[str, FamilyBaseline]:
+    converter = (baseline.library, *baseline.functions.items(), *call.installation.versions.items())
+    families = _families.get(converter) or call.send(Order(RecordFamilies(plan), call.setup, seconds_left()))
+    if baseline.library and len(families) == baseline.family_count:
+        _families[converter] = families
+        for old in list(_families)[:-_CONVERTERS_KEPT]:
+            _families.pop(old, None)
+    return families

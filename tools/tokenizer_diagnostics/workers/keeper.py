@@ -30,7 +30,7 @@ def deadline_for(budget: float) -> float:
 
 class Keeper:
     def __init__(self, reuses_workers: bool = False) -> None:
-        """With `reuses_workers`, a worker goes on to the next tokenizer, which saves its imports."""
+        """With `reuses_workers`, a worker always goes on to the next tokenizer, which saves its imports."""
         self.reuses_workers = reuses_workers
         # Worth its memory only in a process that expects more calls.
         self.keeps_a_spare = False
@@ -91,7 +91,10 @@ class Keeper:
         with self._lock:
             ours = [each for each in self._idle if each.converter == converter]
             fitting = [each for wanted in (setup, None) for each in ours if each.setup == wanted]
-            for worker in dict.fromkeys(fitting + (ours if self.reuses_workers else [])):
+            # The one that was used longest ago would be ended anyway, to make room.
+            is_full = sum(bool(each.setup) for each in self._idle) >= MOST_WARM
+            others = ours if self.reuses_workers else ours[:1] if is_full else []
+            for worker in dict.fromkeys(fitting + others):
                 self._idle.remove(worker)
                 if worker.child.is_usable() and (worker in fitting or _can_go_on(worker)):
                     return worker

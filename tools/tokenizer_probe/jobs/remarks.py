@@ -85,6 +85,11 @@ def _front_sections(path: Path) -> dict[str, Any]:
     return {name: json.JSONDecoder().raw_decode(text, start.end())[0] for name, start in starts.items() if start}
 
 
+def _effective(step: HfStep) -> dict[str, Any]:
+    """Its settings with the defaults filled in, but for one that affects only offsets."""
+    return json.loads(step.component.__getstate__()) | {"trim_offsets": None}
+
+
 def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[str]:
     """A class may build its own pipeline in place of the file's. The converter then faithfully copies that one."""
     stages, folder = session.original.stages, model_folder(session.setup)
@@ -93,7 +98,7 @@ def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[str]:
         return
     sections: tuple[Section, ...] = ("normalizer", "pre_tokenizer")
     steps = [HfStep(section, 0, config) for section in sections for config in members(section, shipped.get(section))]
-    if [step.config for step in steps] == [step.config for step in stages.front]:
+    if attempt(lambda: [*map(_effective, steps)]) == [*map(_effective, stages.front)]:
         return
 
     def ids(text: str, front: list[HfStep]) -> Any:

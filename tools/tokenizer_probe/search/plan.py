@@ -150,7 +150,7 @@ def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
     if cases:
         trials.once(
             ("real_text", *plan.real_text, len(cases)),
-            lambda own: own.cases("real_text", "ordinary", bench, cases, groups),
+            lambda own: own.cases("real_text", "ordinary", bench, cases, groups, batched=True),
         )
 
 
