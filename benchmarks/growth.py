@@ -1,15 +1,15 @@
 """Measures memory beside the peer's, memory over many calls, and time and memory against the size of the input.
 
-Run it on Linux, in the development environment: python benchmarks/growth.py peer|size|calls
+Run it on Linux, in the development environment: python benchmarks/growth.py peer|size|calls|audit|survey
+`peer` takes a model after it.
 Each is a run of its own, since warm workers from one would count in the next.
 """
 
 import contextlib
+import functools
 import itertools
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import threading
@@ -18,9 +18,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+from common import HERE, OURS, time_command, time_peer
 
 from tokenizer_diagnostics import diagnose
-from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
 from tokenizer_probe.search.corpus import CORPUS
 
@@ -59,10 +59,25 @@ def tiny_tokenizer(folder: Path, number: int) -> str:
     return str(path)
 
 
-def against_the_peer() -> None:
-    peer = [str(Path(sys.executable).with_name("openvino_tokenizers")), "diagnose", LARGE_MODEL]
-    print("peer:", peak_of(lambda: subprocess.run(peer, env=os.environ | QUIET, capture_output=True, check=False)))
-    print("worker and engine:", peak_of(lambda: diagnose(LARGE_MODEL, venv=sys.executable)))
+def against_the_peer(model: str = LARGE_MODEL) -> None:
+    print("peer:", peak_of(lambda: time_peer(model)))
+    print("worker and engine:", peak_of(lambda: diagnose(model, venv=sys.executable)))
+
+
+def over_many_rows(folder: Path) -> None:
+    """Every row fails, for case folding."""
+    for count in (100_000, 1_000_000):
+        path = folder / "rows.csv"
+        path.write_text("text\n" + "".join(f"{number} µm\n" for number in range(count)), encoding="utf-8")
+        command = [OURS, "audit", "google-bert/bert-base-uncased", "--data", path, *HERE]
+        print(f"{count:,} rows:", peak_of(functools.partial(time_command, *command)), flush=True)
+
+
+def over_many_models(folder: Path) -> None:
+    for count in (50, 200):
+        models = [tiny_tokenizer(folder, number) for number in range(count)]
+        command = [OURS, "survey", *models, "--output", folder / "survey", *HERE]
+        print(f"up to {count} models:", peak_of(functools.partial(time_command, *command)), flush=True)
 
 
 def against_size(folder: Path) -> None:
@@ -90,7 +105,9 @@ def over_many_calls(folder: Path) -> None:
 
 if __name__ == "__main__":
     measures: dict[str, Callable[[Path], None]] = {
-        "peer": lambda _: against_the_peer(),
+        "peer": lambda _: against_the_peer(*sys.argv[2:]),
+        "audit": over_many_rows,
+        "survey": over_many_models,
         "size": against_size,
         "calls": over_many_calls,
     }

@@ -1,31 +1,38 @@
 """Times `openvino_tokenizers diagnose` and us alternately, and prints our time over the peer's.
 
-Run it on an idle machine, in the development environment: python benchmarks/speed.py [--rounds N]
+Run it on an idle machine, in the development environment. A model is a hub id or a folder:
+
+python benchmarks/speed.py calls [MODEL ...] [--rounds N] [--no-deep]
+python benchmarks/speed.py survey MODEL ...
 """
 
 import argparse
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import anyio
+from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
 from mcp import Client, StdioServerParameters
 
-from tokenizer_diagnostics.workers.child import QUIET
-
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
-TARGETS = {"cold command line": 0.9, "first call after an edit": 0.5, "same model, new text": 0.03, "deep, complete": 4}
+TARGETS = {
+    "cold command line": 0.9,
+    "first call after an edit": 0.5,
+    "same model, new text": 0.01,
+    "verify_fix after an edit": 2,
+    "deep, complete": 2,
+    "survey": 0.6,
+}
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.
 PAUSE_SECONDS = 4
-BIN = Path(sys.executable).parent
 
 
 def copy_converter(folder: Path) -> Path:
@@ -34,63 +41,68 @@ def copy_converter(folder: Path) -> Path:
     return Path(shutil.copytree(Path(spec.origin).parent, folder / "openvino_tokenizers"))
 
 
-def time_command(*command: Any, environment: dict[str, str]) -> float:
-    start = time.perf_counter()
-    finished = subprocess.run(command, env=environment, capture_output=True, check=False)
-    if finished.returncode not in (0, 1) or not finished.stdout:
-        raise RuntimeError(finished.stderr.decode())
-    return time.perf_counter() - start
+def edit(parser: Path) -> None:
+    """A statement that changes nothing, so that all of the work is done again."""
+    parser.write_text(parser.read_text(encoding="utf-8") + "assert True\n", encoding="utf-8")
 
 
-async def time_call(client: Client, **arguments: Any) -> float:
+async def time_call(client: Client, tool: str, **arguments: Any) -> float:
     await anyio.sleep(PAUSE_SECONDS)
     start = time.perf_counter()
-    result = await client.call_tool("diagnose", {"venv": sys.executable, **arguments})
+    result = await client.call_tool(tool, {"venv": sys.executable, **arguments})
     if result.is_error or "time budget" in str(result.structured_content):
         raise RuntimeError(f"The call failed or was cut short: {result.content}")
     return time.perf_counter() - start
 
 
-async def measure(models: list[str], rounds: int, scratch: Path) -> dict[str, dict[str, list[float]]]:
-    parser = copy_converter(scratch) / "hf_parser.py"
-    environment = {**os.environ, **QUIET, "PYTHONPATH": str(scratch)}
-    ours = str(BIN / "tokenizer-diagnostics")
+async def time_calls(models: list[str], rounds: int, deep: bool, scratch: Path) -> dict[str, list[float]]:
+    parser, report = copy_converter(scratch) / "hf_parser.py", str(scratch / "report.json")
+    environment = {**ENVIRONMENT, "PYTHONPATH": str(scratch)}
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    async with Client(StdioServerParameters(command=ours, args=["serve"], env=environment)) as client:
+    async with Client(StdioServerParameters(command=str(OURS), args=["serve"], env=environment)) as client:
         for model in models:
-            await time_call(client, model_id=model)  # Downloads it, if need be.
+            # This also downloads it, if need be.
+            await time_call(client, "diagnose", model_id=model, save_to=report, time_budget=600)
             for turn in range(rounds):
                 await anyio.sleep(PAUSE_SECONDS)
-                taken = {"peer": time_command(BIN / "openvino_tokenizers", "diagnose", model, environment=environment)}
-                taken["cold command line"] = time_command(
-                    ours, "diagnose", model, "--venv", sys.executable, environment=environment
-                )
-                parser.write_text(parser.read_text(encoding="utf-8") + f"# edit {turn}\n", encoding="utf-8")
-                taken["first call after an edit"] = await time_call(client, model_id=model)
-                taken["same model, new text"] = await time_call(client, model_id=model, texts=[f"Round {turn} begins."])
-                taken["deep, complete"] = await time_call(client, model_id=model, depth="deep", time_budget=600)
+                taken = {"peer": time_peer(model, environment)}
+                taken["cold command line"] = time_command(OURS, "diagnose", model, *HERE, environment=environment)
+                edit(parser)
+                taken["first call after an edit"] = await time_call(client, "diagnose", model_id=model)
+                new_text = {"model_id": model, "texts": [f"Round {turn} begins."]}
+                taken["same model, new text"] = await time_call(client, "diagnose", **new_text)
+                edit(parser)
+                taken["verify_fix after an edit"] = await time_call(client, "verify_fix", report=report)
+                if deep:
+                    everything = {"model_id": model, "depth": "deep", "time_budget": 900}
+                    taken["deep, complete"] = await time_call(client, "diagnose", **everything)
                 for call, value in taken.items():
                     seconds[call][model].append(value)
-    return seconds
+    return {call: [statistics.median(each) for each in by_model.values()] for call, by_model in seconds.items()}
+
+
+def time_survey(models: list[str], scratch: Path) -> dict[str, list[float]]:
+    start = time.perf_counter()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(time_peer, models))
+    peer = time.perf_counter() - start
+    ours = time_command(OURS, "survey", *models, "--jobs", "2", "--output", scratch, *HERE)
+    return {"peer, two at a time": [peer], "survey": [ours]}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["calls", "survey"])
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-deep", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        seconds = anyio.run(measure, options.models, options.rounds, Path(scratch))
-    medians = {call: [statistics.median(each) for each in by_model.values()] for call, by_model in seconds.items()}
-    print("| call |", " | ".join(model.split("/")[-1] for model in options.models), "| ratio | target |")
-    print("|---" * (len(options.models) + 3) + "|")
-    for call, values in medians.items():
-        ratio = statistics.geometric_mean(value / peer for value, peer in zip(values, medians["peer"], strict=True))
-        print(
-            f"| {call} |",
-            " | ".join(f"{value:.3g} s" for value in values),
-            f"| {ratio:.2g} | {TARGETS.get(call, '')} |",
-        )
+        if options.what == "survey":
+            print_table([f"{len(options.models)} models"], time_survey(options.models, Path(scratch)), TARGETS)
+        else:
+            seconds = anyio.run(time_calls, options.models, options.rounds, not options.no_deep, Path(scratch))
+            print_table(options.models, seconds, TARGETS)
 
 
 if __name__ == "__main__":
