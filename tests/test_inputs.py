@@ -169,7 +169,7 @@ def test_json_keeps_blank_inputs_and_a_text_file_keeps_quotes(tmp_path):
         ("a.txt", b"\n \n", "holds no inputs"),
         ("a.txt", b"caf\xe9", "not UTF-8"),
         ("a.txt", b'["a", "b"]', "Name it .json"),
-        ("a.json", b'{"texts": []}', "item 1 is not text"),
+        ("a.json", b'{"texts": []}', "Save that list alone"),
         ("a.json", b'["a", 1]', "item 2 is not text"),
         ("a.json", b'["\\ud800"]', "surrogate"),
         ("a.json", b"[" * 100_000, "nested too deeply"),

@@ -103,3 +103,17 @@ def test_what_is_ambiguous_or_broken_is_refused_with_the_cause(tmp_path, name, c
     (tmp_path / name).write_bytes(content)
     with pytest.raises(DiagnosisError, match=says):
         values(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.tsv", "id\ttext\n1\t'tis late\n2\t\"open\n3\tthe owls'\n", ["'tis late", '"open', "the owls'"]),
+        ("a.csv", "text\r\nhush,\nowl;\r\n\r\nx|\n", ["hush,", "owl;", "x|"]),
+        ("a.csv", "sep=;\nid;text\n1;a,b\n", ["a,b"]),
+        ("a.csv", "id,text\n1,owl\n2,an owl, asleep\n3,\n", ["owl", None, None]),
+    ],
+)
+def test_punctuation_in_the_text_does_not_change_the_dialect(tmp_path, name, content, expected):
+    (tmp_path / name).write_bytes(content.encode())
+    assert values(tmp_path / name) == expected

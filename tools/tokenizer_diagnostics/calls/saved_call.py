@@ -47,12 +47,12 @@ def reopen(path: str, workspace: str | None, **changes: Any) -> tuple[Report, Ca
 
 
 def _where_now(path: Path, report: Report, file: Path, workspace: Path) -> str:
-    """At its old place within the workspace; where it was; or beside the report as it was before."""
+    """At its old place within the workspace; beside the report, as it was before; or where it was."""
     old_workspace, old_file = report.request.workspace, report.request.save_to
-    places = [path]
-    if old_workspace and path.is_relative_to(old_workspace):
-        places.insert(0, workspace / path.relative_to(old_workspace))
+    places = []
+    if old_workspace and path.is_relative_to(old_workspace) and str(workspace) != old_workspace:
+        places.append(workspace / path.relative_to(old_workspace))
     if old_file:
         places.append(Path(os.path.normpath(file.parent / os.path.relpath(path, Path(old_file).parent))))
-    places.append(workspace / path.name)
+    places += [path, workspace / path.name]
     return str(next((place for place in places if os.path.exists(place)), path))

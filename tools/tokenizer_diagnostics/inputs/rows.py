@@ -52,6 +52,8 @@ def _rows(
     path: Path, source: Source, column: str | None, group_by: str | None, usual: str | None = None
 ) -> Iterator[Row]:
     first = list(itertools.islice(source.records, _ROWS_LOOKED_AT))
+    if source.format == "json" and len(first) == 1 and isinstance(first[0][1], dict):
+        _refuse_a_wrapped_list(path, first[0][1])
     columns = source.columns or _fields([record for _, record in first])
     if first and group_by:
         group_by = _named(path, columns, group_by, "group_by")
@@ -65,6 +67,11 @@ def _rows(
         group = _group_name(record.get(group_by) if is_object else None) if group_by else None
         problem = _problem(value)
         yield Row(number, None if problem else value, group, problem)
+
+
+def _refuse_a_wrapped_list(path: Path, only: dict[str, Any]) -> None:
+    if lists := [name for name, value in only.items() if isinstance(value, list) and not _is_chat(value)]:
+        raise DiagnosisError(f"{path} is one object, with a list under {quote(lists[0])}. Save that list alone.")
 
 
 def _fields(records: list[Any]) -> dict[str, bool]:

@@ -1,4 +1,4 @@
-"""Opens a file of rows, or a pipe, as records. The name gives the format, and DuckDB finds a table's dialect."""
+"""Opens a file of rows, or a pipe, as records. The name gives the format."""
 
 import contextlib
 import io
@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenizer_probe.wording import clip, error_text, quote
+from tokenizer_probe.wording import clip, error_text
 
 from ..errors import DiagnosisError
+from .delimited import read_table, seems_a_table
 
 Format = Literal["lines", "json", "jsonl", "csv", "tsv", "parquet"]
 _FORMATS: dict[str, Format] = {".txt": "lines", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -23,8 +24,8 @@ _FORMATS |= {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet",
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HEAD_BYTES = 2**16
 _ROWS_AT_ONCE = 2048
-_LONGEST_CSV_ROW = 2**25
-_LONGEST_COLUMN_NAME = 48
+# Numbers, dates, times and truth values.
+_NO_TEXT = re.compile(r"(?i)[\d\s.,:/+eTZ-]*|true|false")
 
 # A server's standard input is its protocol.
 reserved: list[os.stat_result] = []
@@ -32,7 +33,7 @@ reserved: list[os.stat_result] = []
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands in for a line of JSON Lines that is not JSON."""
+    """Stands in for a line that is not JSON, or a row that does not fit its header."""
 
     reason: str
 
@@ -59,9 +60,11 @@ def open_source(path: Path, has_columns: bool, most_bytes: int | None = None) ->
             if kind in ("lines", "jsonl"):
                 with copy.open(encoding="utf-8") as file:
                     yield Source(kind, _lines(file, parse=kind == "jsonl"))
+            elif kind in ("csv", "tsv"):
+                yield _delimited(path, copy, kind)
             else:
                 with _database(folder) as database:
-                    yield _table(database, path, copy, kind)
+                    yield _table(database, copy, kind)
         except duckdb.Error as error:
             what = "valid JSON" if kind == "json" else f"readable as {kind.upper()}"
             problem = error_text(str(error).replace(str(copy), path.name), 240)
@@ -129,7 +132,7 @@ def _format(path: Path, copy: Path, has_columns: bool) -> Format:
         raise DiagnosisError(f"{path} could be lines of text or {what}. Name it .{seems} if it is {what}.")
     if seems or has_columns:
         return seems or "csv"
-    if not named and _seems_a_table(copy):
+    if not named and seems_a_table(copy):
         raise DiagnosisError(f"{path} could be lines of text or a table. Pass `column`, or put it in a .txt file.")
     return "lines"
 
@@ -146,19 +149,6 @@ def _kind_of_json(head: str) -> Format | None:
     return "jsonl" if is_json or (not is_whole and len(lines) == 1 and head.startswith('{"')) else None
 
 
-def _seems_a_table(copy: Path) -> bool:
-    import duckdb
-
-    with contextlib.suppress(duckdb.Error), _database(str(copy.parent)) as database:
-        table = database.read_csv(str(copy), header=True, skiprows=0, comment="")
-        return len(table.columns) > 1 and all(map(_is_a_name, table.columns)) and len(table.limit(2).fetchall()) > 1
-    return False
-
-
-def _is_a_name(column: str) -> bool:
-    return len(column) <= _LONGEST_COLUMN_NAME and len(column.split()) <= 4 and not column.endswith((".", "!", "。"))
-
-
 def _parse(line: str) -> Any:
     try:
         return json.loads(line)
@@ -173,26 +163,26 @@ def _lines(file: io.TextIOBase, parse: bool) -> Iterator[tuple[int, Any]]:
             yield number, _parse(line) if parse else line.removesuffix("\n")
 
 
-def _table(database: Any, path: Path, copy: Path, kind: Format) -> Source:
+def _delimited(path: Path, copy: Path, kind: Format) -> Source:
+    names, rows = read_table(path, copy, is_tsv=kind == "tsv")
+    first = list(itertools.islice(rows, _ROWS_AT_ONCE))
+    whole = [row for row in first if len(row) == len(names)]
+    holds_text = {name: any(not _NO_TEXT.fullmatch(row[place]) for row in whole) for place, name in enumerate(names)}
+
+    def record(row: list[str]) -> Any:
+        if len(row) != len(names):
+            return Unreadable(f"has {len(row)} fields, and the header has {len(names)}")
+        return {name: cell if cell or len(names) == 1 else None for name, cell in zip(names, row, strict=True)}
+
+    return Source(kind, enumerate(map(record, itertools.chain(first, rows)), 1), holds_text)
+
+
+def _table(database: Any, copy: Path, kind: Format) -> Source:
     if kind == "json":
         values = database.execute("SELECT json FROM read_json_objects(?, format = 'auto')", [str(copy)])
         return Source(kind, ((number, _parse(row[0] or "null")) for number, row in _rows(values)))
-    if kind == "parquet":
-        table = typed = database.read_parquet(str(copy))
-    elif not _head(copy).strip():
-        return Source(kind, iter(()))
-    else:
-        # Left to itself, it can take a row that starts with # for a comment, or skip rows that do not fit.
-        dialect: dict[str, Any] = {"header": True, "skiprows": 0, "comment": "", "max_line_size": _LONGEST_CSV_ROW}
-        dialect |= {"delimiter": "\t"} if kind == "tsv" else {"quotechar": '"', "escapechar": '"'}
-        typed = database.read_csv(str(copy), **dialect)
-        table = database.read_csv(str(copy), all_varchar=True, allow_quoted_nulls=False, **dialect)
-        if odd := next(itertools.filterfalse(_is_a_name, table.columns), None):
-            raise DiagnosisError(
-                f"The first row of {path} has {quote(odd, 40)}, which is no column's name. Add a header row, or if "
-                "each line is one text, name the file .txt."
-            )
-    holds_text = [bool(re.match(r"VARCHAR$|STRUCT\(.*\brole\b", str(each))) for each in typed.types]
+    table = database.read_parquet(str(copy))
+    holds_text = [bool(re.match(r"VARCHAR$|STRUCT\(.*\brole\b", str(each))) for each in table.types]
     names = table.columns
     table.create_view("data")
     rows = _rows(database.execute("SELECT * FROM data"))

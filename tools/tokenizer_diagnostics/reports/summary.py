@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tokenizer_probe.records import Diagnosis, Finding, GroupImpact, Harm
+from tokenizer_probe.records.auditing import BadRows
 from tokenizer_probe.wording import clip, quote, visible
 
 from ..calls.call import Call
@@ -44,6 +45,10 @@ def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def bad_rows_sentence(bad: BadRows) -> str:
+    return f"{count(bad.count, 'bad row')} could not be compared; row {bad.first[0].row} {bad.first[0].problem}."
 
 
 def _describe_findings(diagnosis: Diagnosis) -> list[str]:

@@ -19,7 +19,7 @@ from ..inputs.spool import Spool, spool_rows
 from ..reports.audit_result import AuditCause, AuditResult, is_audit, load_baseline, standing
 from ..reports.cpp_lines import add_cpp_lines
 from ..reports.saving import check_target, draft_of, save
-from ..reports.summary import cause_of, count
+from ..reports.summary import bad_rows_sentence, cause_of, count
 from ..reports.verdict import environment_notes
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
@@ -110,8 +110,7 @@ def _result(
     if found.failed and (before or max_rate is not None):
         sentences.append(_gate(causes, rejected, is_accepted, max_rate))
     if found.bad.count:
-        first = found.bad.first[0]
-        sentences.append(f"{count(found.bad.count, 'bad row')} could not be compared; row {first.row} {first.problem}.")
+        sentences.append(bad_rows_sentence(found.bad))
     return AuditResult(
         model_id=call.request.model_id,
         status="diverges" if found.failed or found.findings else "inconclusive" if unfinished else "match",

@@ -21,7 +21,7 @@ from ..inputs.real_text import real_text
 from ..inputs.spool import spool_rows
 from ..reports.cpp_lines import add_cpp_lines
 from ..reports.report import Environment, Result
-from ..reports.summary import count, reach_of
+from ..reports.summary import bad_rows_sentence, count, reach_of
 from ..reports.verdict import environment_notes
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
@@ -71,7 +71,7 @@ def repair(
         raise DiagnosisError("column is for `data`, and there is none. Pass the file, or leave column out.")
     _check_output(folder, call.setup.exported)
     with tempfile.TemporaryDirectory() as scratch:
-        found, notes = _run(call, Path(scratch), rows)
+        found = _run(call, Path(scratch), rows)
         if found.out_of_time:
             command = command_for("repair", call.request, output=folder, data=rows)
             raise DiagnosisError(
@@ -91,7 +91,7 @@ def repair(
         remaining=found.remaining,
         written=written,
         checked=found.checked,
-        notes=notes + found.notes + environment_notes(call),
+        notes=([bad_rows_sentence(found.bad)] if found.bad.count else []) + environment_notes(call),
         environment=call.environment,
         next_step="Ship these files in place of the stock ones. To check them on your own text, run audit on them."
         if agrees
@@ -114,17 +114,13 @@ def _check_output(folder: Path, exported: str | None) -> None:
                 raise DiagnosisError(f"output would overwrite {file}, which we did not write. Choose another folder.")
 
 
-def _run(call: Call, scratch: Path, rows: Path | None) -> tuple[Repaired, list[str]]:
+def _run(call: Call, scratch: Path, rows: Path | None) -> Repaired:
     deadline = time.monotonic() + call.seconds
     KEEPER.start_early(call.converter)
     (scratch / "graphs").mkdir()
     spool = spool_rows(rows, call.request.column, None, scratch / "rows", deadline) if rows else None
-    notes = []
-    if spool and spool.bad.count:
-        first = spool.bad.first[0]
-        notes.append(f"{count(spool.bad.count, 'bad row')} could not be compared; row {first.row} {first.problem}.")
     if spool and not spool.is_whole:
-        return Repaired(out_of_time=True), notes
+        return Repaired(out_of_time=True)
     job = RepairExport(
         Plan(real_text=real_text()),
         str(scratch / "graphs"),
@@ -132,11 +128,14 @@ def _run(call: Call, scratch: Path, rows: Path | None) -> tuple[Repaired, list[s
         spool.rows if spool else 0,
     )
     try:
-        return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001))), notes
+        found: Repaired = call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
     except WorkerLost:
         if time.monotonic() < deadline:
             raise
-        return Repaired(out_of_time=True), notes
+        return Repaired(out_of_time=True)
+    if spool:
+        found.bad.absorb(spool.bad)
+    return found
 
 
 def _move(made: Path, folder: Path) -> list[str]:
@@ -153,6 +152,10 @@ def _move(made: Path, folder: Path) -> list[str]:
             # A graph marks its weights as ours, so it goes in first.
             for name in sorted(names, key=lambda name: name.endswith(".bin")):
                 os.replace(Path(drafts, name), folder / name)
+        # A detokenizer of an earlier repair would not belong with this tokenizer.
+        for old in (folder / name for name in _GRAPHS if name not in names):
+            old.with_suffix(".bin").unlink(missing_ok=True)
+            old.unlink(missing_ok=True)
     except OSError as error:
         raise DiagnosisError(f"output cannot be written in {folder} ({error.strerror}). Choose another.") from error
     return [str(folder / name) for name in names]

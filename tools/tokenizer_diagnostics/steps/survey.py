@@ -58,6 +58,8 @@ class SurveyResult(Result):
     def exit_code(self) -> int:
         if any(cause.change == "new" or not self.compared for cause in self.causes):
             return 1
+        if self.compared and any(cause.change is None for cause in self.causes):
+            return 2
         return 0 if self.complete and any(model.status in ("match", "diverges") for model in self.models) else 2
 
 
@@ -142,7 +144,7 @@ def _publish(run: Survey) -> SurveyResult:
         page=str(store.page),
         next_step="Read summary.md. To fix a cause, hand the report of one of its models to a fix skill."
         if complete
-        else "Time ran out. Call again with the same arguments to go on, or use the command line, which has no limit.",
+        else "Time ran out. Call again with the same arguments to go on, or use the command line.",
     )
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding
 from tokenizer_probe.records.jobs import Order
-from tokenizer_probe.records.verification import Breakage, Fate, Replayed, ReplayReport
+from tokenizer_probe.records.verification import Breakage, Fate, Replayed, ReplayReport, is_about_an_export
 from tokenizer_probe.wording import clip, quote
 
 from ..calls.call import Call, resolve_workspace
@@ -73,7 +73,7 @@ def verify_fix(
     changes = {"venv": venv, "library": library, "trust_remote_code": trust_remote_code, "time_budget": time_budget}
     saved, call = reopen(str(report), workspace, **changes)
     deadline = time.monotonic() + call.seconds
-    found = _replay(saved, call, deadline)
+    found = _replay(saved, call, deadline, is_about_an_export(saved.findings))
     if not saved.findings and saved.status != "match":
         found.gaps.append("The saved report has no verdict to verify.")
     notes = [] if saved.baseline else [_NO_BASELINE]
@@ -102,14 +102,14 @@ def verify_fix(
     )
 
 
-def _replay(saved: Report, call: Call, deadline: float) -> Replayed:
+def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Replayed:
     assert saved.replay
     texts = saved.request.texts
     if saved.request.texts_file:
         theirs = [saved.replay.failed.get(each.cause, []) for each in saved.findings if each.found_in == "caller"]
         texts = texts + [case.texts[0] for cases in theirs for case in cases if len(case.texts) == 1]
     plan = dataclasses.replace(call.plan, texts=texts, real_text=real_text())
-    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline)
+    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export)
     try:
         return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
     except WorkerLost as lost:
@@ -145,9 +145,9 @@ def _check_other_report(call: Call, path: Path, found: Replayed, deadline: float
     converter = {"venv": call.environment.python, "library": request.library}
     other, its_call = reopen(str(path), None, trust_remote_code=request.trust_remote_code, **converter)
     baseline = other.baseline and dataclasses.replace(other.baseline, families={}, family_count=0)
-    everything = other.findings + other.other_findings
+    everything, on_export = other.findings + other.other_findings, is_about_an_export(other.findings)
     other = other.model_copy(update={"findings": [], "other_findings": everything, "baseline": baseline})
-    its = _replay(other, its_call, deadline)
+    its = _replay(other, its_call, deadline, on_export)
     found.broken += [Breakage(other.model_id, finding) for finding in its.regressions]
     found.gaps += its.gaps
     found.tokenizers += 1

@@ -16,9 +16,18 @@ _ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([
 
 def name_of(record: ModelRecord) -> str:
     """As it can be shown to others: a local model by its last name alone."""
-    is_a_path = record.is_local or record.model_id.startswith((".", "/", "~"))
+    is_a_path = record.is_local or record.model_id.startswith((".", "/", "~")) or record.model_id.count("/") > 1
     name = PurePath(record.model_id).name or "." if is_a_path else record.model_id
     return without_paths(f"{name} {record.flags}".strip())
+
+
+def reason_of(record: ModelRecord) -> str:
+    """A path may have spaces, so in an error all that could be part of one goes."""
+    return re.sub(
+        r"""(?<![\w.:-])(?:file://)?(?:/|[A-Za-z]:\\)[^"'`()\n]*?[/\\](?=[^/\\]*?(?:["'`(),]|\. |$))""",
+        "",
+        record.reason or "",
+    )
 
 
 def without_paths(text: str) -> str:

@@ -55,7 +55,8 @@ def read_entries(models: list[str], file: Path | None, shared: Mapping[str, Any]
 
 
 def _entry(line: str, shared: Mapping[str, Any]) -> Entry:
-    words = shlex.shlex(line, posix=True)
+    words = shlex.shlex(re.sub(r"""\s#[^"']*$""", "", line), posix=True)
+    words.commenters = ""
     words.whitespace_split, words.escape = True, ""  # A backslash is part of a Windows path or of a pattern.
     model_id, *flags = words
     own: dict[str, Any] = {}
@@ -79,6 +80,8 @@ def _arguments(words: Iterator[str]) -> Iterator[tuple[str, Any]]:
             raise DiagnosisError(
                 f"{quote(word)} is no flag of one model. Write a model and its flags, and quote spaces."
             )
+        if (name in off or name in switches) and has_value:
+            raise DiagnosisError(f"{flag} takes no value. Write it alone, or its opposite.")
         if name in off or name in switches:
             yield off.get(name, name), name not in off
         elif (given := value if has_value else next(words, None)) is not None:

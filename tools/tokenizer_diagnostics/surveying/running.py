@@ -1,5 +1,6 @@
 """Takes each model through its tasks, several at once, and redoes only what has changed."""
 
+import contextlib
 import contextvars
 import functools
 import hashlib
@@ -19,6 +20,7 @@ from ..errors import DiagnosisError
 from ..inputs.files import children, locate
 from ..reports.saving import load_report, save_report
 from ..workers import monitor
+from ..workers.keeper import Keeper
 from . import tasks
 from .changes import compare, sightings_of
 from .entries import Entry
@@ -29,6 +31,7 @@ from .store import ModelRecord, Store
 _SECONDS_FOR_A_MODEL = 900.0
 # With less than this left of the call's time, no further model is begun.
 _SECONDS_TO_BEGIN = 15.0
+_SECONDS_TO_STOP = 2.0
 # A hub model's files cannot be seen without loading it, so it is taken to be unchanged for this long.
 _HUB_SECONDS = 24 * 3600
 
@@ -38,6 +41,8 @@ class Survey:
         self, entries: list[Entry], store: Store, place: Place, base_venv: str | None, deadline: float
     ) -> None:
         self.entries, self.store, self.place, self.base_venv, self.deadline = entries, store, place, base_venv, deadline
+        self._seconds = deadline - time.monotonic()
+        self._warm: list[Keeper] = []
         self.head: tasks.ConverterIdentity | None = None
         self.base: tasks.ConverterIdentity | None = None
         # The models whose record is of this run's converters.
@@ -48,21 +53,28 @@ class Survey:
         self._errors: list[BaseException] = []
 
     def run(self) -> None:
-        self._identify()
+        try:
+            self._identify()
+        finally:
+            self._warm.append(tasks.take_keeper())
         queue = deque(self._left_to_do())
         first = set(map(id, list(queue)[: self.place.slots]))
         threads = [
             threading.Thread(target=contextvars.copy_context().run, args=(self._work, queue, first), daemon=True)
-            for _ in range(min(self.place.slots, len(queue)) - 1)
+            for _ in range(min(self.place.slots, len(queue)))
         ]
         try:
             for thread in threads:
                 thread.start()
-            self._work(queue, first)
-            for thread in threads:
-                thread.join()
+            while any(thread.is_alive() for thread in threads):
+                monitor.current().stop_if_cancelled()
+                time.sleep(0.05)
         finally:
             self._stopped.set()
+            for thread in threads:
+                thread.join(_SECONDS_TO_STOP)
+            for unused in self._warm:
+                unused.close()
         if self._errors:
             raise self._errors[0]
 
@@ -97,6 +109,9 @@ class Survey:
 
     def _work(self, queue: deque[Entry], first: set[int]) -> None:
         outer = monitor.current()
+        # The first thread to start goes on with the workers that identified the converters.
+        with contextlib.suppress(IndexError):
+            tasks.give_keeper(self._warm.pop())
         try:
             while not self._stopped.is_set():
                 try:
@@ -106,15 +121,15 @@ class Survey:
                 if id(entry) not in first and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN:
                     return
                 outer.progress(f"{len(self.current)} of {len(self.entries)} models done; now {entry.model_id}")
-                with monitor.monitored(monitor.Monitor(cancelled=outer.cancelled)):
-                    self._settle(entry)
+                with monitor.monitored(monitor.Monitor(cancelled=self._stopped)):
+                    self._settle(entry, had_the_whole_call=id(entry) in first)
         except BaseException as error:
             self._errors.append(error)
             self._stopped.set()
         finally:
             tasks.keeper().close()
 
-    def _settle(self, entry: Entry) -> None:
+    def _settle(self, entry: Entry, had_the_whole_call: bool) -> None:
         files = _files_of(entry)
         record = ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=bool(files), status="error")
         record.converters, record.files = self._converters(entry), files
@@ -125,7 +140,9 @@ class Survey:
         monitor.current().stop_if_cancelled()
         # What the end of this call cut short is for the next call, and is no result.
         ran_out = not record.is_settled and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN
-        if not self._stopped.is_set() and not (ran_out and record.fingerprint):
+        if ran_out and record.fingerprint and had_the_whole_call and self._seconds > 2 * _SECONDS_TO_BEGIN:
+            record.reason, ran_out = "It needs more time than one call has. Run the survey on the command line.", False
+        if not (ran_out and record.fingerprint):
             self.store.write(entry, record)
             self.current.add(entry.file_name)
 

@@ -8,7 +8,7 @@ from tokenizer_probe.wording import clip, visible
 
 from ..reports.markdown import source_line
 from ..reports.summary import count, effect, inputs_of
-from .causes import Cause, name_of, without_paths
+from .causes import Cause, name_of, reason_of, without_paths
 from .store import MARK, ModelRecord
 from .tasks import ConverterIdentity
 
@@ -72,9 +72,7 @@ def summary(
             lines += ["", *_cause_lines(cause)]
     if unsettled := [model for model in models if model.reason]:
         lines += ["", "## Models without a full result", ""]
-        lines += [
-            f"- {code(name_of(each))}: {prose(clip(without_paths(each.reason or ''), 300))}" for each in unsettled
-        ]
+        lines += [f"- {code(name_of(each))}: {prose(clip(without_paths(reason_of(each)), 300))}" for each in unsettled]
     if matching := [name_of(model) for model in models if model.status == "match"]:
         lines += ["", "## Models that match", "", _named(matching, 100)]
     return "\n".join(lines) + "\n"

@@ -33,6 +33,17 @@ def keeper() -> Keeper:
     return _own.keeper
 
 
+def take_keeper() -> Keeper:
+    """So that another thread can be given it."""
+    taken = keeper()
+    del _own.keeper
+    return taken
+
+
+def give_keeper(given: Keeper) -> None:
+    _own.keeper = given
+
+
 def _here(arguments: dict[str, Any]) -> dict[str, Any]:
     """Another machine need not have the caller's workspace."""
     return arguments if os.path.isdir(arguments["workspace"]) else arguments | {"workspace": None}

@@ -109,6 +109,7 @@ def _smallest(trials: Trials, cause: Cause) -> Smallest:
 def _options_to_show_it(plain: Options, fault: Fault) -> dict[str, bool | int | str]:
     changed = fault.options.changes_from(plain)
     changed.pop("with_detokenizer", None)
+    changed.pop("skip_missing_outputs", None)
     if fault.stage != "decoding":
         changed.pop("skip_special_tokens", None)
     return changed

@@ -30,6 +30,7 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
         agreed=digests.of_agreeing_inputs(session.options, ledger),
         failing_characters=sorted(swept.failed_points) if swept else None,
         batches_agreed=bool(batches and not batches.failed),
+        had_detokenizer=bench.graphs.decoder is not None,
         signatures=sorted({signature(cause.fault) for cause in ledger.causes.values()}),
         functions=digests.of_functions(),
         library=digests.of_library(),

@@ -48,7 +48,7 @@ def _repair(given: Session, budget: Budget, job: RepairExport) -> Repaired:
     chooser = Chooser(stock, Mending(flags=writing.other_flags(export) if export else {}), budget, texts)
     enabled = chooser.make_it_convert()
     needed_repairs = bool(chooser.applied)
-    first = _search(enabled, budget, job, job.plan)
+    first = _search(enabled, budget, job, job.plan, BadRows())
     causes = ranked(Plan(), first.ledger.causes.values())
     result = Repaired(found_faults=bool(causes or chooser.applied))
     if not enabled.bench().graphs.encoder:
@@ -75,12 +75,12 @@ def _repair(given: Session, budget: Budget, job: RepairExport) -> Repaired:
     return result
 
 
-def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan) -> Trials:
+def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad: BadRows) -> Trials:
     trials, bench = Trials(session, budget), session.bench()
     trials.conversion(bench, "ordinary")
     if job.spool and bench.graphs.encoder:
         trials.ledger.keeps_inputs = False
-        try_rows(trials, job.spool, job.rows, BadRows())
+        try_rows(trials, job.spool, job.rows, bad)
         trials.ledger.keeps_inputs = True
     if bench.graphs.encoder:
         explore(trials, bench, plan)
@@ -136,7 +136,7 @@ def _search_what_was_written(enabled: Session, budget: Budget, job: RepairExport
         open_export(enabled.runner, Path(job.folder, ENCODER_FILE), enabled.options.with_detokenizer)
     )
     assert written.export
-    last = _search(written, budget, job, dataclasses.replace(job.plan, seed=_FRESH_SEED))
+    last = _search(written, budget, job, dataclasses.replace(job.plan, seed=_FRESH_SEED), result.bad)
     if not written.export.decoder:
         last.conversion(enabled.bench(), "ordinary")
     causes = ranked(Plan(), last.ledger.causes.values())
@@ -144,5 +144,7 @@ def _search_what_was_written(enabled: Session, budget: Budget, job: RepairExport
     result.remaining = [each.finding for each in conclude(last, causes)]
     result.ordinary_differs = any(cause.audience != "crafted" for cause in causes)
     result.checked, result.unfinished = last.ledger.checks(), last.ledger.unfinished(("caller", "checker", "ordinary"))
+    if job.spool and result.bad.count == job.rows:
+        result.unfinished = "No row of the data could be compared."
     for graph in written.export.each():
         graph.forget()

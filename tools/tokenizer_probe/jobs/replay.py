@@ -13,7 +13,7 @@ from ..findings import conclude
 from ..records import Case, Check, Finding, Plan, Way
 from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export
 from ..search import generators
-from ..search.ledger import OUT_OF_TIME
+from ..search.ledger import OUT_OF_TIME, Cause
 from ..search.plan import explore, generate
 from ..search.sweep import WRITTEN_CHARACTERS, sweep
 from ..search.trials import SEARCH_SHARE, Trials, passable
@@ -34,7 +34,7 @@ def run(session: Session, budget: Budget, job: ReplayReport) -> Replayed:
 class _Verification:
     def __init__(self, session: Session, budget: Budget, job: ReplayReport) -> None:
         self.given, self.budget, self.job = session, budget, job
-        self.session = session if is_about_an_export(job.findings) else session.without_export()
+        self.session = session if job.on_export else session.without_export()
         self.result = Replayed([], [], [])
 
     def run(self) -> Replayed:
@@ -59,6 +59,8 @@ class _Verification:
         self.result.checked += trials.ledger.checks()
         if any(account.was_cut_short for account in trials.ledger.accounts):
             self.result.gaps.append(str(trials.ledger.unfinished()))
+        if unconfirmed := sum(account.states["unconfirmed"] for account in trials.ledger.accounts):
+            self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
 
     def _retry(self, saved: Finding) -> None:
         session = self.given if is_about_an_export([saved]) else self.session
@@ -77,12 +79,23 @@ class _Verification:
             trials.conversion(bench, "caller")
             if bench.graphs.encoder:
                 run_saved(trials, name, bench, way.cases)
-        causes = trials.ledger.causes.values()
-        broken = [cause for cause in causes if cause.shown.case != Case() or not self._was_there(cause.fault)]
+        broken = [cause for cause in trials.ledger.causes.values() if self._is_a_regression(cause)]
         self.result.regressions += [each.finding for each in conclude(trials, broken)]
         self._close(trials)
-        if trials.ledger.accounts and not broken and (gap := trials.ledger.unfinished()):
+        if trials.ledger.accounts and not trials.ledger.causes and (gap := trials.ledger.unfinished()):
             self.result.gaps.append(gap)
+
+    def _is_a_regression(self, cause: Cause) -> bool:
+        """For a cause of failure on inputs that the report lists as passed."""
+        job = self.job
+        lacked_a_detokenizer = any(
+            each.stage == "decoding" and each.symptom == "conversion_error" for each in job.findings + job.others
+        )
+        if cause.shown.case != Case() and cause.fault.stage == "decoding" and lacked_a_detokenizer:
+            return False
+        # They passed on the export, which need not have had the faults of a fresh conversion.
+        passed_elsewhere = self.given.export is not self.session.export
+        return not self._was_there(cause.fault) if passed_elsewhere or cause.shown.case == Case() else True
 
     def _search(self) -> None:
         """The quick search again, for regressions; then fresh inputs, for the causes that seem to be gone."""
@@ -94,7 +107,11 @@ class _Verification:
         if baseline := job.baseline:
             characters = None if baseline.failing_characters is None else set(baseline.failing_characters)
             agreed = Agreed(
-                digests.unpack(baseline.agreed), set(baseline.signatures), characters, baseline.batches_agreed
+                digests.unpack(baseline.agreed),
+                set(baseline.signatures),
+                characters,
+                baseline.batches_agreed,
+                baseline.had_detokenizer,
             )
             result.regressions += find_regressions(trials, agreed)
             result.gaps += [f"The report's baseline is not whole. {baseline.unfinished}"] if baseline.unfinished else []

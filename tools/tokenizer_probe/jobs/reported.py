@@ -16,11 +16,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
     """None if it was reproduced."""
     log = plan.checker
     steps = set(log.steps) if log else set()
-    if (
-        any(cause.audience == "checker" for cause in ledger.causes.values())
-        if log and plan.has_inputs
-        else has_findings
-    ):
+    if _checker_failed_here(plan, ledger) if log and plan.has_inputs else has_findings:
         return None
     needs_genai = mentions_genai(plan) or (steps and steps <= {"genai", "chat", "padding"})
     reasons = [
@@ -44,3 +40,12 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
     ]
     usual = "The checker's calls show no such failure here, so it probably ran with other flags or versions. "
     return next((reason for applies, reason in reasons if applies), usual + _SAME_CALL)
+
+
+def _checker_failed_here(plan: Plan, ledger: Ledger) -> bool:
+    """Apart from the caller's own inputs."""
+    steps = plan.checker.steps if plan.checker else ()
+    stops_conversion = any(cause.fault.symptom == "conversion_error" for cause in ledger.causes.values())
+    return ("conversion" in steps and stops_conversion) or any(
+        each.counts["checker"] for each in ledger.causes.values()
+    )

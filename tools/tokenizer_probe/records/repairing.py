@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from . import Check, Finding, Plan
+from .auditing import BadRows
 from .jobs import Job
 
 # The entry in a graph's rt_info that says what `repair` did.
@@ -34,7 +35,8 @@ class Repaired:
     found_faults: bool = False
     ordinary_differs: bool = False
     checked: list[Check] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    # The chats that their template refuses.
+    bad: BadRows = field(default_factory=BadRows)
     # Why the work, or the last check of it, did not finish.
     unfinished: str | None = None
     out_of_time: bool = False

@@ -32,6 +32,7 @@ class Baseline:
     # The common characters that did not agree; None if they were not tried.
     failing_characters: list[int] | None
     batches_agreed: bool
+    had_detokenizer: bool
     signatures: list[str]
     # A digest of each of the converter's functions, and of its library.
     functions: dict[str, str]
@@ -109,6 +110,7 @@ class ReplayReport(Job[Replayed]):
     # With the caller's own inputs, and the real text.
     plan: Plan
     baseline: Baseline | None
+    on_export: bool
 
 
 def is_about_an_export(findings: list[Finding]) -> bool:

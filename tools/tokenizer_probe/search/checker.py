@@ -12,7 +12,7 @@ from ..sides.bench import Bench
 from ..sides.original import attempt
 from .calling import can_try_chat, can_try_genai, try_cases
 from .starting import checker_texts, corpus_texts
-from .trials import Trials
+from .trials import Trials, passable
 
 _GENAI_STEPS: tuple[CheckerStep, ...] = ("genai", "chat", "padding")
 _PADDING_CASES: dict[str, dict[str, Any]] = {
@@ -67,7 +67,8 @@ def _try_strings(trials: Trials, plan: Plan, log: CheckerLog) -> None:
             listed += [text for text in [ast.literal_eval(shown)] if isinstance(text, str) and text not in listed]
     lists_them_all = log.failed_strings is not None and len(listed) >= log.failed_strings[0]
     texts = listed if lists_them_all else list(dict.fromkeys(listed + texts))
-    trials.texts("checker", "checker", _bench_as_called(trials, log, texts), texts)
+    cases = [Case((passable(text),)) for text in texts]
+    trials.cases("checker", "checker", _bench_as_called(trials, log, texts), cases)
 
 
 def _is_shown_as(text: str, shown: str) -> bool:

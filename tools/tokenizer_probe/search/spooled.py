@@ -32,7 +32,7 @@ def try_rows(
 ) -> Account:
     session, ledger = trials.session, trials.ledger
     account, bench = ledger.open("rows", "caller", total), session.bench()
-    account.why_left = "conversion fails"
+    account.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
     attribution = Attribution(session, trials.budget, bench, "caller")
     for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
         if account.states and trials.budget.spent(SEARCH_SHARE):

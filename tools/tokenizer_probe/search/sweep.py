@@ -42,7 +42,11 @@ def framed(letter: str, point: int) -> str:
 
 def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range]) -> None:
     letter = Material(bench).letter
-    if not bench.check(Case((f"{letter} {letter}{letter}",))).passes:
+    plain = Case((f"{letter} {letter}{letter}",))
+    if not bench.check(plain).passes and not trials.session.export:
+        # A fault that every text has need not hide those of characters, unless it is in the ids.
+        bench = trials.session.bench(with_detokenizer=False, skip_missing_outputs=True)
+    if not bench.graphs.encoder or not bench.check(plain).passes:
         trials.ledger.skip(name, "plain letters already fail, so every character would")
     elif trials.has_time_for(name):
         _Sweep(trials, bench, name, letter, blocks).run()

@@ -67,7 +67,7 @@ class Bench:
 
     def observe(self, cases: Sequence[Case], batched: bool = False) -> list[Observation]:
         """Many cases, as fast as they allow. Those left after repeated crashes are missing from the result."""
-        if all(case.ids for case in cases):
+        if cases and all(case.ids for case in cases):
             return self._decoded([Observation(case, decoded_ids=case.ids) for case in cases])
         if self.in_turn and all(len(case.texts) == 1 for case in cases):
             return self.screen([case.texts[0] for case in cases], batched)

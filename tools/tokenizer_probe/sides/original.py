@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -67,9 +68,12 @@ class Original:
         tokenizer = self.tokenizer
         model = self.backend.to_str() if self.backend else sorted(tokenizer.get_vocab().items())
         settings = [getattr(tokenizer, name, None) for name in _SETTINGS]
-        vocabulary = Path(str(getattr(tokenizer, "vocab_file", None)))
-        file = vocabulary.read_bytes() if vocabulary.suffix == ".model" and vocabulary.is_file() else b""
-        return hashlib.sha256(ascii([type(tokenizer).__name__, model, settings]).encode() + file).hexdigest()
+        files = [getattr(tokenizer, "vocab_file", None)] if not self.backend else []
+        if type(tokenizer).__module__.startswith("transformers_modules"):  # The model's own code.
+            files.append(inspect.getsourcefile(type(tokenizer)))
+        contents = [Path(file).read_bytes() for file in files if isinstance(file, str) and Path(file).is_file()]
+        merges = getattr(tokenizer, "bpe_ranks", None) if not self.backend else None
+        return hashlib.sha256(ascii([type(tokenizer).__name__, model, settings, contents, merges]).encode()).hexdigest()
 
     def token(self, index: int) -> str:
         name = attempt(lambda: self.tokenizer.convert_ids_to_tokens(index))

@@ -92,6 +92,7 @@ class FamilyRun:
         batches = [Case(tuple(short[start : start + 2])) for start in range(0, len(short), 2)]
         trials.cases("batches", "ordinary", self.session.bench(batch=True), batches)
         for bench in others:
+            trials.conversion(bench, "ordinary")
             cases = batches if bench.options.batch or bench.options.pair else [Case((text,)) for text in short]
             calling.try_cases(trials, "ways", "ordinary", bench, cases)
 

@@ -24,6 +24,7 @@ class Agreed:
     signatures: set[str]
     failing_characters: set[int] | None = None
     batches: bool = False
+    decoded: bool = True
 
 
 def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
@@ -35,10 +36,16 @@ def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
             bench = session.bench_with(account.options or session.options)
             shown = cases[: _MOST_TRACED // 2] + cases[_MOST_TRACED // 2 :][-_MOST_TRACED // 2 :]
             again.cases(account.name, "caller", bench, shown, batched=account.name == "batches")
+    only_in_a_batch = {case for account in again.ledger.accounts for case in account.passed}
     for cause in searched.ledger.causes.values():
-        if cause.shown.case == Case() and before.inputs and signature(cause.fault) not in before.signatures:
+        stops_conversion = cause.shown.case == Case() and before.inputs
+        if (stops_conversion and signature(cause.fault) not in before.signatures) or (
+            cause.shown.options.batch and only_in_a_batch.intersection(cause.cases)
+        ):
             again.ledger.blame(cause.shown, "caller")
-    findings = [each.finding for each in conclude(again, list(again.ledger.causes.values()))]
+    # With no detokenizer, an input agreed on its ids alone.
+    causes = [cause for cause in again.ledger.causes.values() if before.decoded or cause.fault.stage != "decoding"]
+    findings = [each.finding for each in conclude(again, causes)]
     for finding in findings:
         # Only a sample was traced again, so the search knows better whose inputs they were, and how many.
         if finding.found_in and (whole := searched.ledger.causes.get(finding.cause)):
