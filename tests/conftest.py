@@ -4,12 +4,15 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
 
 os.environ.update(QUIET)
 # It saves each test the imports. The command and the server, which the tests also start, keep the default.
 KEEPER.reuses_workers = True
+# A few languages are enough for tiny tokenizers.
+real_text._MANY_SPEAKERS = 400_000_000
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -116,9 +116,9 @@ def test_a_compiled_character_map_is_read_back_by_tokenizers(rules):
 
 
 def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp_path, here):
-    folder = save(byte_level(normalizer=normalizers.Replace("e.", "_")), tmp_path / "model", chat_template="{{ 1 }}")
+    folder = save(splitting(pre_tokenizers.WhitespaceSplit()), tmp_path / "model", chat_template="{{ 1 }}")
     export(folder, tmp_path / "old", truncation=True, max_length=300, number_of_inputs=2)
-    assert "repair" in diagnose(folder, texts=["the end"], **here).next_step
+    assert "repair" in diagnose(folder, texts=["all."], **here).next_step
     result = repair(folder, output=tmp_path / "new", exported=str(tmp_path / "old"), **here)
     assert (result.status, result.exit_code(), len(result.written)) == ("repaired", 0, 4)
 
@@ -126,7 +126,7 @@ def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp
     assert len(model.inputs) == 2 and model.get_rt_info("chat_template").astype(str) == "{{ 1 }}"
     original, graph = AutoTokenizer.from_pretrained(folder), openvino.compile_model(model, "CPU")
     chooser = random.Random(0)
-    texts = ["".join(chooser.choices("the. owl", k=length)) for length in (5, 50, 500)]
+    texts = ["".join(chooser.choices("al. owl", k=length)) for length in (5, 50, 500)]
     for text in texts:
         ids = graph([np.array([text]), np.array([], str)])["input_ids"][0].tolist()
         assert ids == original(text, truncation=True, max_length=300)["input_ids"]

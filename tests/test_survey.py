@@ -30,7 +30,7 @@ def project(tmp_path_factory):
     for name, tokenizer in {"old": old, "twin": old, "hit": byte_level(normalizer=normalizers.Prepend("x"))}.items():
         save(tokenizer, folder / name)
     (folder / "models.txt").write_bytes(b"\xef\xbb\xbf# ours\r\nold\r\n\r\ntwin\r\nhit\r\n./missing --truncation\r\n")
-    arguments = {"models_file": "models.txt", "output": "out", "workspace": str(folder), "venv": "head"}
+    arguments = {"models_file": "models.txt", "output": "out", "workspace": str(folder), "venv": "head", "jobs": 1}
     return folder, arguments | {"base_venv": sys.executable}
 
 
@@ -76,7 +76,7 @@ def test_a_cell_of_the_page_leads_to_both_sides_tokens_and_text_stays_text(resul
 def test_the_same_call_redoes_only_what_changed(project, result):
     folder, arguments = project
     written = {model.model_id: Path(model.report).stat().st_mtime_ns for model in result.models[:3]}
-    save(byte_level(), folder / "hit")
+    save(byte_level(normalizer=normalizers.Nmt()), folder / "hit")
     again = survey(**arguments)
     redone = [
         each.model_id for each in again.models[:3] if Path(each.report).stat().st_mtime_ns != written[each.model_id]
@@ -85,7 +85,7 @@ def test_the_same_call_redoes_only_what_changed(project, result):
 
     parser = venvs.site_packages(folder / "head") / "openvino_tokenizers"
     replace_handler(parser, "Strip", "[]")
-    hurried = survey(**arguments, jobs=1, time_budget=0.001)
+    hurried = survey(**arguments, time_budget=0.001)
     assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Call again" in hurried.next_step
 
 
@@ -130,8 +130,9 @@ def test_dask_gives_the_same_causes_with_a_worker_killed_on_the_way(tmp_path):
                 started[1].kill()
 
             threading.Thread(target=kill_a_worker_once_both_are_busy, daemon=True).start()
-            steps = {"first": normalizers.Replace("e.", "_"), "second": normalizers.Replace("a.", "_")}
-            models = [save(byte_level(normalizer=step), tmp_path / name) for name, step in steps.items()]
+            # They do not convert, which spares the search.
+            faulty = [byte_level(special=[name], normalizer=normalizers.Nmt()) for name in ("<first>", "<second>")]
+            models = [save(tokenizer, tmp_path / str(number)) for number, tokenizer in enumerate(faulty)]
             found = survey(models, output=tmp_path / "out", venv=sys.executable, scheduler=address)
         assert started[1].poll() is not None and [model.status for model in found.models] == ["diverges"] * 2
         assert [cause.models for cause in found.causes] == [models]

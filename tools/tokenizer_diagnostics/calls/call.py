@@ -93,6 +93,7 @@ class Call(ConverterCall):
     @functools.cached_property
     def plan(self) -> Plan:
         request = self.request
+        self.keeper.start_early(self.converter)  # Its imports and ours then go on side by side.
         checker = read_checker_output(request.checker_output) if request.checker_output else None
         return Plan(
             texts=self.texts or None,
