@@ -93,7 +93,7 @@ def test_bad_arguments(model, arguments, said):
     [
         (b'{"model": ', r"tokenizer\.json is not valid JSON .*line 1 column 11"),
         (codecs.BOM_UTF8 + b"{}", "byte order mark"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
         (b'{"model": 1}', "does not load .* well formed"),
     ],
     ids=["truncated", "bom", "nested", "shapeless"],
@@ -172,7 +172,7 @@ def test_json_keeps_blank_inputs_and_a_text_file_keeps_quotes(tmp_path):
         ("a.json", b'{"texts": []}', "Save that list alone"),
         ("a.json", b'["a", 1]', "item 2 is not text"),
         ("a.json", b'["\\ud800"]', "surrogate"),
-        ("a.json", b"[" * 100_000, "nested too deeply"),
+        ("a.json", b"[" * 100_000, "not valid JSON"),
         ("a.jsonl", b'"a"\n\nowl', "line 3 is not valid JSON"),
         ("a.txt", b"a" * (MAX_TEXT_CHARACTERS + 1), "line 1 is over the limit"),
         ("a.txt", b"a\n" * (MAX_TEXTS + 1), "over the limit of 2,000,000 inputs"),

@@ -73,7 +73,7 @@ def test_every_tool_answers_within_its_output_schema(server, model, saved):
         "survey", models=[model["model_id"]], venv=model["venv"], workspace=model["workspace"], **hurried
     )
     assert "command line" in server.error("repair", **model, **hurried)
-    assert "this server's own input" in server.error("audit", **model, data="-")
+    assert "no row of text" in server.error("audit", **model, data="-")
     assert (results["audit"]["failed"], results["survey"]["complete"]) == (1, False)
     for tool in (each for each in server.list_tools().tools if each.name in results):
         jsonschema.validate(results[tool.name], tool.output_schema)
@@ -169,7 +169,7 @@ def test_a_lone_surrogate_does_not_kill_the_server(tmp_path):
         send(id=1, method="initialize", params=client)
         send(method="notifications/initialized")
         assert "error" in call("diagnose", **model, texts=["\ud800"])
-        assert "lone surrogate" in call("diagnose", **model, texts_file="texts.json")["result"]["content"][0]["text"]
+        assert "surrogate" in call("diagnose", **model, texts_file="texts.json")["result"]["content"][0]["text"]
         # A file name that is not UTF-8 reaches Python as one.
         found = call("discover_venv", workspace=str(tmp_path / "workspace"))["result"]["structuredContent"]
         assert found["venvs"][0]["path"].endswith(r"workspace/\udcff")

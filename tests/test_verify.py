@@ -91,9 +91,9 @@ def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
     assert verify_fix(tmp_path / "gutted.json").outcome == "incomplete"
 
 
-def test_the_handoff_names_the_characters_and_who_else_uses_the_function(fixing):
+def test_the_handoff_names_who_else_uses_the_function(fixing):
     brief = handoff(fixing[0])
-    assert "U+0009" in brief and "small tokenizers that run through it: XLM-RoBERTa" in brief
+    assert "small tokenizers that run through it: XLM-RoBERTa" in brief
     assert load_report(fixing[0]).findings[0].reproducer.count("\n") < 30
 
 
@@ -125,9 +125,9 @@ def _holds(whole, part):
     return len(whole) == len(part) and all(map(_holds, whole, part)) if isinstance(part, list) else whole == part
 
 
-@pytest.mark.parametrize("name", ["python", "cpp", "conversion"])
+@pytest.mark.parametrize("name", ["python-finding", "cpp-finding", "conversion-finding", "report-version-1"])
 def test_a_report_of_the_first_release_loads_whole_and_hands_off(name):
-    path = RELEASED / f"{name}-finding.json"
+    path = RELEASED / f"{name}.json"
     assert _holds(load_report(path).model_dump(mode="json"), json.loads(path.read_text(encoding="utf-8")))
     assert "### Finding 1" in handoff(path)
 

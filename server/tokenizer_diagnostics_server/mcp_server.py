@@ -6,7 +6,6 @@ import importlib.metadata
 import itertools
 import json
 import logging
-import os
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -20,7 +19,6 @@ from pydantic import Field
 
 from tokenizer_diagnostics import DiagnosisError, Report
 from tokenizer_diagnostics.calls.request import MCP_TIME_BUDGET
-from tokenizer_diagnostics.inputs import sources
 from tokenizer_diagnostics.reports.handoff import Fixer, handoff, start_prompt
 from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.workers.keeper import KEEPER
@@ -156,7 +154,6 @@ def build_server() -> Server:
 def serve(http_port: int | None) -> None:
     KEEPER.keeps_a_spare = True
     if http_port is None:
-        sources.reserved.append(os.fstat(0))
         build_server().run()
     else:
         # Only on loopback does the SDK refuse a foreign Origin or Host.

@@ -19,7 +19,7 @@ def _verification(result: Verification) -> list[str]:
     for name in dict.fromkeys(each.tokenizer for each in result.broken):
         its = [each.finding for each in result.broken if each.tokenizer == name]
         lines += findings_section(f"Regressions on {quote(name)}", its)
-    lines += findings_section("Other causes that your inputs fail for", result.still_failing)
+    lines += findings_section("Other causes that inputs fail for", result.still_failing)
     summary = [
         f"fixed: {str(result.fixed).lower()}",
         f"outcome: {result.outcome}",

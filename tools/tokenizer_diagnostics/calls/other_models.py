@@ -72,4 +72,6 @@ def _groups(finding: Finding) -> list[GroupImpact]:
 
 
 def _places(finding: Finding) -> list[str]:
-    return [place.symbol for place in (finding.source, *finding.related_sources) if place]
+    """Code outside any function goes by its file's name."""
+    places = filter(None, (finding.source, *finding.related_sources))
+    return [Path(place.file).name if place.symbol.startswith("<") else place.symbol for place in places]

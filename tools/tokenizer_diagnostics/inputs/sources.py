@@ -27,9 +27,6 @@ _ROWS_AT_ONCE = 2048
 # Numbers, dates, times and truth values.
 _NO_TEXT = re.compile(r"(?i)[\d\s.,:/+eTZ-]*|true|false")
 
-# A server's standard input is its protocol.
-reserved: list[os.stat_result] = []
-
 
 @dataclass(frozen=True)
 class Unreadable:
@@ -86,8 +83,6 @@ def _plain_copy(path: Path, folder: Path, most_bytes: int | None) -> Path:
     try:
         if not os.path.exists(path) or os.path.isdir(path):
             raise DiagnosisError(f"{path} is not a file. Check the path; a relative one starts at `workspace`.")
-        if any(os.path.samestat(os.stat(path), each) for each in reserved):
-            raise DiagnosisError(f"{path} is this server's own input. Pass a file.")
         with path.open("rb") as file, xopen(file, "rb", threads=0) as source, raw.open("wb") as target:
             for block in iter(lambda: source.read(2**20), b""):
                 target.write(block)

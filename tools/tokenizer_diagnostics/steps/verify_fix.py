@@ -40,7 +40,7 @@ class Verification(Result):
     findings: list[Fate]
     regressions: list[Finding] = Field(description="The causes of failure on inputs that agreed before.")
     broken: list[Breakage] = Field(description="The other tokenizers on which an input that agreed now differs.")
-    still_failing: list[Finding] = Field(description="Other causes for which the caller's inputs fail.")
+    still_failing: list[Finding] = Field(description="Other causes, not of the fix's making, for which inputs fail.")
     checked: list[Check]
     complete: bool = Field(description="False if something could not be checked.")
     notes: list[str]

@@ -53,6 +53,7 @@ class Keeper:
         """Lets a worker do its slow imports while the caller is still preparing the job."""
         with self._lock:
             if all(worker.converter != converter for worker in self._idle):
+                monitor.current().progress("Starting a worker")
                 self._idle.append(Worker(converter))
 
     def _ask_twice(self, converter: Converter, order: Order, deadline: float) -> tuple[Any, Installation]:

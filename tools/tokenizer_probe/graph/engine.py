@@ -92,7 +92,7 @@ class Engine:
         import openvino_genai
 
         tokenizer = openvino_genai.Tokenizer
-        yield hasattr(openvino_genai, name) or name in f"{tokenizer.__doc__} {tokenizer.encode.__doc__}"
+        yield hasattr(openvino_genai, name) or hasattr(tokenizer, name) or name in tokenizer.encode.__doc__
 
     def forget(self, path: str) -> Iterator[None]:
         """Drops what was compiled, and with it whatever the ops remember of earlier inputs."""

@@ -113,7 +113,11 @@ class _Verification:
                 baseline.batches_agreed,
                 baseline.had_detokenizer,
             )
-            result.regressions += find_regressions(trials, agreed)
+            regressions = find_regressions(trials, agreed)
+            # A new export has the converter's faults where the old one, by chance, had none. Exporting did not cause them.
+            of_converter = [each for each in regressions if self.session.export and each.location in ("python", "cpp")]
+            result.regressions += [each for each in regressions if each not in of_converter]
+            result.still_failing += of_converter
             result.gaps += [f"The report's baseline is not whole. {baseline.unfinished}"] if baseline.unfinished else []
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
         if gone and bench.graphs.encoder and not result.regressions:
@@ -130,6 +134,8 @@ class _Verification:
         generate(trials, bench, generators.QUICK, _FRESH_SEED)
         if any(saved.stage in ("normalization", "pre_tokenization") and saved.symptom == "mismatch" for saved in gone):
             sweep(trials, bench, "written_characters", WRITTEN_CHARACTERS)
+        for saved in (each for each in gone if len(each.texts) == 1 and not each.options):
+            trials.texts("like_characters", "crafted", bench, generators.with_like_characters(saved.texts[0]))
         texts = [text for text in trials.ledger.passed_texts(bench.options, ["ordinary"]) if text.strip()][:60]
         for options in {tuple(saved.options.items()) for saved in gone if saved.options}:
             way = self.session.bench(**dict(options))

@@ -171,7 +171,7 @@ def try_genai(trials: Trials, audience: Audience) -> None:
         "genai_batches": (None, {"batch": True}),
         "genai_left_padding": ("padding_side", {"batch": True, "padding_side": "left"}),
         "genai_max_padding": ("truncation", cut),
-        "genai_pairs": ("add_second_input", {"pair": True}),
+        "genai_pairs": ("supports_paired_input", {"pair": True}),
     }
     for name, (needs, changes) in ways.items():
         if needs and not bench.takes(needs):

@@ -173,6 +173,17 @@ def generate(generator: Generator, material: Material, seed: int = 0) -> list[st
     return list(generator(material, random.Random(f"{generator.__name__}{seed or ''}")))
 
 
+def with_like_characters(text: str) -> Iterator[str]:
+    """A short text with each character in turn replaced by others of its kind, which a sweep would not put there."""
+
+    def kind(character: str) -> str:
+        return "space" if character.isspace() else unicodedata.category(character)
+
+    for place, character in enumerate(text if len(text) <= 4 else ""):
+        alike = [each for each in map(chr, range(1, 0x3100)) if kind(each) == kind(character)]
+        yield from (text[:place] + each + text[place + 1 :] for each in alike[:: len(alike) // 100 + 1])
+
+
 def random_ids(material: Material, seed: int) -> list[Case]:
     chooser, size = random.Random(f"random_ids{seed or ''}"), material.original.size
     rows = range(2000 if size else 0)

@@ -16,7 +16,7 @@ from .original import Encoded, attempt
 
 class GenaiBench(Bench):
     def takes(self, option: str) -> bool:
-        """Whether this release of GenAI has an option of `encode`, a setting of `Tokenizer`, or a class."""
+        """Whether this release of GenAI has an option of `encode`, a method of `Tokenizer`, or a class."""
         assert self.graphs.encoder
         return self.graphs.encoder.runner.ask("genai_takes", option) is True
 
