@@ -10,7 +10,7 @@ from .report import Report, Result
 # VS Code moves a result over 8 KB to a file, and Claude Code one over about 50,000 characters.
 SMALL_BYTES, LARGEST_BYTES = 7900, 39_000
 _FEW_FINDINGS = 3
-_ROOM_FOR_PROOFS, _TIGHT = 700, 40
+_ROOM_FOR_PROOFS, _SPARE, _TIGHT = 700, 200, 40
 _SCRIPT_BYTES = 30_000
 # Part of a script, or an empty one, could exit 0 and so pass for a fix.
 _NO_SCRIPT = 'print("The script is too long to return. Pass save_to.")\nraise SystemExit(2)\n'
@@ -37,13 +37,16 @@ _LADDER = (
     _Limits(600, 2, 3, 16, 0),
     _Limits(400, 1, 2, 12, 0),
     _Limits(240, 1, 1, 6, 0),
-    _Limits(160, 1, 1, _FEW_FINDINGS, 0),
+    _Limits(_SPARE, 1, 1, _FEW_FINDINGS, 0),
+    _Limits(140, 1, 1, _FEW_FINDINGS, 0),
     _Limits(100, 1, 1, _FEW_FINDINGS, 0),
-    _Limits(40, 1, 1, _FEW_FINDINGS, 0),
+    _Limits(_TIGHT, 1, 1, _FEW_FINDINGS, 0),
 )
+# From the row with `_SPARE` on, these go, so that `why` and `description` can stay whole.
+_DISPENSABLE: dict[str, Any] = {"related_sources": [], "characters": None, "example": None}
 _FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
 _FEWEST_ITEMS |= {"groups": 5, "causes": 10, "repairs": 20, "written": 4, "remaining": 5, "broken": 3, "models": 50}
-_ROOM = {"details": 2, "model_id": 4, "description": 4, "next_step": 3, "why": 3, "notes": 2}
+_ROOM = {"details": 1, "model_id": 4, "description": 4, "next_step": 3, "why": 3, "notes": 2}
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -69,6 +72,9 @@ def fit(result: Kind) -> Kind:
 
 
 def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
+    if value and name in _DISPENSABLE and limits.text <= _SPARE:
+        omitted.add(name)
+        return _DISPENSABLE[name]
     if isinstance(value, dict):
         value = _near_the_difference(value, limits.items, omitted) if value.get("first_difference") else value
         return {key: _cut(each, key, limits, omitted) for key, each in value.items()}
@@ -103,7 +109,7 @@ def _choose(items: list[Any], name: str, limits: _Limits) -> list[Any]:
         return [each for place, each in enumerate(items) if place < limits.findings or place in firsts.values()]
     if name == "checked" and len(items) > limits.checked:
         return sorted(items, key=lambda check: (not check["failures"], not check["not_run"]))[: limits.checked]
-    if name == "groups" and limits.text <= _TIGHT:
+    if name == "groups" and limits.text < _SPARE:
         return items[:1]
     return items[: max(getattr(limits, name, limits.items), _FEWEST_ITEMS.get(name, 0))]
 

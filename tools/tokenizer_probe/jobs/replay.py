@@ -114,7 +114,7 @@ class _Verification:
                 baseline.had_detokenizer,
             )
             regressions = find_regressions(trials, agreed)
-            # A new export has the converter's faults where the old one, by chance, had none. Exporting did not cause them.
+            # A new export has the converter's faults where the old one had none by chance.
             of_converter = [each for each in regressions if self.session.export and each.location in ("python", "cpp")]
             result.regressions += [each for each in regressions if each not in of_converter]
             result.still_failing += of_converter
