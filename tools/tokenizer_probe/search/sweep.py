@@ -79,7 +79,7 @@ class _Sweep:
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
         failing = []
-        for seen in self.bench.screen(list(by_text)):
+        for seen in self.bench.screen(list(by_text), batched=True):
             if seen.passes:
                 self.account.states["passed"] += len(by_text[seen.case.texts[0]])
             else:
