@@ -222,3 +222,9 @@ def test_words_of_scripts_with_marks_are_shown_whole_and_loose_accents_are_not()
 def test_real_text_has_every_language_and_the_kinds_that_prose_lacks():
     groups = real_text(every_language=True)
     assert len(groups) > 700 and len(groups["Thai"]) > 5 and "</div>" in groups["HTML"][0]
+
+
+def test_failures_full_of_unknown_tokens_are_recognised_and_all_counted(tmp_path):
+    folder = save(bpe(["?", "a"], unk_token="?", fuse_unk=True), tmp_path)
+    found = diagnosis(folder, ["azz" * length for length in range(1, 300)])
+    assert [finding.count for finding in found.findings] == [299]

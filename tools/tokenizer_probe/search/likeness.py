@@ -23,8 +23,8 @@ from ..wording import first_difference
 # A feature in general, and exactly.
 Feature = tuple[Hashable, Hashable]
 _EXPLAINED_BEFORE_TRUST = 2
-# Aligning takes the square of the length.
-_LONGEST_ALIGNED = 1000
+# Aligning takes the cube of the length when items repeat, as unknown tokens do.
+_LONGEST_ALIGNED = 40
 
 
 class Likeness:
@@ -94,8 +94,13 @@ def _hunks(theirs: list[Any], ours: list[Any]) -> list[tuple[list[Any], list[Any
     start = first_difference(theirs, ours) or 0
     end = first_difference(theirs[start:][::-1], ours[start:][::-1]) or 0
     theirs, ours = theirs[start : len(theirs) - end], ours[start : len(ours) - end]
-    if len(theirs) > _LONGEST_ALIGNED:
-        return [(list(Counter(theirs) - Counter(ours)), list(Counter(ours) - Counter(theirs)))]
+    if max(len(theirs), len(ours)) > _LONGEST_ALIGNED:
+        lost, gained = list(Counter(theirs) - Counter(ours)), list(Counter(ours) - Counter(theirs))
+        uneven = {*lost, *gained}
+        theirs, ours = ([item for item in side if item not in uneven] for side in (theirs, ours))
+        # What is left differs, if at all, only in its order.
+        moved = first_difference(theirs, ours)
+        return [(lost, gained)] + ([] if moved is None else [(theirs[moved : moved + 1], [])])
     changes = difflib.SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes()
     return [(theirs[i:j], ours[k:m]) for kind, i, j, k, m in changes if kind != "equal"]
 
