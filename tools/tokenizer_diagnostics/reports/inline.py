@@ -83,8 +83,10 @@ def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
         if left := len(value) - len(kept):
             omitted.add(f"{left} {name}" if name.endswith("findings") else f"some {name}")
         return [_cut(each, name, limits, omitted) for each in kept]
-    if not isinstance(value, str):
-        return value
+    return _cut_text(value, name, limits, omitted) if isinstance(value, str) else value
+
+
+def _cut_text(value: str, name: str, limits: _Limits, omitted: set[str]) -> str | None:
     if name == "reproducer":
         omitted.add("reproducer scripts")
         return None
