@@ -27,7 +27,7 @@ def search(trials: Trials, plan: Plan) -> None:
         ledger.skip("inputs", "conversion fails")
         return
     if session.export:
-        _try_stored_settings(trials, bench, plan)
+        try_stored_settings(trials, bench, plan)
     _try_what_was_asked(trials, bench, plan)
 
     is_answered = plan.has_inputs or (plan.reports_a_failure and trials.has_answer and not deep)
@@ -83,7 +83,7 @@ def _try_pairs(trials: Trials, plan: Plan) -> None:
         trials.ledger.open("caller_pairs", "caller", len(cases)).why_left = "this release cannot convert for pairs"
 
 
-def _try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
+def try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
     """They matter only to GenAI, so they answer a report only if that names GenAI."""
     for fault in blame_stored_settings(Lab(trials.session, bench)):
         audience: Audience = "checker" if mentions_genai(plan) else "ordinary"
