@@ -1,12 +1,28 @@
+import dataclasses
 import json
+import pickle
 import sys
+from pathlib import Path
 
+import openvino
 import pytest
-from tokenizers import normalizers
+from openvino_tokenizers import convert_tokenizer
+from tokenizers import Tokenizer, decoders, models, normalizers
+from transformers import AutoTokenizer
 
 from clients import run
+from in_process import session_for
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, audit
+from tokenizer_diagnostics.reports.audit_result import decide, load_baseline
+from tokenizer_diagnostics.reports.audit_summary import next_step
+from tokenizer_probe.channel import Budget
+from tokenizer_probe.findings import Conclusion, conclude, describe
+from tokenizer_probe.jobs import audit as job
+from tokenizer_probe.records import Case
+from tokenizer_probe.records.auditing import Audit, Audited
+from tokenizer_probe.search.ledger import KEPT_CRASHING, Ledger, Settled
+from tokenizer_probe.search.trials import Trials
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +38,18 @@ def rows_file(path, good=90, zoo=10, sigma=0, extra=()):
     rows += [{"text": "the private zoo", "kind": "zoos"}] * zoo + [{"text": "ας", "kind": "zoos"}] * sigma
     path.write_text("\n".join(map(json.dumps, [*rows, *extra])))
     return {"data": str(path), "column": "text"}
+
+
+def audited(folder, tmp_path, rows, seconds=600, exported=None):
+    """The job's own result, with no worker to start."""
+    (tmp_path / "spool").write_bytes(pickle.dumps([(number, row, None) for number, row in enumerate(rows, 1)]))
+    return job.run(session_for(folder, exported), Budget(seconds), Audit(str(tmp_path / "spool"), len(rows)))
+
+
+def tried(model, *texts):
+    trials = Trials(session_for(model), Budget(600))
+    trials.texts("rows", "caller", trials.session.bench(), texts)
+    return trials
 
 
 def test_every_row_counts_by_cause_and_group_and_none_is_saved(model, tmp_path, here):
@@ -53,11 +81,19 @@ def test_the_gate_accepts_old_causes_and_refuses_new_or_grown_ones(model, tmp_pa
     assert gate({"sigma": 1}, baseline=baseline) == (1, ["accepted", "new"])
     assert (gate({}, max_rate=0.1)[0], gate({}, max_rate=0.09)[0], gate({"zoo": 0})[0]) == (0, 1, 0)
 
+    untraced = Audited(rows=100, failed=1, untraced=1)
+    refusal = decide(untraced, load_baseline(Path(baseline)), None)
+    assert refusal.rejects and "pass it as baseline" not in next_step(untraced, refusal)
+
+    harmless = Path(baseline).read_text(encoding="utf-8").replace('"changed"', '"resplit"')
+    Path(baseline).write_text(harmless, encoding="utf-8")
+    assert gate({}, baseline=baseline) == (1, ["grew"])
+
 
 def test_a_run_that_hits_its_budget_is_not_a_pass(model, tmp_path, here):
     result = audit(model, **rows_file(tmp_path / "a.jsonl", good=9000, zoo=0), time_budget=0.001, max_rate=1, **here)
     assert (result.status, result.passed, result.exit_code()) == ("inconclusive", False, 2)
-    assert f"got through {result.rows:,} of" in result.description
+    assert f"got through {result.rows:,} of" in result.description and "time_budget" in result.next_step
 
 
 def test_chats_from_a_pipe_go_through_the_template(model):
@@ -71,3 +107,84 @@ def test_a_file_of_the_users_is_never_overwritten(model, tmp_path, here):
     (tmp_path / "mine.jsonl").write_text('{"row": "of trees"}')
     with pytest.raises(DiagnosisError, match="failures_to would overwrite"):
         audit(model, **rows_file(tmp_path / "a.jsonl"), failures_to=str(tmp_path / "mine.jsonl"), **here)
+
+
+def test_a_conversion_is_audited_as_the_command_saves_it(tmp_path):
+    # "ab" beats "a" and "b" only until the scores are rounded.
+    tokenizer = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -5.0015), ("b", -5.0025), ("ab", -10.00395)], 0))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.add_special_tokens(["<unk>"])
+    found = audited(save(tokenizer, tmp_path / "model"), tmp_path, ["ab", "ba", "ab"])
+    assert list(found.failed_for.items()) == [("python:saved-compressed", 2)]
+    assert any("rounded to 16 bits" in note for note in found.notes)
+
+
+def test_an_exports_old_settings_are_noted_and_its_old_template_fails_chats(tmp_path):
+    tokenizer, template = byte_level(special=("<end>", "<stop>")), "{{ messages[0].content }}"
+    folder = save(tokenizer, tmp_path / "model", chat_template=template, eos_token="<end>")
+    exported = str(tmp_path / "openvino_tokenizer.xml")
+    openvino.save_model(convert_tokenizer(AutoTokenizer.from_pretrained(folder)), exported)
+    save(tokenizer, folder, chat_template=f"> {template}", eos_token="<stop>")
+
+    texts = audited(folder, tmp_path, ["an owl"], exported=exported)
+    assert not texts.findings and not decide(texts, None, None).rejects
+    for said in ("chat_template is not", "eos_token_id is not", "there is no detokenizer"):
+        assert any(said in note for note in texts.notes), said
+
+    chats = audited(folder, tmp_path, [[{"role": "user", "content": "an owl"}]], exported=exported)
+    gate = decide(chats, None, max_rate=1)
+    assert (chats.failed, gate.rejects, next_step(chats, gate)) == (0, True, "Export the tokenizer again.")
+
+
+def test_a_row_that_there_was_no_time_to_shrink_is_left_out(model, tmp_path):
+    found = audited(model, tmp_path, ["the private zoo"], seconds=0)
+    assert list(found.failed_for.values()) == [1] and "private" not in repr(found)
+
+
+def test_a_row_that_hangs_is_left_out(model):
+    trials = tried(model, "private zoo")
+    (cause,) = trials.ledger.causes.values()
+    # Tracing a real hang takes many seconds, and only the symptom decides that it is not shrunk.
+    cause.shown = dataclasses.replace(cause.shown, fault=dataclasses.replace(cause.fault, symptom="hang"))
+    (conclusion,) = conclude(trials, [cause])
+    assert conclusion.finding.texts == ["private zoo"] and "private" not in repr(job.without_rows(conclusion))
+
+
+def test_a_crash_keeps_its_shrunk_input_and_not_the_values_of_its_row(model):
+    trials = tried(model, "private zoo")
+    (cause,) = trials.ledger.causes.values()
+    (traced,) = conclude(trials, [cause])
+    # As shrinking leaves a crash, without the seconds that each real one costs: a small input, and the row's fault.
+    smallest = dataclasses.replace(traced.smallest, fault=cause.fault)
+    quoting = dataclasses.replace(describe(trials.session, cause.fault, smallest.case), impact=traced.finding.impact)
+    finding = job.without_rows(Conclusion(cause, smallest, quoting))
+    assert "private" in quoting.why and "private" not in repr(finding) and finding.texts == ["zoo"]
+
+
+def test_rows_whose_cause_was_only_damage_to_memory_are_untraced(model):
+    trials = tried(model, "zoo", "ας")
+    (account,), (real, other) = trials.ledger.accounts, trials.ledger.causes.values()
+    # The second cause now stands on a text that passes in a fresh process.
+    other.shown = dataclasses.replace(other.shown, case=Case(("an owl",)))
+    trials.session.runner.memory_damaged = True
+    try:
+        conclusions = conclude(trials, [other, real])
+    finally:
+        trials.session.runner.start_clean()
+    failed_for, untraced = job.rows_by_signature(conclusions, account)
+    assert (list(failed_for.values()), untraced) == ([1], 1)
+
+
+def test_the_advice_fits_what_stopped_the_audit(tmp_path):
+    unconverted = audited(save(byte_level(normalizer=normalizers.ByteLevel()), tmp_path / "model"), tmp_path, ["owl"])
+    advice = next_step(unconverted, decide(unconverted, None, None))
+    assert "diagnose" in advice and "baseline" not in advice
+
+    for state, why_left, said in [("unconfirmed", None, "Run audit again"), ("passed", KEPT_CRASHING, "crashes")]:
+        ledger = Ledger()
+        account = ledger.open("rows", "caller", 2 if why_left else 1)
+        account.why_left = why_left
+        ledger.enter(account, Settled(Case(("owl",)), state))
+        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(account, Budget(600)))
+        advice = next_step(found, decide(found, None, None))
+        assert said in advice and "time_budget" not in advice

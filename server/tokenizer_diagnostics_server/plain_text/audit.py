@@ -1,8 +1,8 @@
 """The result of audit as Markdown."""
 
 from tokenizer_diagnostics.reports.audit_result import AuditResult
+from tokenizer_diagnostics.reports.audit_summary import percent
 from tokenizer_diagnostics.reports.markdown import environment_line, findings_section, section
-from tokenizer_diagnostics.steps.audit import percent
 from tokenizer_probe.wording import quote
 
 from .base import lines_of, summary_section

@@ -1,13 +1,14 @@
 """An audit's result, and the gate that it passes or fails."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tokenizer_probe.records import Finding, Harm
-from tokenizer_probe.records.auditing import AuditGroup, BadRows
+from tokenizer_probe.records import HARMS, Finding, Harm
+from tokenizer_probe.records.auditing import Audited, AuditGroup, BadRows
 
 from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
@@ -53,10 +54,58 @@ class AuditResult(Result):
         return 0 if self.passed else 1 if self.rejected or self.complete else 2
 
 
-def standing(baseline: AuditResult, signature: str, failed: int, rows: int) -> Standing:
+@dataclass(frozen=True)
+class Gate:
+    """What the rows that were reached come to."""
+
+    rate: float
+    max_rate: float | None
+    has_baseline: bool
+    causes: list[AuditCause]
+    # Faults that no count of rows measures, such as a failed conversion. Nothing accepts them.
+    blockers: list[Finding]
+    accepted_by_baseline: bool
+
+    @property
+    def is_over_max_rate(self) -> bool:
+        return self.max_rate is not None and self.rate > self.max_rate
+
+    @property
+    def rejects_rows(self) -> bool:
+        is_within_rate = self.max_rate is not None and not self.is_over_max_rate
+        return self.rate > 0 and not self.accepted_by_baseline and not is_within_rate
+
+    @property
+    def rejects(self) -> bool:
+        return bool(self.blockers) or self.rejects_rows
+
+
+def decide(found: Audited, baseline: AuditResult | None, max_rate: float | None) -> Gate:
+    blockers = [each for each in found.findings if each.symptom == "conversion_error" or not each.found_in]
+    causes = []
+    for signature, failed in found.failed_for.items():
+        harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
+        harm: Harm = min(harms, key=HARMS.index, default="error")
+        stands = _standing(baseline, signature, harm, failed, found.rows) if baseline and failed else None
+        rate = failed / found.rows if found.rows else 0.0
+        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands))
+    is_accepted = not found.untraced and all(cause.baseline == "accepted" for cause in causes if cause.failed)
+    return Gate(
+        rate=found.failed / found.rows if found.rows else 0.0,
+        max_rate=max_rate,
+        has_baseline=baseline is not None,
+        causes=causes,
+        blockers=blockers,
+        accepted_by_baseline=baseline is not None and is_accepted,
+    )
+
+
+def _standing(baseline: AuditResult, signature: str, harm: Harm, failed: int, rows: int) -> Standing:
     old = next((cause for cause in baseline.causes if cause.signature == signature), None)
     if old is None:
         return "new"
+    if HARMS.index(harm) < HARMS.index(old.harm):
+        return "grew"
     expected = old.rate * rows
     # Both counts are samples, so both add to the error.
     error = math.sqrt(expected * (1 - old.rate) * (1 + rows / baseline.rows))

@@ -6,20 +6,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import HARMS
 from tokenizer_probe.records.auditing import Audit, Audited
 from tokenizer_probe.records.jobs import Order
-from tokenizer_probe.wording import quote
 
 from ..calls.call import Call
 from ..calls.request import Name
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..inputs.spool import Spool, spool_rows
-from ..reports.audit_result import AuditCause, AuditResult, is_audit, load_baseline, standing
+from ..reports.audit_result import AuditResult, Gate, decide, is_audit, load_baseline
+from ..reports.audit_summary import describe, next_step
 from ..reports.cpp_lines import add_cpp_lines
 from ..reports.saving import check_target, draft_of, save
-from ..reports.summary import bad_rows_sentence, cause_of, count
 from ..reports.verdict import environment_notes
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
@@ -27,7 +25,6 @@ from ..workers.worker import WorkerLost
 Data = Annotated[Name, Field(description="Rows of text: lines, JSON, JSON Lines, CSV, TSV or Parquet, or a pipe.")]
 # The share of the time that reading the rows may take.
 _READING_SHARE = 0.3
-_HARMS = {"error": "no result", "changed": "text is lost or changed", "resplit": "other ids for the same text"}
 
 
 def audit(
@@ -64,7 +61,7 @@ def audit(
 
     found, spool = _run(call, rows, group_by, failures)
     add_cpp_lines(call, found.findings)
-    result = _result(call, found, spool, before, max_rate)
+    result = _result(call, found, spool, decide(found, before, max_rate))
     if target:
         save(target, result.model_dump_json(indent=1) + "\n", is_audit)
     return result
@@ -88,108 +85,34 @@ def _run(call: Call, rows: Path, group_by: str | None, failures: Path | None) ->
             found = call.send(Order(job, call.setup, max(start + call.seconds - time.monotonic(), 0.001)))
         except WorkerLost as lost:
             call.installation = lost.installation
-            return Audited(unfinished=lost.happened), spool
-        if failures and written.exists():
-            with draft_of(failures, "failures_to") as draft:
-                shutil.move(written, draft)
+            is_late = lost.hung and time.monotonic() > start + call.seconds
+            found = Audited(unfinished=lost.happened, obstacle="time" if is_late else "lost_worker")
+        else:
+            if failures and written.exists():
+                with draft_of(failures, "failures_to") as draft:
+                    shutil.move(written, draft)
+    found.bad.absorb(spool.bad)
+    if not spool.is_whole and not found.unfinished:
+        found.unfinished, found.obstacle = "Time ran out while the rows were being read.", "time"
     return found, spool
 
 
-def _result(
-    call: Call, found: Audited, spool: Spool, before: AuditResult | None, max_rate: float | None
-) -> AuditResult:
-    found.bad.absorb(spool.bad)
-    unfinished = found.unfinished or (None if spool.is_whole else "Time ran out while the rows were being read.")
-    causes = _causes(found, before)
-    rate = found.failed / found.rows if found.rows else 0.0
-    converts = all(finding.symptom != "conversion_error" for finding in found.findings)
-    is_accepted = bool(before) and not found.untraced and all(cause.baseline == "accepted" for cause in causes)
-    is_within_rate = max_rate is not None and rate <= max_rate
-    rejected = not converts or (found.failed > 0 and not is_accepted and not is_within_rate)
-    sentences = [_headline(found, spool, unfinished), *_worst(found, causes)]
-    if found.failed and (before or max_rate is not None):
-        sentences.append(_gate(causes, rejected, is_accepted, max_rate))
-    if found.bad.count:
-        sentences.append(bad_rows_sentence(found.bad))
+def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult:
     return AuditResult(
         model_id=call.request.model_id,
-        status="diverges" if found.failed or found.findings else "inconclusive" if unfinished else "match",
-        passed=not rejected and not unfinished,
-        rejected=rejected,
-        description=" ".join(sentences),
+        status="diverges" if found.failed or found.findings else "inconclusive" if found.unfinished else "match",
+        passed=not gate.rejects and not found.unfinished,
+        rejected=gate.rejects,
+        description=describe(found, spool, gate),
         rows=found.rows,
         failed=found.failed,
-        rate=rate,
-        complete=not unfinished,
+        rate=gate.rate,
+        complete=not found.unfinished,
         bad_rows=found.bad,
-        causes=causes,
+        causes=gate.causes,
         groups=found.groups,
         findings=found.findings,
         notes=found.notes + environment_notes(call),
         environment=call.environment,
-        next_step=_next_step(found, rejected, unfinished),
+        next_step=next_step(found, gate),
     )
-
-
-def _causes(found: Audited, before: AuditResult | None) -> list[AuditCause]:
-    causes = []
-    for signature, failed in found.failed_for.items():
-        harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
-        causes.append(
-            AuditCause(
-                signature=signature,
-                failed=failed,
-                rate=failed / found.rows if found.rows else 0.0,
-                harm=min(harms, key=HARMS.index, default="error"),
-                baseline=standing(before, signature, failed, found.rows) if before else None,
-            )
-        )
-    return causes
-
-
-def percent(rate: float) -> str:
-    return f"{rate * 100:.3g}%"
-
-
-def _headline(found: Audited, spool: Spool, unfinished: str | None) -> str:
-    said = f"All {count(found.rows, 'row')} that were compared agree."
-    if found.failed:
-        said = f"{found.failed:,} of {count(found.rows, 'row')} differ ({percent(found.failed / found.rows)})."
-    if not unfinished:
-        return said
-    total = f"{spool.rows:,}" if spool.is_whole else f"more than {spool.rows:,}"
-    progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {unfinished}"
-    return f"{progress} {said}" if found.rows else progress
-
-
-def _worst(found: Audited, causes: list[AuditCause]) -> list[str]:
-    sentences = []
-    if found.groups and (group := found.groups[0]).harm:
-        sentences.append(
-            f"The worst group is {quote(group.name)}: {group.failed:,} of {group.rows:,} ({_HARMS[group.harm]})."
-        )
-    if causes and causes[0].failed:
-        sentences.append(f"The worst cause hits {count(causes[0].failed, 'row')} ({_HARMS[causes[0].harm]}).")
-    for finding in found.findings[:1]:
-        sentences.append(cause_of(finding) if finding.location in ("python", "cpp") else finding.why)
-    return sentences
-
-
-def _gate(causes: list[AuditCause], rejected: bool, is_accepted: bool, max_rate: float | None) -> str:
-    if not rejected:
-        return "The baseline accepts every cause." if is_accepted else "That is within max_rate."
-    changes = {"new": "is new", "grew": "has grown"}
-    reasons = [f"{each.signature} {changes[each.baseline]}" for each in causes if each.baseline in ("new", "grew")][:3]
-    reasons += ["the rate is over max_rate"] if max_rate is not None else []
-    return f"The gate fails: {'; '.join(reasons) or 'some failures were not traced to a cause'}."
-
-
-def _next_step(found: Audited, rejected: bool, unfinished: str | None) -> str:
-    if unfinished and not rejected:
-        return "Run audit on the command line, which has no time limit, or raise time_budget."
-    if not rejected:
-        return "Nothing to do for these rows."
-    if advice := next((each.workaround for each in found.findings[:1] if each.location not in ("python", "cpp")), None):
-        return advice
-    mend = "Try repair with the same data. " if any(finding.repairable for finding in found.findings) else ""
-    return f"{mend}To accept these causes, save this result (save_to) and pass it as baseline."

@@ -6,22 +6,31 @@ import dataclasses
 import json
 import os
 from collections import Counter
+from collections.abc import Iterator
 from typing import TextIO
 
+from ..blame.kinds import StoredSettingIsOld
 from ..blame.signature import signature
 from ..channel import Budget
-from ..findings import conclude
+from ..findings import Conclusion, conclude, describe
 from ..findings.selection import ranked
-from ..records import HARMS, Harm, Plan
-from ..records.auditing import Audit, Audited, AuditGroup
-from ..search.ledger import Settled
+from ..records import HARMS, Case, Finding, Harm, Plan
+from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
+from ..search.attribution import TRACE_SHARE
+from ..search.ledger import KEPT_CRASHING, OUT_OF_TIME, Account, Cause, Settled, size_of
+from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
+from ..sides import shipping
+from ..sides.bench import Bench
 from ..sides.session import Session
 from .remarks import standing_notes
 
 # JSON allows these unescaped, and some readers of lines break at them.
 _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
+# A row of no more characters than this may well be the smallest input already.
+_ALREADY_SMALL = 12
+_SYMPTOMS = {"exception": "An error is raised", "crash": "It crashes", "hang": "It hangs"}
 
 
 def run(session: Session, budget: Budget, job: Audit) -> Audited:
@@ -29,21 +38,51 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     ledger = trials.ledger
     ledger.keeps_inputs = False
     trials.conversion(session.bench(), "caller")
+    bench = _as_shipped(session)
+    if session.export:
+        try_stored_settings(trials, bench, Plan())
     harms: dict[str | None, set[Harm]] = {}
+    has_chats = False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
 
-        def on_failure(row: SpooledRow, settled: Settled) -> None:
-            harms.setdefault(row.group, set()).update(filter(None, [settled.harm]))
-            if job.failures:
-                _write(failures, row, settled)
+        def on_row(row: SpooledRow, settled: Settled) -> None:
+            nonlocal has_chats
+            has_chats |= row.is_chat
+            if settled.state == "failed":
+                harms.setdefault(row.group, set()).update(filter(None, [settled.harm]))
+                if job.failures:
+                    _write(failures, row, settled)
 
-        account = try_rows(trials, job.spool, job.rows, result.bad, on_failure)
-    result.rows, result.failed, result.untraced = account.states.total(), account.states["failed"], account.untraced
+        account = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
+    result.rows, result.failed = account.states.total(), account.states["failed"]
     result.unfinished = ledger.unfinished()
+    result.obstacle = obstacle(account, budget) if result.unfinished and bench.graphs.encoder else None
     result.groups = _groups(ledger.group_sizes, ledger.group_failures, harms)
-    _add_findings(trials, result, account.failures)
-    result.notes = standing_notes(session)
+    causes = ranked(Plan(), ledger.causes.values())
+    aside = [cause for cause in causes if not _bears_on_rows(cause, has_chats)]
+    causes = [cause for cause in causes if _bears_on_rows(cause, has_chats)]
+    conclusions = conclude(trials, causes, advise=causes)
+    result.findings = [without_rows(each) for each in conclusions]
+    result.failed_for, result.untraced = rows_by_signature(conclusions, account)
+    result.notes = [*_setting_notes(session, aside), *_graph_notes(bench), *standing_notes(session)]
     return result
+
+
+def _as_shipped(session: Session) -> Bench:
+    """The export, or else a conversion as `convert_tokenizer -o` saves it."""
+    encoder = session.bench().graphs.encoder
+    has_scores = not session.export and encoder and "f32" in shipping.constant_types(encoder.path)
+    return session.bench(compress_to_fp16=True) if has_scores and shipping.command_compresses() else session.bench()
+
+
+def obstacle(account: Account, budget: Budget) -> Obstacle:
+    if account.why_left == KEPT_CRASHING:
+        return "crashes"
+    if account.why_left == OUT_OF_TIME or (account.untraced and budget.spent(TRACE_SHARE)):
+        return "time"
+    if account.untraced:
+        return "untraced"
+    return "unconfirmed" if account.states["unconfirmed"] else "bad_rows"
 
 
 def _write(file: TextIO, row: SpooledRow, settled: Settled) -> None:
@@ -61,16 +100,67 @@ def _groups(sizes: Counter[str], failures: Counter[str], harms: dict[str | None,
     return sorted(groups, key=lambda group: (-group.rate, -group.failed, group.name))
 
 
-def _add_findings(trials: Trials, result: Audited, failures: Counter[tuple[str, ...]]) -> None:
-    causes = ranked(Plan(), trials.ledger.causes.values())
-    conclusions = conclude(trials, causes, advise=causes)
+def _bears_on_rows(cause: Cause, has_chats: bool) -> bool:
+    """Chats are rendered here with the model's template, and by GenAI with the export's."""
+    kind = cause.fault.kind
+    return not isinstance(kind, StoredSettingIsOld) or (has_chats and kind.name == "chat_template")
+
+
+def rows_by_signature(conclusions: list[Conclusion], account: Account) -> tuple[dict[str, int], int]:
+    """How many rows fail for each signature, and how many for none: `conclude` can drop a cause."""
     signatures = {each.cause.fault.key: each.finding.signature for each in conclusions}
-    failed_for = Counter(dict.fromkeys(signatures.values(), 0))
-    for keys, count in failures.items():
-        failed_for.update(dict.fromkeys({signatures[key] for key in keys if key in signatures}, count))
-    result.failed_for = dict(failed_for)
-    for each in conclusions:
-        assert each.finding.impact
-        # A readable example would be a piece of the caller's data, and the result is meant to be committed.
-        impact = dataclasses.replace(each.finding.impact, example=None)
-        result.findings.append(dataclasses.replace(each.finding, impact=impact))
+    failed_for, untraced = dict.fromkeys(signatures.values(), 0), 0
+    for keys, count in account.failures.items():
+        named = {signatures[key] for key in keys if key in signatures}
+        for name in named:
+            failed_for[name] += count
+        if not named:
+            untraced += count
+    return failed_for, untraced
+
+
+def without_rows(conclusion: Conclusion) -> Finding:
+    """The result is meant to be committed, so it may hold a shrunk input and nothing else of the caller's data."""
+    finding, smallest, shown = conclusion.finding, conclusion.smallest, conclusion.cause.shown
+    assert finding.impact
+    finding = dataclasses.replace(finding, impact=dataclasses.replace(finding.impact, example=None))
+    if shown.case == Case():
+        return finding
+    if not _is_shrunk(conclusion):
+        finding = dataclasses.replace(finding, texts=[], ids=[], passing_text=None)
+        return _without_values(finding, "on a row that could not be shrunk, so the row and its values are left out")
+    # A crash is not traced again as it shrinks, so its values are still those of the whole row.
+    if smallest.fault is shown.fault and smallest.case != shown.case:
+        return _without_values(finding, "on this input. It was traced on a whole row, so the values are left out")
+    return finding
+
+
+def _is_shrunk(conclusion: Conclusion) -> bool:
+    smallest = conclusion.smallest
+    did_not_recur = any(doubt.reason == "not_afresh" for doubt in smallest.fault.doubts)
+    if not smallest.minimal or smallest.fault.symptom == "hang" or did_not_recur:
+        return False
+    return smallest.case != conclusion.cause.shown.case or size_of(smallest.case) <= _ALREADY_SMALL
+
+
+def _without_values(finding: Finding, where: str) -> Finding:
+    happens = _SYMPTOMS.get(finding.symptom, "The sides differ")
+    why = f"{happens} {where}. To see them, pass diagnose a row that failures_to lists under {finding.signature}."
+    return dataclasses.replace(finding, why=why, expected="", actual="", traceback=None, reproducer=None)
+
+
+def _setting_notes(session: Session, causes: list[Cause]) -> Iterator[str]:
+    for cause in causes:
+        finding = describe(session, cause.fault, Case())
+        yield " ".join(filter(None, [finding.why, "The rows do not test it.", finding.workaround]))
+
+
+def _graph_notes(bench: Bench) -> Iterator[str]:
+    if bench.options.compress_to_fp16:
+        yield (
+            "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
+            "To audit graphs that were saved in another way, pass them as `exported`."
+        )
+    if bench.graphs.encoder and not bench.graphs.decoder:
+        reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
+        yield f"Decoding was not compared, since {reason}."

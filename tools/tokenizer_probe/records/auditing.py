@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from . import Finding, Harm
 from .jobs import Job
 
+# Why an audit is unfinished.
+Obstacle = Literal["time", "crashes", "untraced", "unconfirmed", "bad_rows", "lost_worker"]
 _BAD_ROWS_LISTED = 100
 
 
@@ -51,10 +54,12 @@ class Audited:
     findings: list[Finding] = field(default_factory=list)
     # How many rows fail for each signature.
     failed_for: dict[str, int] = field(default_factory=dict)
+    # Failing rows that count under no signature.
     untraced: int = 0
     groups: list[AuditGroup] = field(default_factory=list)
     bad: BadRows = field(default_factory=BadRows)
     unfinished: str | None = None
+    obstacle: Obstacle | None = None
     notes: list[str] = field(default_factory=list)
 
 

@@ -11,6 +11,7 @@ from .. import health
 from ..channel import progress, running
 from ..records import Case, ProbeError
 from ..records.auditing import BadRows
+from ..sides.bench import Bench
 from ..sides.loading import processor_template
 from ..sides.original import attempt
 from ..sides.session import Session
@@ -25,13 +26,20 @@ class SpooledRow(NamedTuple):
     number: int
     case: Case
     group: str | None
+    is_chat: bool
 
 
 def try_rows(
-    trials: Trials, path: str, total: int, bad: BadRows, on_failure: Callable[[SpooledRow, Settled], None] | None = None
+    trials: Trials,
+    path: str,
+    total: int,
+    bad: BadRows,
+    on_row: Callable[[SpooledRow, Settled], None] | None = None,
+    bench: Bench | None = None,
 ) -> Account:
+    """On the session's own bench, unless another is given."""
     session, ledger = trials.session, trials.ledger
-    account, bench = ledger.open("rows", "caller", total), session.bench()
+    account, bench = ledger.open("rows", "caller", total), bench or session.bench()
     account.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
     attribution = Attribution(session, trials.budget, bench, "caller")
     for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
@@ -43,8 +51,8 @@ def try_rows(
         for row in rows:
             if each := settled.get(row.case):
                 ledger.enter(account, each, row.group)
-            if each and each.state == "failed" and on_failure:
-                on_failure(row, each)
+                if on_row:
+                    on_row(row, each)
         if any(row.case not in settled for row in rows):
             account.why_left = KEPT_CRASHING
             break
@@ -60,7 +68,7 @@ def read_spool(session: Session, path: str, bad: BadRows) -> Iterator[list[Spool
             for number, value, group in chunk:
                 text = value if isinstance(value, str) else _render(session, value)
                 if isinstance(text, str):
-                    rows.append(SpooledRow(number, Case((passable(text),)), group))
+                    rows.append(SpooledRow(number, Case((passable(text),)), group, not isinstance(value, str)))
                 else:
                     bad.add(number, f"is a chat that the template refuses ({text.message[:80]})")
             yield rows
