@@ -10,8 +10,9 @@ import pytest
 from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as Parser
 from tokenizers import normalizers
 
-from tiny import byte_level, edit, planted, replace_handler, save
+from tiny import byte_level, edit, planted, replace_handler, save, scratch_converter
 from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
+from tokenizer_diagnostics.reports.saving import save_report
 from tokenizer_probe.families import FAMILIES, build
 from tokenizer_probe.sides.stages import Stages
 
@@ -69,14 +70,50 @@ def test_a_fix_that_breaks_inputs_that_the_report_never_held_has_regressed(fixin
     assert result.outcome == "regressed" and result.regressions[0].texts == ["!"]
 
 
+def test_a_fix_that_breaks_a_script_outside_the_quick_search_has_regressed(fixing):
+    report, package = fixing
+    replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE).replace('"|"', r'r"\x{13a0}|" + "|"'))
+    result = verify_fix(report)
+    assert result.outcome == "regressed" and result.regressions[0].texts == ["\u13a0"]
+
+
+def test_a_handler_that_does_nothing_does_not_fix_a_missing_one(tmp_path, monkeypatch, here):
+    package = planted(monkeypatch, tmp_path)
+    with (package / "hf_parser.py").open("a", encoding="utf-8") as parser:
+        parser.write('\ndel TransformersTokenizerPipelineParser.normalizers_map["NFKC"]\n')
+    save_report(
+        tmp_path / "report.json", diagnose(save(byte_level(normalizer=normalizers.NFKC()), tmp_path / "m"), **here)
+    )
+    replace_handler(package, "NFKC", 'NormalizeUnicode("NFC")')
+    result = verify_fix(tmp_path / "report.json")
+    assert (result.outcome, result.findings[0].fate, result.findings[0].now.hf_type) == ("improved", "changed", "NFKC")
+
+
+def test_the_callers_text_failing_for_another_cause_is_said_first(tmp_path, monkeypatch, here):
+    package = planted(monkeypatch, tmp_path)
+    replace_handler(package, "Strip", "[]")
+    replace_handler(package, "Replace", 'RegexNormalizationStep("ql.", "_")')
+    steps = normalizers.Sequence([normalizers.Strip(), normalizers.Replace("ql.", "_")])
+    report = diagnose(save(byte_level(normalizer=steps), tmp_path / "model"), texts=[" qlx"], **here)
+    report.findings, report.other_findings = report.findings[:1], report.findings[1:]
+    save_report(tmp_path / "report.json", report)
+    fix_well(package)
+    result = verify_fix(tmp_path / "report.json")
+    assert result.description.startswith("Your input still fails, for another cause.")
+    assert [each.hf_type for each in result.still_failing] == ["Replace"]
+
+
 def test_a_fix_that_breaks_another_family_or_model_names_it(fixing, tmp_path):
     report, package = fixing
+    other = save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path / "other")
+    recorded = save(byte_level(normalizer=normalizers.Prepend("y")), tmp_path / "recorded")
+    save_report(tmp_path / "before.json", diagnose(recorded, texts=["owl"], venv=sys.executable))
     fix_well(package)
     replace_handler(package, "Prepend", "[]")
-    other = save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path)
-    result = verify_fix(report, also=[other])
+    result = verify_fix(report, also=[other, tmp_path / "before.json"])
     assert (result.outcome, result.regressions) == ("regressed", [])
-    assert {each.tokenizer for each in result.broken} == {"Llama 2", other} and "Llama 2" in result.description
+    assert {each.tokenizer for each in result.broken} == {"Llama 2", other, recorded}
+    assert "Llama 2" in result.description
 
 
 def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
@@ -100,6 +137,17 @@ def test_the_handoff_names_who_else_uses_the_function(fixing):
 def test_a_library_that_does_not_exist_is_refused(fixing):
     with pytest.raises(DiagnosisError, match="not a file"):
         verify_fix(fixing[0], library="missing.so")
+
+
+def test_the_library_that_ran_is_named_and_so_is_a_newer_source(tmp_path):
+    library = shutil.copy(next(scratch_converter(tmp_path / "python").glob("lib/*openvino_tokenizers*")), tmp_path)
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/op.cpp").touch()
+    os.utime(library, (0, 0))
+    model = save(byte_level(), tmp_path / "model")
+    report = diagnose(model, texts=["owl"], library=library, venv=sys.executable, workspace=tmp_path)
+    assert (report.status, report.environment.library) == ("match", library)
+    assert any("src/op.cpp is newer than the library" in note for note in report.notes)
 
 
 def test_the_small_tokenizers_reach_every_handler():

@@ -96,12 +96,23 @@ def _window(values: Sequence[Any], index: int) -> str:
     return "[" + ", ".join(["…"] * bool(start) + items + ["…"] * (len(values) > start + _SHOWN_ITEMS)) + "]"
 
 
-def code_point_ranges(points: Sequence[int]) -> list[str]:
+def first_few(names: Sequence[str], most: int) -> str:
+    """For example "Thai, Lao and 3 more"."""
+    shown = [*names[:most], *([f"{len(names) - most} more"] if len(names) > most else [])]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def spans_of(points: Sequence[int]) -> list[tuple[int, int]]:
+    """The first and last of each run of consecutive numbers."""
     spans = []
     for _, run in itertools.groupby(enumerate(sorted(points)), lambda pair: pair[1] - pair[0]):
         members = [point for _, point in run]
-        spans.append(f"U+{members[0]:04X}" + (f"-U+{members[-1]:04X}" if len(members) > 1 else ""))
+        spans.append((members[0], members[-1]))
     return spans
+
+
+def code_point_ranges(points: Sequence[int]) -> list[str]:
+    return [f"U+{first:04X}" + (f"-U+{last:04X}" if last > first else "") for first, last in spans_of(points)]
 
 
 def error_text(error: BaseException | str, limit: int = 300) -> str:

@@ -12,6 +12,7 @@ from tokenizer_probe.records.verification import (
     RecordBaseline,
     RecordFamilies,
     is_about_an_export,
+    is_about_characters,
 )
 
 from ..inputs.real_text import real_text
@@ -34,13 +35,13 @@ def record_baseline(call: Call, findings: list[Finding], deadline: float) -> Bas
     def seconds_left() -> float:
         return max(deadline - time.monotonic(), 0.001)
 
+    baseline: Baseline | None = None
     with contextlib.suppress(WorkerLost):
-        baseline: Baseline = call.send(Order(RecordBaseline(plan, on_export), call.setup, seconds_left()))
-        if on_export and call.setup.exported:
-            return baseline
-        baseline.families = _small_tokenizers(call, baseline, plan, seconds_left)
-        return baseline
-    return None
+        job = RecordBaseline(plan, on_export, is_about_characters(findings))
+        baseline = call.send(Order(job, call.setup, seconds_left()))
+        if baseline and not (on_export and call.setup.exported):
+            baseline.families = _small_tokenizers(call, baseline, plan, seconds_left)
+    return baseline
 
 
 def _small_tokenizers(

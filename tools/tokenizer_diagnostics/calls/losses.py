@@ -1,6 +1,6 @@
 """Runs a diagnosis, and makes one out of a worker's death if need be."""
 
-from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact
+from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact, Symptom
 from tokenizer_probe.records.jobs import Diagnose, Order
 
 from ..reports.cpp_lines import add_cpp_lines
@@ -19,6 +19,10 @@ def run_diagnosis(call: Call, share: float = 1.0) -> Diagnosis:
     return diagnosis
 
 
+def key_of(lost: WorkerLost) -> str:
+    return f"lost/{lost.activity.party}"
+
+
 def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
     """A loss is a finding only if a second worker was lost in the same place, and not at a limit of ours."""
     diagnosis = Diagnosis(call.setup.options, checked=[Check("inputs", not_run="the worker was lost")])
@@ -30,15 +34,15 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
     why = lost.happened + " A second worker did the same."
     if converting:
         why += " No op had run yet, so the converter's Python, or a library that it calls, is the likeliest cause."
-    symptom = "hang" if lost.hung else "crash"
+    symptom: Symptom = "hang" if lost.hung else "crash"
     finding = Finding(
         "conversion",
         "python" if converting else "original",
         "inferred" if converting else "proven",
         why,
         lost.activity.texts,
-        cause=f"lost/{party}",
-        symptom="hang" if lost.hung else "crash",
+        cause=key_of(lost),
+        symptom=symptom,
         signature=f"lost:{party}:{symptom}",
         impact=Impact("ordinary" if call.texts or not lost.activity.texts else "crafted", "error"),
         proof=None if converting else "It happened again in a fresh process, with no graph taking part.",

@@ -12,8 +12,8 @@ from .call import Call
 from .losses import run_diagnosis
 
 
-def check_other_model(call: Call, saved: Report, model_id: str, found: Replayed, deadline: float) -> str | None:
-    """Adds to `found`, and returns a note if the model has faults that the edit does not account for.
+def check_other_model(call: Call, saved: Report, model_id: str, found: Replayed, deadline: float) -> list[str]:
+    """Adds to `found`, and returns notes on the model's faults that the edit does not account for.
 
     Nothing recorded this model before the edit. So a fault of it is a regression if the baseline has no such bug,
     and the fault lies in what was edited.
@@ -39,12 +39,16 @@ def check_other_model(call: Call, saved: Report, model_id: str, found: Replayed,
         and not any(each.symptom == "conversion_error" for each in diagnosis.findings)
     ):
         found.gaps.append(f"{quote(model_id)} was not wholly checked. {diagnosis.unfinished}")
+    notes = []
     if len(unknown) > len(broken):
-        return (
+        notes.append(
             f"{quote(model_id)} has {len(unknown) - len(broken)} fault(s) outside the edited code, which are taken to "
             "be old. To be sure, save a report of it before the edit, and pass that in `also`."
         )
-    return None
+    theirs = {each.signature for each in diagnosis.findings + diagnosis.other_findings}
+    if left := sorted(theirs.intersection(each.signature for each in saved.findings)):
+        notes.append(f"{quote(model_id)} still has {left[0]}, a cause that the report names. Diagnose that model.")
+    return notes
 
 
 def _known(saved: Report) -> set[str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tokenizer_probe.records import Diagnosis, Finding, GroupImpact, Harm
+from tokenizer_probe.records import Diagnosis, Finding, Harm
 from tokenizer_probe.records.auditing import BadRows
-from tokenizer_probe.wording import clip, quote, visible
+from tokenizer_probe.wording import clip, first_few, quote, visible
 
 from ..calls.call import Call
 from .report import FIX_SKILLS, Layer, Status
@@ -112,18 +112,11 @@ def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
     if impact.groups:
         worst, *others = impact.groups
         sentences.append(f"{worst.name}: {worst.failed} of {worst.total} passages {effect(finding, impact.harm)}.")
-        sentences += [f"Also {_listed(others)}."] if others else []
+        sentences += [f"Also {first_few([each.name for each in others], _GROUPS_NAMED)}."] if others else []
         if spared:
             both = " and ".join(spared)
             sentences.append(f"{both[0].upper()}{both[1:]} {'are' if len(spared) > 1 else 'is'} not affected.")
     return " ".join(sentences)
-
-
-def _listed(groups: Sequence[GroupImpact]) -> str:
-    names = [group.name for group in groups[:_GROUPS_NAMED]]
-    if len(groups) > _GROUPS_NAMED:
-        names.append(f"{len(groups) - _GROUPS_NAMED} more")
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def cause_of(finding: Finding) -> str:
@@ -163,6 +156,8 @@ def next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer)
         first = diagnosis.findings[0]
         is_checker = first.location == "usage" and first.found_in == "checker" and not first.workaround
         advice = "The checker's failure can be ignored." if is_checker else _ELSEWHERE[first.location][1]
+        if is_checker and first.evidence != "proven":
+            return "Call again with the flags that the checker was given, to confirm that it is the one at fault."
         if first.location == "export" and first.evidence != "proven":
             advice = "Exporting again was not shown to cure it; see the finding's `why`."
         return f"No change to the converter is needed. {first.workaround or advice}"

@@ -2,29 +2,30 @@ import dataclasses
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding
 from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.verification import Breakage, Fate, Replayed, ReplayReport, is_about_an_export
-from tokenizer_probe.wording import clip, quote
 
 from ..calls.call import Call, resolve_workspace
+from ..calls.losses import key_of
 from ..calls.other_models import check_other_model
 from ..calls.request import Name
 from ..calls.saved_call import reopen
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
+from ..reports import verification_words as words
 from ..reports.cpp_lines import add_cpp_lines
 from ..reports.report import Environment, Report, Result
 from ..reports.saving import is_report
-from ..reports.summary import count, inputs_of
+from ..reports.summary import count
 from ..reports.verdict import environment_notes
+from ..reports.verification_words import Outcome
 from ..workers.worker import WorkerLost
 
-Outcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
 _NO_BASELINE = (
     "This report has no baseline, so only its own inputs could be checked for regressions: not the rest of the "
     "search, nor the small tokenizers. For that, save a new report before the edit."
@@ -74,9 +75,11 @@ def verify_fix(
     saved, call = reopen(str(report), workspace, **changes)
     deadline = time.monotonic() + call.seconds
     found = _replay(saved, call, deadline, is_about_an_export(saved.findings))
-    if not saved.findings and saved.status != "match":
+    if not saved.findings and saved.reported_failure == "not_reproduced":
+        found.gaps.append("The saved report did not reproduce the failure, so it cannot show that this is gone.")
+    elif not saved.findings and saved.status != "match":
         found.gaps.append("The saved report has no verdict to verify.")
-    notes = [] if saved.baseline else [_NO_BASELINE]
+    notes = ([] if saved.baseline else [_NO_BASELINE]) + found.notes
     notes += _check_others(saved, call, also, workspace, found, deadline)
     now = [fate.now for fate in found.findings if fate.now]
     add_cpp_lines(call, [*found.regressions, *found.still_failing, *now, *(each.finding for each in found.broken)])
@@ -87,7 +90,7 @@ def verify_fix(
     return Verification(
         fixed=outcome == "fixed",
         outcome=outcome,
-        description=" ".join([*_still_failing(found), _describe(outcome, found), behind]),
+        description=" ".join([*words.still_failing(found), words.describe(outcome, found, saved), behind]),
         inputs=inputs,
         tokenizers=found.tokenizers,
         findings=found.findings,
@@ -96,9 +99,9 @@ def verify_fix(
         still_failing=found.still_failing,
         checked=found.checked,
         complete=not gaps,
-        notes=gaps + notes + _about_the_converter(saved, found, outcome) + environment_notes(call),
+        notes=gaps + notes + words.about_the_converter(saved, found, outcome) + environment_notes(call),
         environment=call.environment,
-        next_step=_next_step(outcome, found, saved, call),
+        next_step=words.next_step(outcome, found, saved, call),
     )
 
 
@@ -109,7 +112,8 @@ def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Repl
         theirs = [saved.replay.failed.get(each.cause, []) for each in saved.findings if each.found_in == "caller"]
         texts = texts + [case.texts[0] for cases in theirs for case in cases if len(case.texts) == 1]
     plan = dataclasses.replace(call.plan, texts=texts, real_text=real_text())
-    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export)
+    elsewhere = str(call.candidate.python) != saved.environment.python
+    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export, elsewhere)
     try:
         return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
     except WorkerLost as lost:
@@ -120,7 +124,7 @@ def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Repl
 
 def _fate_after_loss(saved: Finding, lost: WorkerLost) -> Fate:
     where = (saved.cause, saved.stage, saved.location, saved.texts)
-    if lost.recurred and saved.cause == f"lost/{lost.activity.party}":
+    if lost.recurred and saved.cause == key_of(lost):
         return Fate(*where, "unchanged", lost.happened, example_passes=False)
     return Fate(*where, "changed", "The replay did not finish.")
 
@@ -135,8 +139,8 @@ def _check_others(
         if path.is_file() and is_report(path):
             _check_other_report(call, path, found, deadline)
         else:
-            notes.append(check_other_model(call, saved, str(path) if path.exists() else name, found, deadline))
-    return [note for note in notes if note]
+            notes += check_other_model(call, saved, str(path) if path.exists() else name, found, deadline)
+    return notes
 
 
 def _check_other_report(call: Call, path: Path, found: Replayed, deadline: float) -> None:
@@ -162,60 +166,3 @@ def _outcome(found: Replayed) -> Outcome:
     if still_fail:
         return "improved" if any(fate.example_passes for fate in found.findings) else "unchanged"
     return "fixed" if not found.gaps and all(fate.fate == "fixed" for fate in found.findings) else "incomplete"
-
-
-def _still_failing(found: Replayed) -> list[str]:
-    return [
-        f"Your input still fails, for another cause: {each.stage}/{each.location} on {clip(inputs_of(each), 60)}."
-        for each in found.still_failing[:1]
-        if each.found_in == "caller" and (each.texts or each.ids)
-    ]
-
-
-def _describe(outcome: Outcome, found: Replayed) -> str:
-    def on(finding: Finding | None) -> str:
-        shown = clip(inputs_of(finding), 80) if finding else ""
-        return f" on {shown}" if shown else ""
-
-    if outcome == "regressed":
-        broken = [("this tokenizer", each) for each in found.regressions]
-        broken += [(quote(each.tokenizer), each.finding) for each in found.broken]
-        name, first = broken[0]
-        others = list(dict.fromkeys(other for other, _ in broken if other != name))
-        also = f" It also breaks {clip(', '.join(others), 200)}." if others else ""
-        return f"The change breaks {name}{on(first)}, which agreed before.{also}"
-    if outcome == "incomplete":
-        return f"No verdict. {found.gaps[0]}"
-    if outcome == "fixed":
-        return "Every cause in the report is gone, and nothing that agreed now differs."
-    left = [fate for fate in found.findings if fate.fate != "fixed"]
-    causes = count(len(found.findings), "cause")
-    return f"{len(left)} of {causes} still to fix, the first{on(left[0].now)}. {left[0].detail}"
-
-
-def _about_the_converter(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:
-    if found.is_another_release:
-        return ["This is another release than the report's, so the small tokenizers were not run. survey compares two."]
-    is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
-    if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
-        return ["The converter's Python and its library are the same as when the report was saved."]
-    return []
-
-
-def _next_step(outcome: Outcome, found: Replayed, saved: Report, call: Call) -> str:
-    left = [fate for fate in found.findings if fate.fate != "fixed"]
-    if outcome == "regressed":
-        return "Inputs that agreed now differ. Narrow or undo the change, then verify again."
-    if outcome == "incomplete":
-        return "Act on the reason given: raise time_budget, use the command line, or call diagnose again."
-    if any(fate.fate == "changed" for fate in left):
-        return "A finding now fails in another way; `now` has its cause. Call diagnose for a fresh report."
-    if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
-        return "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
-    if left:
-        return "Keep working on the findings that remain; `now` has an input that still fails."
-    if found.still_failing:
-        return "This fix is good. Call diagnose again for the other cause."
-    if call.setup.exported and saved.root_cause_location != "none":
-        return "The converter is fixed, but the export was made before the fix. Export it again."
-    return "Run the checker again to confirm."

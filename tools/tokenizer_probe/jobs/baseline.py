@@ -5,14 +5,18 @@ from __future__ import annotations
 from ..blame.signature import signature
 from ..channel import Budget
 from ..families import FAMILIES
+from ..records import OUT_OF_TIME
 from ..records.verification import Baseline, FamilyBaseline, RecordBaseline, RecordFamilies
-from ..search.ledger import OUT_OF_TIME
-from ..search.plan import explore
+from ..search.plan import EVERY_SCRIPT, convert_and_explore, try_every_script
 from ..search.trials import SEARCH_SHARE, Trials
 from ..sides import converter
 from ..sides.session import Session
 from ..verifying import digests
 from ..verifying.other_tokenizers import FamilyRun
+from ..wording import spans_of
+
+# The small tokenizers matter more than the wider sweep, so it is made only with time to spare.
+_SHARE_BEFORE_SWEEPING = 0.35
 
 
 def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) -> Baseline | dict[str, FamilyBaseline]:
@@ -20,15 +24,17 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
         return _record_families(session, budget, job)
     session = session if job.on_export else session.without_export()
     trials, bench = Trials(session, budget), session.bench()
-    trials.conversion(bench, "ordinary")
-    if bench.graphs.encoder:
-        explore(trials, bench, job.plan)
+    convert_and_explore(trials, job.plan)
     ledger = trials.ledger
+    unfinished = ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.accounts) else None
+    if job.sweeps_every_script and bench.graphs.encoder and not budget.spent(_SHARE_BEFORE_SWEEPING):
+        try_every_script(trials, bench)
     accounts = {account.name: account for account in ledger.accounts if account.total and not account.was_cut_short}
-    swept, batches = accounts.get("common_characters"), accounts.get("batches")
+    sweeps = [accounts[name] for name in ("common_characters", EVERY_SCRIPT) if name in accounts]
+    batches = accounts.get("batches")
     return Baseline(
         agreed=digests.of_agreeing_inputs(session.options, ledger),
-        failing_characters=sorted(swept.failed_points) if swept else None,
+        failing_characters={account.name: spans_of(account.failed_points) for account in sweeps},
         batches_agreed=bool(batches and not batches.failed),
         had_detokenizer=bench.graphs.decoder is not None,
         signatures=sorted({signature(cause.fault) for cause in ledger.causes.values()}),
@@ -36,7 +42,7 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
         library=digests.of_library(),
         release=converter.module().__version__,
         family_count=len(FAMILIES),
-        unfinished=ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.accounts) else None,
+        unfinished=unfinished,
     )
 
 

@@ -10,12 +10,11 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..families import FAMILIES
 from ..findings import conclude
-from ..records import Case, Check, Finding, Plan, Way
-from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export
+from ..records import OUT_OF_TIME, Case, Check, Finding, Plan, Way
+from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export, is_about_characters
 from ..search import generators
-from ..search.ledger import OUT_OF_TIME, Cause
-from ..search.plan import explore, generate
-from ..search.sweep import WRITTEN_CHARACTERS, sweep
+from ..search.ledger import Cause
+from ..search.plan import EVERY_SCRIPT, convert_and_explore, generate, try_every_script
 from ..search.trials import SEARCH_SHARE, Trials, passable
 from ..sides import converter
 from ..sides.session import Session
@@ -101,39 +100,58 @@ class _Verification:
         """The quick search again, for regressions; then fresh inputs, for the causes that seem to be gone."""
         job, result = self.job, self.result
         trials, bench = Trials(self.session, self.budget), self.session.bench()
-        trials.conversion(bench, "ordinary")
-        if bench.graphs.encoder:
-            explore(trials, bench, Plan(real_text=job.plan.real_text))
-        if baseline := job.baseline:
-            characters = None if baseline.failing_characters is None else set(baseline.failing_characters)
-            agreed = Agreed(
-                digests.unpack(baseline.agreed),
-                set(baseline.signatures),
-                characters,
-                baseline.batches_agreed,
-                baseline.had_detokenizer,
-            )
-            regressions = find_regressions(trials, agreed)
-            # A new export has the converter's faults where the old one had none by chance.
-            of_converter = [each for each in regressions if self.session.export and each.location in ("python", "cpp")]
-            result.regressions += [each for each in regressions if each not in of_converter]
-            result.still_failing += of_converter
-            result.gaps += [f"The report's baseline is not whole. {baseline.unfinished}"] if baseline.unfinished else []
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
+        convert_and_explore(trials, Plan(real_text=job.plan.real_text))
+        comparable = set(trials.ledger.causes)
+        if bench.graphs.encoder and is_about_characters(gone):
+            try_every_script(trials, bench)
+            if job.baseline and EVERY_SCRIPT in job.baseline.failing_characters:
+                comparable = set(trials.ledger.causes)
+        if job.baseline:
+            self._hold_to(job.baseline, trials)
         if gone and bench.graphs.encoder and not result.regressions:
             self._search_afresh(trials, gone)
-        causes = list(trials.ledger.causes.values())
         result.findings = [
-            found_again(trials, *each, causes) for each in zip(job.findings, result.findings, strict=True)
+            found_again(trials, saved, fate, self._new_causes(trials, saved, comparable))
+            for saved, fate in zip(job.findings, result.findings, strict=True)
         ]
         self._judge_what_is_new(trials, gone)
+        if gone and (untraced := sum(account.untraced for account in trials.ledger.accounts)):
+            result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
         self._close(trials)
+
+    def _hold_to(self, baseline: Baseline, trials: Trials) -> None:
+        agreed = Agreed(
+            digests.unpack(baseline.agreed),
+            set(baseline.signatures),
+            baseline.failing_characters,
+            baseline.batches_agreed,
+            baseline.had_detokenizer,
+        )
+        regressions, result = find_regressions(trials, agreed), self.result
+        # A new export has the converter's faults where the old one had none by chance.
+        of_converter = [each for each in regressions if self.session.export and each.location in ("python", "cpp")]
+        # No fix can follow both sides' tables where they disagree.
+        skew = [each for each in regressions if each.known_as == "unicode_version_skew" and each.found_in == "crafted"]
+        result.regressions += [each for each in regressions if each not in of_converter + skew]
+        result.notes += [f"Some recent characters that agreed now differ. {each.why}" for each in skew[:1]]
+        result.still_failing += of_converter
+        if baseline.unfinished:
+            result.gaps.append(f"The report's baseline is not whole. {baseline.unfinished}")
+
+    def _new_causes(self, trials: Trials, saved: Finding, comparable: set[str]) -> list[Cause]:
+        """Those that cannot have been there before: the baseline's search would have met them, or their step had no
+        handler. `comparable` has the keys of those that the baseline's inputs show."""
+        has_record = self.job.baseline is not None and bool(self.job.baseline.agreed)
+        return [
+            cause
+            for key, cause in trials.ledger.causes.items()
+            if (saved.unsupported_type or (has_record and key in comparable)) and not self._was_there(cause.fault)
+        ]
 
     def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
         bench = self.session.bench()
         generate(trials, bench, generators.QUICK, _FRESH_SEED)
-        if any(saved.stage in ("normalization", "pre_tokenization") and saved.symptom == "mismatch" for saved in gone):
-            sweep(trials, bench, "written_characters", WRITTEN_CHARACTERS)
         for saved in (each for each in gone if len(each.texts) == 1 and not each.options):
             trials.texts("like_characters", "crafted", bench, generators.with_like_characters(saved.texts[0]))
         texts = [text for text in trials.ledger.passed_texts(bench.options, ["ordinary"]) if text.strip()][:60]
@@ -180,11 +198,12 @@ class _Verification:
         )
         result.library_changed = not library or library != baseline.library
         # They are there to catch an edit. Between two releases they would only list what else has changed.
-        result.is_another_release = baseline.release != converter.module().__version__
-        if self.session.export or result.is_another_release or not (result.edited or result.library_changed):
+        is_renumbered = baseline.release != converter.module().__version__
+        result.is_another_release = is_renumbered and self.job.in_another_environment
+        if self.session.export or result.is_another_release:
             return
         if missing := baseline.family_count - len(baseline.families):
-            result.gaps.append(f"The report has no baseline for {missing} small tokenizers, as time ran out.")
+            result.gaps.append(f"The report has no baseline for {missing} small tokenizers. Save a new report.")
         for name, before in baseline.families.items():
             if name not in FAMILIES:
                 continue

@@ -21,6 +21,7 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 
+OUT_OF_TIME = "the time budget ran out"
 # The worst first.
 HARMS: tuple[Harm, ...] = get_args(Harm)
 STAGE_OF_SECTION: dict[Section, Stage] = {
@@ -224,6 +225,10 @@ class Check:
     not_run: str | None = None
     # They differed once, and not when run again.
     unconfirmed: int = 0
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return OUT_OF_TIME in (self.not_run or "")
 
 
 @dataclass

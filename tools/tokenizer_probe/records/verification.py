@@ -29,8 +29,8 @@ class Baseline:
 
     # Digests of the inputs of the quick search that agreed.
     agreed: str
-    # The common characters that did not agree; None if they were not tried.
-    failing_characters: list[int] | None
+    # For each sweep that was made, the spans of code points that did not agree.
+    failing_characters: dict[str, list[tuple[int, int]]]
     batches_agreed: bool
     had_detokenizer: bool
     signatures: list[str]
@@ -77,6 +77,7 @@ class Replayed:
     checked: list[Check]
     # What could not be checked, and so rules out `fixed`.
     gaps: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     broken: list[Breakage] = field(default_factory=list)
     # What the caller's own inputs still fail for.
     still_failing: list[Finding] = field(default_factory=list)
@@ -93,6 +94,7 @@ class RecordBaseline(Job[Baseline]):
     plan: Plan
     # A fix to the converter shows in a fresh conversion, never in an export made before it.
     on_export: bool
+    sweeps_every_script: bool
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,14 @@ class ReplayReport(Job[Replayed]):
     plan: Plan
     baseline: Baseline | None
     on_export: bool
+    in_another_environment: bool
 
 
 def is_about_an_export(findings: list[Finding]) -> bool:
     """Whether a report's fix is checked on its export, if it has one, and not on a fresh conversion."""
     return all(finding.location not in ("python", "cpp") for finding in findings)
+
+
+def is_about_characters(findings: list[Finding]) -> bool:
+    """Whether a fix of these could be right for some characters and wrong for others."""
+    return any(each.stage in ("normalization", "pre_tokenization") and each.location != "usage" for each in findings)

@@ -15,9 +15,10 @@ from typing import Literal, get_args
 
 from ..blame.fault import Fault
 from ..records import HARMS, Audience, Case, Check, Harm, Options
+from ..records import OUT_OF_TIME as OUT_OF_TIME
+from ..wording import first_few
 
 AUDIENCES: tuple[Audience, ...] = get_args(Audience)
-OUT_OF_TIME = "the time budget ran out"
 KEPT_CRASHING = "the graph kept crashing or hanging"
 _MOST_CASES_KEPT = 5000
 
@@ -207,7 +208,7 @@ class Ledger:
     def unfinished(self, audiences: Collection[Audience] = AUDIENCES) -> str | None:
         """Why this is no record of agreement, if it is not. Failures of other audiences do not bear on that."""
         if cut := [each for each in self.accounts if each.was_cut_short]:
-            names = ", ".join(each.name for each in cut[:4]) + (f" and {len(cut) - 4} more" if len(cut) > 4 else "")
+            names = first_few([each.name for each in cut], 4)
             return f"These checks did not finish, because {cut[0].why_left}: {names}."
         deciding = [each for each in self.accounts if each.audience in audiences]
         if untraced := sum(each.untraced for each in deciding):

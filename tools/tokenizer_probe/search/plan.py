@@ -12,10 +12,11 @@ from .checker import mentions_genai, try_checker
 from .ledger import Blamed
 from .material import Material, Skipped
 from .starting import checker_texts, corpus_texts
-from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, sweep
+from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
 from .trials import Trials, passable
 from .vocabulary import try_vocabulary
 
+EVERY_SCRIPT = "written_characters"
 _TEXTS_DECODED_BY_PREFIX = 3
 
 
@@ -102,6 +103,14 @@ def _measure(trials: Trials, bench: Bench, plan: Plan) -> None:
             _try_common_characters(trials, bench)
 
 
+def convert_and_explore(trials: Trials, plan: Plan) -> None:
+    """The quick search, when no caller's question comes first."""
+    bench = trials.session.bench()
+    trials.conversion(bench, "ordinary")
+    if bench.graphs.encoder:
+        explore(trials, bench, plan)
+
+
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
     """The quick search. When it is all that was asked, a baseline that follows need not run it again."""
     if trials.ledger.accounts or plan.categories or plan.reports_a_failure:
@@ -156,6 +165,10 @@ def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 def _try_common_characters(trials: Trials, bench: Bench) -> None:
     trials.once("common_characters", lambda own: sweep(own, bench, "common_characters", COMMON_CHARACTERS))
+
+
+def try_every_script(trials: Trials, bench: Bench) -> None:
+    sweep(trials, bench, EVERY_SCRIPT, WRITTEN_CHARACTERS)
 
 
 def generate(trials: Trials, bench: Bench, chosen: tuple[generators.Generator, ...], seed: int) -> None:

@@ -10,11 +10,11 @@ from collections.abc import Hashable, Sequence
 from ..blame.skew import category, is_disputed
 from ..channel import progress
 from ..graph.ops import Failure
-from ..records import Case
+from ..records import OUT_OF_TIME, Case
 from ..sides.bench import Bench
 from ..sides.observation import Observation
 from .attribution import TRACE_SHARE, Attribution
-from .ledger import KEPT_CRASHING, OUT_OF_TIME, Settled
+from .ledger import KEPT_CRASHING, Settled
 from .material import Material
 from .trials import SEARCH_SHARE, Trials
 

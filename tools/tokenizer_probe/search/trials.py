@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from ..blame.conversion import blame_conversion
 from ..blame.lab import Lab
 from ..channel import Budget, progress
-from ..records import Audience, Case
+from ..records import OUT_OF_TIME, Audience, Case
 from ..sides.bench import Bench
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, OUT_OF_TIME, Blamed, Ledger, Settled, size_of
+from .ledger import KEPT_CRASHING, Blamed, Ledger, Settled, size_of
 
 # The share of the budget at which running inputs must stop.
 SEARCH_SHARE = 0.8

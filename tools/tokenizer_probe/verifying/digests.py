@@ -66,7 +66,8 @@ def of_functions() -> dict[str, str]:
         source = path.read_text(encoding="utf-8")
         lines = source.splitlines()
         for name, node in _statements(ast.parse(source).body, path.name, ""):
-            found[name] = found.get(name, b"") + "\n".join(lines[node.lineno - 1 : node.end_lineno]).encode()
+            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+            found[name] = found.get(name, b"") + "\n".join(lines[first - 1 : node.end_lineno]).encode()
     return {name: _digest(code).hex() for name, code in found.items()}
 
 

@@ -103,15 +103,24 @@ class Retrial:
         return self._as("fixed", "No input fails for this cause.", passes=True)
 
 
-def found_again(searched: Trials, saved: Finding, fate: Fate, causes: Iterable[Cause]) -> Fate:
-    """A fix that spares the report's inputs may still leave the cause."""
+def found_again(searched: Trials, saved: Finding, fate: Fate, new: Iterable[Cause]) -> Fate:
+    """A fix that spares the report's inputs may leave the cause, or put one of the `new` in its place."""
+    if fate.fate != "fixed":
+        return fate
     # Without a signature, one bug of an op cannot be told from its others.
     can_be_told = saved.signature or saved.location != "cpp"
-    same = [cause for cause in causes if can_be_told and is_same(saved, cause.fault)]
-    if fate.fate != "fixed" or not same:
-        return fate
-    detail = "The report's inputs pass, but a new search found the same cause on others."
-    return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0].finding)
+    if same := [cause for cause in searched.ledger.causes.values() if can_be_told and is_same(saved, cause.fault)]:
+        detail = "The report's inputs pass, but a new search found the same cause on others."
+        return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0].finding)
+    if heirs := [cause for cause in new if _takes_its_place(saved, cause.fault)]:
+        detail = "The report's inputs pass, but the same step is now wrong on others, for a new reason."
+        return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(searched, heirs[:1])[0].finding)
+    return fate
+
+
+def _takes_its_place(saved: Finding, fault: Fault) -> bool:
+    in_its_step = bool(saved.hf_type) and (fault.stage, fault.site.hf_type) == (saved.stage, saved.hf_type)
+    return in_its_step and fault.layer == saved.location == "python" and not fault.is_skew
 
 
 def run_saved(trials: Trials, name: str, bench: Bench, cases: list[Case]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..blame.signature import signature
 from ..findings import conclude
@@ -22,7 +22,7 @@ class Agreed:
 
     inputs: set[bytes]
     signatures: set[str]
-    failing_characters: set[int] | None = None
+    failing_characters: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     batches: bool = False
     decoded: bool = True
 
@@ -57,9 +57,11 @@ def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
 def _agreed_before(searched: Trials, account: Account, before: Agreed) -> list[Case]:
     session = searched.session
     if account.failed_points:
+        if account.name not in before.failing_characters:
+            return []
+        spans = before.failing_characters[account.name]
+        points = set(account.failed_points).difference(*(range(first, last + 1) for first, last in spans))
         letter = Material(session.bench()).letter
-        was_swept = account.name == "common_characters" and before.failing_characters is not None
-        points = set(account.failed_points) - (before.failing_characters or set()) if was_swept else ()
         return [Case((framed(letter, point),)) for point in points]
     if account.name == "batches" and before.batches:  # They are made of whatever passes, so they are other ones now.
         return account.failed
