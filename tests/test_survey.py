@@ -89,6 +89,20 @@ def test_the_same_call_redoes_only_what_changed(project, result):
     assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Call again" in hurried.next_step
 
 
+def test_a_cause_that_has_spread_is_new_and_one_that_is_gone_is_fixed(tmp_path):
+    """Strip is wrong for tabs on both sides, and on the head for letters too. Prepend is wrong only on the base."""
+    for side, spaces in (("base", " "), ("head", " T")):
+        packages = venvs.site_packages(venvs.linked(tmp_path / side, without=["openvino_tokenizers"]))
+        replace_handler(scratch_converter(packages), "Strip", f'RegexNormalizationStep("^[{spaces}]+| +$", "")')
+    replace_handler(venvs.site_packages(tmp_path / "base") / "openvino_tokenizers", "Prepend", "[]")
+    save(byte_level(normalizer=normalizers.Strip()), tmp_path / "spread")
+    save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path / "mended")
+    found = survey(["spread", "mended"], output="out", workspace=tmp_path, venv="head", base_venv="base", jobs=1)
+    changes = [(cause.change, cause.models, cause.original_changed) for cause in found.causes]
+    assert changes == [("new", ["spread"], False), ("fixed", ["mended"], False)]
+    assert 'it has spread: `"T' in Path(found.summary).read_text(encoding="utf-8")
+
+
 def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):
     (file := tmp_path / "models").write_text('"my model" --no-special-tokens --max_length=9 --subfolder a\\b  # why\n')
     (entry,) = read_entries([], file, {})

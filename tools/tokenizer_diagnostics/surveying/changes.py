@@ -1,15 +1,18 @@
 """Says of each cause on one model whether it is new, fixed or remaining."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from tokenizer_probe.records import Finding
+from tokenizer_probe.records import Case, Finding
 from tokenizer_probe.records.surveying import Examples, Retried
 
 from ..reports.report import Report
+from ..reports.summary import inputs_of
 from .store import Change, Sighting
 
 # Tries findings on one converter, given the signatures that both have.
 Retry = Callable[[list[Finding], list[str]], list[Retried]]
+_MOST_TRIED = 20
 
 
 def sightings_of(report: Report, examples: Examples) -> list[Sighting]:
@@ -43,6 +46,37 @@ def compare(head: list[Sighting], base: list[Sighting], on_head: Retry, on_base:
             original_changed = change != "remaining" and now.original != before.original
             compared.append(sighting.model_copy(update={"change": change, "original_changed": original_changed}))
     return compared
+
+
+def mark_spread(
+    sightings: list[Sighting], head: Report, base: Report, on_head: Retry, on_base: Retry
+) -> list[Sighting]:
+    """A regression can have the signature of an old fault. It is new if an input that shows it agrees on the base."""
+    remaining = {each.finding.signature for each in sightings if each.change == "remaining"}
+    failed_before = {case for finding in _findings(base) for case in _inputs(base, finding)}
+    trials = []
+    for finding in _findings(head):
+        if finding.signature in remaining and finding.location in ("python", "cpp"):
+            cases = [case for case in _inputs(head, finding) if case not in failed_before][:_MOST_TRIED]
+            trials += [replace(finding, texts=list(each.texts), ids=list(each.ids), characters=None) for each in cases]
+    if not trials:
+        return sightings
+    spread = {}
+    for finding, now, before in zip(trials, on_head(trials, []), on_base(trials, []), strict=True):
+        if now.fails and before.agrees and finding.signature not in spread:
+            changed = now.original != before.original
+            spread[finding.signature] = {"change": "new", "original_changed": changed, "spread_to": inputs_of(finding)}
+    return [each.model_copy(update=spread.get(each.finding.signature, {})) for each in sightings]
+
+
+def _findings(report: Report) -> list[Finding]:
+    return report.findings + report.other_findings
+
+
+def _inputs(report: Report, finding: Finding) -> list[Case]:
+    others = report.replay.failed.get(finding.cause, []) if report.replay else []
+    cases = dict.fromkeys([Case(tuple(finding.texts), tuple(finding.ids)), *others])
+    return [case for case in cases if case != Case()]
 
 
 def _change(is_on_head: bool, other_side_fails: bool | None) -> Change | None:

@@ -22,7 +22,7 @@ from ..reports.saving import load_report, save_report
 from ..workers import monitor
 from ..workers.keeper import Keeper
 from . import tasks
-from .changes import compare, sightings_of
+from .changes import compare, mark_spread, sightings_of
 from .entries import Entry
 from .places import Place
 from .store import ModelRecord, Store
@@ -176,7 +176,7 @@ class Survey:
             examples.by_group,
             sightings_of(report, examples),
         )
-        out_of_time = any("time budget" in (check.not_run or "") for check in report.checked)
+        out_of_time = any(check.ran_out_of_time for check in report.checked)
         if report.status == "inconclusive" or out_of_time:
             record.reason = report.description if report.status == "inconclusive" else "Its search ran out of time."
         elif self.base_venv:
@@ -190,7 +190,8 @@ class Survey:
                 raise DiagnosisError(f"With base_venv: {before.description}")
             on_head = functools.partial(run, tasks.retry, self._timed(entry))
             on_base = functools.partial(run, tasks.retry, self._on_base(self._timed(entry)))
-            record.sightings = compare(record.sightings, sightings_of(before, its_examples), on_head, on_base)
+            compared = compare(record.sightings, sightings_of(before, its_examples), on_head, on_base)
+            record.sightings = mark_spread(compared, report, before, on_head, on_base)
         return record
 
     def _copy(self, twin: Entry, entry: Entry, record: ModelRecord) -> ModelRecord:

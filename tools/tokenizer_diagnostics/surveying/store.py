@@ -27,6 +27,8 @@ class Sighting(BaseModel):
     example: Example | None = None
     change: Change | None = None
     original_changed: bool = False
+    # For a cause that the base has too: an input that agrees there.
+    spread_to: str | None = None
 
 
 class ModelRecord(BaseModel):

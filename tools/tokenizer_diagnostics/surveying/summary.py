@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tokenizer_probe.wording import clip, visible
+from tokenizer_probe.wording import clip, first_few, visible
 
 from ..reports.markdown import source_line
 from ..reports.summary import count, effect, inputs_of
@@ -51,9 +51,10 @@ def headline(models: Sequence[ModelRecord], causes: Sequence[Cause], compares: b
     }
     parts = ", ".join(f"{statuses[status]} {said}" for status, said in words.items() if statuses[status])
     changes = Counter(cause.change for cause in causes)
-    found = (
-        f"{changes['new']} new, {changes['fixed']} fixed, {changes['remaining']} remaining" if compares else len(causes)
-    )
+    found = str(len(causes))
+    if compares:
+        found = f"{changes['new']} new, {changes['fixed']} fixed, {changes['remaining']} remaining"
+        found += f", {changes[None]} not compared" if changes[None] else ""
     return f"Of {count(len(models), 'model')}, {parts}. Causes: {found}."
 
 
@@ -79,7 +80,7 @@ def summary(
 
 
 def _named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(map(code, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return first_few([code(name) for name in names], most)
 
 
 def impact_of(cause: Cause) -> str:
@@ -89,8 +90,8 @@ def impact_of(cause: Cause) -> str:
     if not cause.is_ordinary:
         return f"Only made-up inputs show it. They {effect(finding, cause.harm)}."
     groups = [name for name, _ in cause.groups.most_common()]
-    where = ", ".join(groups[:5]) + (f" and {len(groups) - 5} more" if len(groups) > 5 else "")
-    return f"{f'Passages of {where}' if groups else 'Sample texts'} {effect(finding, cause.harm)}."
+    subject = f"Passages of {first_few(groups, 5)}" if groups else "Sample texts"
+    return f"{subject} {effect(finding, cause.harm)}."
 
 
 def _cause_lines(cause: Cause) -> list[str]:
@@ -102,6 +103,8 @@ def _cause_lines(cause: Cause) -> list[str]:
         label = f"Models, {change or 'not compared'}" if len(changes) > 1 else "Models"
         lines.append(f"- {label} ({len(names)}): {_named(names)}")
     lines.append(f"- Impact: {impact_of(cause)}")
+    if cause.best.spread_to:
+        lines.append(f"- The base has this cause too, but it has spread: {code(cause.best.spread_to)} agrees there.")
     if cause.original_changed:
         lines.append(
             "- **It is the original that changed:** the two environments' transformers give other results here."

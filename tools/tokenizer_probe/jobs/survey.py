@@ -45,7 +45,8 @@ def _retry(trials: Trials, finding: Finding, shared: list[str]) -> Retried:
     encoded = original.encode_each(finding.texts, options) if finding.texts else []
     rows = [each["input_ids"][0] for each in encoded if not isinstance(each, Failure)] + [finding.ids]
     decoded = original.decode_each(rows, options) if finding.stage == "decoding" else []
-    return Retried(None if retrial.gap else fate != "fixed", ascii([rows, decoded]))
+    agrees = fate == "fixed" and not retrial.trials.ledger.causes
+    return Retried(None if retrial.gap else fate != "fixed", agrees, ascii([rows, decoded]))
 
 
 def _examples(trials: Trials, job: ShowExamples) -> Examples:

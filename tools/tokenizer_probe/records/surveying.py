@@ -39,6 +39,8 @@ class Retried:
 
     # None if that could not be settled.
     fails: bool | None
+    # Whether the sides agree on its input, whatever the cause.
+    agrees: bool
     # What the original gives on its input here.
     original: str
 
