@@ -140,6 +140,12 @@ def test_unicode_skew_is_named_and_kept_apart_from_a_real_fault(tmp_path):
     assert (skew.known_as, skew.evidence, skew.texts) == ("unicode_version_skew", "inferred", ["\u0898"])
 
 
+def test_a_character_that_changed_its_category_is_skew_too(tmp_path):
+    """U+166D was punctuation until Unicode 12."""
+    (finding,) = diagnosis(save(word_piece(), tmp_path), ["a\u166da"], with_detokenizer=False).findings
+    assert (finding.known_as, finding.evidence) == ("unicode_version_skew", "inferred")
+
+
 def test_an_ignored_setting_is_named_with_the_line_that_reads_it(tmp_path):
     folder = save(word_piece(normalizer=normalizers.BertNormalizer(strip_accents=False)), tmp_path)
     (finding,) = diagnosis(folder, ["olé"]).findings

@@ -5,13 +5,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from tokenizers import normalizers, processors
+from tokenizers import decoders, normalizers, processors
 
 from clients import run
 from in_process import diagnosis, verdicts
 from tiny import byte_level, save, word_piece
-from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, trace
+from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, trace, verify_fix
 from tokenizer_diagnostics.inputs.checker_output import read_checker_output
+from tokenizer_diagnostics.reports.saving import save_report
 
 
 def check(folder, *flags):
@@ -51,15 +52,32 @@ def test_a_failure_that_is_not_reproduced_hands_nothing_to_a_fixer(failed, tmp_p
     report = diagnose(other, checker_output=failed[1], **here)
     assert (report.reported_failure, report.findings, report.root_cause_location) == ("not_reproduced", [], "none")
     assert report.description.startswith("The reported failure was not reproduced.") and report.other_findings
+    save_report(tmp_path / "report.json", report)
+    assert verify_fix(tmp_path / "report.json").outcome == "incomplete"
+
+
+def test_a_failure_that_could_not_be_tried_or_shows_another_way_is_no_match(failed, tmp_path):
+    through_genai = diagnosis(save(byte_level(), tmp_path), plan={"failure_types": ("genai_mismatch",)})
+    assert through_genai.reported_failure == "not_reproduced" and through_genai.unfinished
+    of_decoding = diagnosis(failed[0], plan={"failure_types": ("decode_mismatch",)})
+    assert of_decoding.findings == [] and "in another way" in of_decoding.unfinished
+
+
+def test_a_fault_that_only_a_prefix_of_the_callers_ids_shows_is_found(tmp_path):
+    """The whole text decodes alike, and the ids up to its space do not."""
+    decoder = decoders.Sequence([decoders.Replace("Ġ", " "), decoders.Fuse(), decoders.Strip(" ", 0, 1)])
+    found = diagnosis(save(byte_level(decoder=decoder), tmp_path), ["a b"])
+    assert found.findings == [] and verdicts(found.other_findings) == [("decoding", "python")]
+    assert [check.failures for check in found.checked if check.name == "prefixes"] == [1]
 
 
 def test_the_checker_is_blamed_for_giving_a_flag_to_one_side(tmp_path):
     folder = save(framed(), tmp_path)
     log = read_checker_output(check(folder, "--no-special-tokens")).log
-    for flags in ({"add_special_tokens": False}, {}):
+    for flags, evidence in (({"add_special_tokens": False}, "proven"), ({}, "inferred")):
         found = diagnosis(folder, plan={"checker": log}, **flags)
         assert (found.reported_failure, verdicts(found.findings)) == ("reproduced", [("post_processing", "usage")])
-        assert "--no-special-tokens" in found.findings[0].why
+        assert "--no-special-tokens" in found.findings[0].why and found.findings[0].evidence == evidence
 
 
 def test_a_result_block_is_read_and_other_text_is_refused():

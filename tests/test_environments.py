@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import os
 import shutil
 import sys
@@ -71,6 +73,20 @@ def test_layouts_in_order_of_preference(tmp_path, monkeypatch):
     assert found["env"].python is None and "no interpreter" in found["env"].problems[0]
     assert found["active"].found_by == "activated ($CONDA_PREFIX)"
     assert found["named"].activate.posix == f"conda activate {tmp_path / 'named'}"
+
+
+def test_pixi_and_poetry_environments_are_found(tmp_path, monkeypatch):
+    project = tmp_path / "project"
+    for name in ("cuda", "default"):
+        (venvs.empty(project / ".pixi/envs" / name) / "conda-meta").mkdir()
+    digest = base64.urlsafe_b64encode(hashlib.sha256(bytes(project.resolve())).digest()).decode()[:8]
+    for name in (f"project-{digest}-py3.11", "project-AAAAAAAA-py3.11"):
+        venvs.empty(tmp_path / "cache/virtualenvs" / name)
+    monkeypatch.setenv("POETRY_CACHE_DIR", str(tmp_path / "cache"))
+    found = discover_venv(str(project)).venvs
+    assert [Path(each.path).name for each in found] == ["default", "cuda", f"project-{digest}-py3.11"]
+    # None of them has pip.
+    assert f"`uv pip install --python {found[0].python} " in found[0].problems[0]
 
 
 def test_an_editable_checkout_is_chosen_over_an_empty_environment(model, checkout):

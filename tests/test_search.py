@@ -4,6 +4,7 @@ import sys
 from hypothesis import given, strategies
 from tokenizers import Regex, normalizers, pre_tokenizers, processors
 
+import tokenizer_diagnostics
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics.scripts import pipeline_script
@@ -49,6 +50,12 @@ def test_ordinary_faults_decide_and_a_frequent_one_does_not_hide_a_crafted_one(t
     found = diagnosis(save(byte_level(normalizer=steps), tmp_path))
     assert [(each.found_in, each.impact.reach) for each in found.findings] == [("checker", "ordinary")]
     assert [(each.texts, each.impact.reach) for each in found.other_findings] == [(["§¤"], "crafted")]
+
+
+def test_a_report_says_when_only_made_up_inputs_differ(tmp_path, here):
+    model = save(byte_level(normalizer=normalizers.Replace("§¤+", "!")), tmp_path)
+    report = tokenizer_diagnostics.diagnose(model, **here)
+    assert report.description.startswith("No real text differed") and report.findings[0].impact.reach == "crafted"
 
 
 def test_categories_narrow_and_failure_types_order(tmp_path):

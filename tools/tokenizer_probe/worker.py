@@ -153,6 +153,7 @@ def main() -> None:
             assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
                 worker.load(order.setup)
+                importlib.import_module(".jobs.diagnose", __package__)
         elif worker.watch.changed():
             channel.send("stale")
         else:

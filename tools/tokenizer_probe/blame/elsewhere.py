@@ -13,7 +13,7 @@ from ..sides.genai import GenaiBench
 from ..sides.observation import TEXT_OUTPUT, Observation
 from ..sides.original import Referenced
 from . import kinds
-from .fault import Experiment, Fault, Ids, Site, prove
+from .fault import Doubt, Experiment, Fault, Ids, Site, prove
 from .lab import Lab, known
 
 Explain = Callable[[Bench, Observation], list[Fault]]
@@ -47,6 +47,8 @@ def explain_one_sided(lab: Lab, seen: Observation, explain: Explain) -> list[Fau
         flags = tuple(name for name in ("add_special_tokens", "skip_special_tokens") if not getattr(options, name))
         kind = kinds.CheckerIsWrong("one_sided", flags)
         fault = fault_around(lab, "usage", kind, ("checker", "one_sided"), seen, ("matched_call", again))
+        if any(getattr(lab.session.setup.options, name) is not False for name in flags):
+            fault = fault.doubted(Doubt("flag_guessed"))
         faults.append(dataclasses.replace(fault, stage="decoding" if fault.stage == "decoding" else "post_processing"))
     return faults
 
@@ -70,7 +72,7 @@ def explain_genai(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
             return explain(direct, without[1])
     fault = fault_around(lab, "genai", kinds.GenaiDiffers(way), (way,), seen, without)
     if way == "chat":  # No graph takes part in rendering, and a fresh conversion holds today's template.
-        return [dataclasses.replace(fault, proof=prove("fresh_conversion", fault.actual, fault.expected))]
+        return [dataclasses.replace(fault, proof=prove("template_rendered", fault.actual, fault.expected))]
     return [fault]
 
 

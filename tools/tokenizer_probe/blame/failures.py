@@ -40,7 +40,7 @@ def _blame_parameters(lab: Lab, run: OpRun, reason: str, failure: Failure, is_la
         lab.python_site(op, tested=False),
         (op.type, failure.symptom),
         (None, failure),
-        prove("meanings_against_original", reason, None),
+        prove("parameters_read", reason, None),
         failure.symptom,
     )
     return fault if is_last else fault.doubted(Doubt("later_op_failed"))

@@ -27,6 +27,9 @@ Experiment = Literal[
     "direct_call",
     "uncompressed",
     "round_trip",
+    "parameters_read",
+    "outputs_listed",
+    "template_rendered",
 ]
 
 
@@ -59,6 +62,7 @@ class Doubt:
         "not_afresh",
         "no_time",
         "export_differs",
+        "flag_guessed",
     ]
     # What it is about: an op's type, or a character.
     subject: str = ""

@@ -104,6 +104,6 @@ def _missing_output(lab: Lab, name: str, actual: Encoded) -> Fault:
     prefix = f"convert_{lab.bench.graphs.provenance.path}_"
     makers = [converter.source_of(value) for key, value in functions.items() if key.startswith(prefix)]
     site = Site(places=known([*makers[:1], converter.method_source("post_processor")]))
-    proof = prove("meanings_against_original", list(actual), [*actual, name])
+    proof = prove("outputs_listed", name in actual, True)
     where: Any = ("python", "post_processing")
     return lab.fault(where, kinds.MissingOutput(name), site, ("missing output", name), (name, None), proof)

@@ -50,12 +50,16 @@ def is_disputed(character: str) -> bool:
 
 def _reads_tables(lab: Lab, fault: Fault, character: str) -> bool:
     """Whether the op is right by today's tables, which the original's Rust code has in a much older version."""
-    op = fault.site.op
-    if fault.layer != "python" or not op or unicodedata.ucd_3_2_0.category(character) != "Cn":
+    op, then, now = fault.site.op, unicodedata.ucd_3_2_0.category(character), category(character)
+    if fault.layer != "python" or not op or then == now:
         return False
     named = re.findall(r"\\p\{(\w{1,2})\}", lab.ops.pattern(op) or "")
     form = op.attributes.get("normalization_form", "identity") not in ("identity", "")
-    return form or any(category(character).startswith(name) for name in named)
+    if then == "Cn":
+        return form or any(now.startswith(name) for name in named)
+    # It has moved to another category, such as from punctuation to the symbols.
+    is_a_mark = form and "Mn" in (then, now)
+    return is_a_mark or any(then.startswith(name) != now.startswith(name) for name in named)
 
 
 def mark_skew(lab: Lab, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:

@@ -32,8 +32,8 @@ _DOUBTS = {
     "no_meaning": "The layer is a guess: {subject} could not be checked, as {detail}.",
     "arguable": "Only the op can close the gap, but it is not plainly wrong: {detail}.",
     "unicode_version": (
-        "This is Unicode-version skew: {subject} is newer than the tables of one side, and an old character of its "
-        "category passes. Neither side is wrong by its own tables."
+        "This is Unicode-version skew: {subject} was added or changed after the tables of one side were made, and an "
+        "old character of its category passes. Neither side is wrong by its own tables."
     ),
     "later_op_failed": "It was a later op that failed, so there may be another cause.",
     "fed_a_failure": "A later op then failed on this output.",
@@ -42,6 +42,10 @@ _DOUBTS = {
     "not_afresh": "It failed during the search, but not again on a freshly compiled graph.",
     "no_time": "There was no time to confirm it on a freshly compiled graph.",
     "export_differs": "This is the fault of a fresh conversion. The export is wrong here too, in another way.",
+    "flag_guessed": (
+        "The log does not show the checker's flags: this one is a guess, because it makes as many strings fail. If the "
+        "checker was not given it, its failure has another cause."
+    ),
 }
 PROOFS = {
     "op_against_meaning": "The op was run on this input, and did not return what its parameters ask for.",
@@ -55,6 +59,9 @@ PROOFS = {
     "direct_call": "It was tried again with nothing in between.",
     "uncompressed": "The same graph, saved without compression, does not have this difference.",
     "round_trip": "The graph decodes the ids to the text that they came from, and the original does not.",
+    "parameters_read": "The op fails on this input, and its parameters ask for something that cannot be done.",
+    "outputs_listed": "The graph was run, and has no output of this name.",
+    "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
 }
 
 

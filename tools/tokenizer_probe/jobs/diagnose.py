@@ -16,7 +16,7 @@ from ..sides.session import Session
 from .mapping import map_steps
 from .normalization import count_chain_differences
 from .remarks import remarks, standing_notes
-from .reported import why_not_reproduced
+from .reported import why_not_a_match, why_not_reproduced
 
 
 def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
@@ -45,6 +45,8 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     if plan.reports_a_failure:
         result.not_reproduced_because = why_not_reproduced(session, plan, ledger, bool(result.findings))
         result.reported_failure = "not_reproduced" if result.not_reproduced_because else "reproduced"
+    if result.not_reproduced_because and not result.findings:
+        result.unfinished = result.unfinished or why_not_a_match(plan, ledger)
     if bench.graphs.encoder and not session.export:
         texts = plan.texts or checker_texts(plan.categories) or corpus_texts(bench, ())
         result.normalizer_differences = count_chain_differences(Lab(session, bench), texts)

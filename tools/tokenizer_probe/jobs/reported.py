@@ -18,7 +18,6 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
     steps = set(log.steps) if log else set()
     if _checker_failed_here(plan, ledger) if log and plan.has_inputs else has_findings:
         return None
-    needs_genai = mentions_genai(plan) or (steps and steps <= {"genai", "chat", "padding"})
     reasons = [
         (log and log.passed, "The checker's output shows no failure."),
         (
@@ -27,7 +26,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
             "trust_remote_code and HF_TOKEN that each was given.",
         ),
         (
-            needs_genai and not health.is_installed("openvino_genai"),
+            _lacks_genai(plan),
             "It came through OpenVINO GenAI, which this environment lacks. Pass the checker's environment as `venv`.",
         ),
         (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + _SAME_CALL),
@@ -40,6 +39,21 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
     ]
     usual = "The checker's calls show no such failure here, so it probably ran with other flags or versions. "
     return next((reason for applies, reason in reasons if applies), usual + _SAME_CALL)
+
+
+def why_not_a_match(plan: Plan, ledger: Ledger) -> str | None:
+    """For a reported failure that was not reproduced."""
+    if _lacks_genai(plan):
+        return "The calls that failed could not be made here."
+    if any(cause.counts["checker"] for cause in ledger.causes.values()):
+        return "The checker's inputs fail here too, in another way; see other_findings."
+    return None
+
+
+def _lacks_genai(plan: Plan) -> bool:
+    steps = set(plan.checker.steps) if plan.checker else set()
+    needs_genai = mentions_genai(plan) or (bool(steps) and steps <= {"genai", "chat", "padding"})
+    return needs_genai and not health.is_installed("openvino_genai")
 
 
 def _checker_failed_here(plan: Plan, ledger: Ledger) -> bool:
