@@ -1,16 +1,20 @@
 """Each repair on the fault that it is for, and the rules that decide whether one is kept."""
 
+import json
 import random
+import subprocess
 
 import numpy as np
 import openvino
 import openvino_tokenizers  # noqa: F401  (it adds the ops)
 import pytest
 from hypothesis import given, strategies
-from tokenizers import AddedToken, Regex, decoders, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
-from in_process import session_for
+import trained
+import venvs
+from in_process import diagnosis, runner, session_for, verdicts
 from test_blame import two_templates
 from test_exports import export
 from test_rules import bpe, ignoring_merges
@@ -19,10 +23,14 @@ from tokenizer_diagnostics import DiagnosisError, audit, diagnose, repair
 from tokenizer_probe.blame import explain
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.charsmap import compile_charsmap
-from tokenizer_probe.mending import choosing, scoring
-from tokenizer_probe.records import Case
-from tokenizer_probe.repairs import normal_forms, proposals
+from tokenizer_probe.jobs import repair as job
+from tokenizer_probe.mending import choosing, scoring, writing
+from tokenizer_probe.records import Case, Setup
+from tokenizer_probe.repairs import decoder, normal_forms, proposals
 from tokenizer_probe.repairs.base import Mending
+from tokenizer_probe.search.trials import Trials
+from tokenizer_probe.sides.export import RepairRecord
+from tokenizer_probe.sides.session import Session
 
 AS_BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
@@ -70,6 +78,13 @@ def chooser_for(folder, text):
     return choosing.Chooser(session, Mending(), Budget(600), []), targets
 
 
+def write(chooser, folder):
+    folder.mkdir()
+    did, fingerprint = [each.did for each in chooser.applied], chooser.session.original.fingerprint
+    writing.write(chooser.session, folder, RepairRecord(did, sorted(chooser.mended), fingerprint), None)
+    return str(folder / "openvino_tokenizer.xml")
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_each_fault_is_mended(tmp_path, name, monkeypatch):
     monkeypatch.setattr(normal_forms, "_AIMED", 3000)
@@ -92,6 +107,60 @@ def test_a_repair_that_breaks_inputs_aimed_at_it_is_not_kept(tmp_path, monkeypat
     assert chooser.applied == []
 
 
+def test_a_repair_that_breaks_another_way_of_calling_is_not_kept(tmp_path, monkeypatch):
+    """A decoder that loses the special tokens is right for as long as they are skipped."""
+    learned = decoder.LearnedDecoder._middle
+    monkeypatch.setattr(decoder.LearnedDecoder, "_middle", lambda self, token: learned(self, token.strip("<end>")))
+    tokenizer = bpe(["_", "a", "_a"], [("_", "a")], decoder=decoders.Metaspace("_"))
+    tokenizer.add_special_tokens(["<end>"])
+    chooser, targets = chooser_for(save(tokenizer, tmp_path), "a_a")
+    inputs = [Case(("a<end>",))]
+    chooser.mend(targets, inputs)
+    (kept,) = chooser.applied
+    chooser.spare_other_ways(targets, inputs)
+    assert (chooser.applied, chooser.left_out) == ([], {kept.did: "with special tokens switched"})
+
+
+ASK_GENAI = """
+import sys, openvino_genai
+single, paired = (openvino_genai.Tokenizer(sys.argv[1], add_second_input=each) for each in (False, True))
+calls = single.encode("an owl"), single.encode("an owl", add_special_tokens=False), paired.encode([["an", "owl"]])
+print([each.input_ids.data[0].tolist() for each in calls])
+"""
+
+
+@pytest.mark.environments
+def test_a_learned_template_keeps_genais_switches_working(tmp_path):
+    folder = save(byte_level(post_processor=two_templates()), tmp_path / "model", eos_token="<end>")
+    chooser, targets = chooser_for(folder, "owl")
+    chooser.real_text = ["owl"]
+    chooser.mend(targets, [])
+    assert [(way.inputs, way.differing) for way in chooser.spare_other_ways(targets, [])] == [(1, 0)] * 3
+    write(chooser, tmp_path / "out")
+
+    python = venvs.python(venvs.linked(tmp_path / "venv", install=["openvino-genai==2026.4.1.0"]))
+    done = subprocess.run([python, "-c", ASK_GENAI, tmp_path / "out"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    encode = AutoTokenizer.from_pretrained(folder).encode
+    expected = [encode("an owl"), encode("an owl", add_special_tokens=False), encode("an", "owl")]
+    assert json.loads(done.stdout) == expected
+
+
+def test_a_repaired_export_is_blamed_only_for_the_faults_that_it_still_has(tmp_path):
+    tokenizer = splitting(pre_tokenizers.Split(Regex(r"\d{1}+"), "isolated"))
+    tokenizer.normalizer = normalizers.Replace("o.", "_")
+    folder = save(tokenizer, tmp_path / "model")
+    chooser, targets = chooser_for(folder, "owl")
+    chooser.mend(targets, [])
+    found = diagnosis(folder, ["owl 12"], exported=write(chooser, tmp_path / "out"))
+    assert verdicts(found.findings) == [("pre_tokenization", "python")]
+
+    # These graphs claim a repair that they do not have.
+    chooser.session = session_for(folder)
+    (finding,) = diagnosis(folder, ["owl"], exported=write(chooser, tmp_path / "short")).findings
+    assert finding.location == "export" and "made by repair" in finding.why
+
+
 @pytest.mark.parametrize(
     "tokenizer",
     [
@@ -103,8 +172,35 @@ def test_a_repair_that_breaks_inputs_aimed_at_it_is_not_kept(tmp_path, monkeypat
 def test_a_tokenizer_that_does_not_convert_is_made_to(tmp_path, tokenizer):
     session = session_for(save(tokenizer(), tmp_path))
     assert session.bench().graphs.breakdown
-    mended = choosing.Chooser(session, Mending(), Budget(600), []).make_it_convert()
-    assert not scoring.differences(mended, [Case((text,)) for text in ("owl", "wl", "low\u200b")])
+    chooser = choosing.Chooser(session, Mending(), Budget(600), [])
+    chooser.make_it_convert()
+    chooser.mend([], [Case((text,)) for text in ("owl", "wl", "low\u200b")])
+    (made,) = chooser.applied
+    assert (made.inputs, made.differed_before, made.differed_after) == (3, 3, 0) and not chooser.converted_in_vain()
+
+
+def test_converting_to_graphs_that_agree_on_nothing_is_no_repair(tmp_path):
+    wrong = {"post_processor": two_templates(), "decoder": decoders.Metaspace("o")}
+    session = session_for(save(byte_level(special=(), **wrong), tmp_path))
+    chooser = choosing.Chooser(session, Mending(), Budget(600), [])
+    assert chooser.make_it_convert().bench().graphs.encoder
+    chooser.mend([], [Case(("a, o",))])
+    assert chooser.converted_in_vain()
+
+
+def test_saving_whole_is_measured_and_a_text_that_the_original_refuses_does_not_agree(tmp_path):
+    scores = [("<s>", 0.0), ("l", -1.0), ("p", -5.0025), ("m", -5.0), ("pm", -10.0035)]
+    tokenizer = Tokenizer(models.Unigram(scores, 0))
+    tokenizer.decoder, tokenizer.normalizer = decoders.Fuse(), normalizers.Replace("l.", "m")
+    tokenizer.add_special_tokens(["<s>"])
+    trials = Trials(session_for(save(tokenizer, tmp_path / "scores")), Budget(600))
+    trials.texts("rounded", "ordinary", trials.session.bench(compress_to_fp16=True), ["pm"])
+    (made,) = job._by_saving_whole(trials.session, list(trials.ledger.causes.values()), [Case(("ll",))])
+    assert made.differed_before > made.differed_after == 1
+
+    refusing = session_for(save(bpe(["a", "b", "ab"], [("a", "b")], unk_token="?"), tmp_path / "refusing"))
+    assert refusing.bench().check(Case(("z",))).original_failure
+    assert scoring.inputs_in(scoring.differences(refusing, [Case(("z",)), Case(("ab",))])) == 1
 
 
 @given(
@@ -116,14 +212,24 @@ def test_a_compiled_character_map_is_read_back_by_tokenizers(rules):
 
 
 def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp_path, here):
-    folder = save(splitting(pre_tokenizers.WhitespaceSplit()), tmp_path / "model", chat_template="{{ 1 }}")
+    tokenizer = splitting(pre_tokenizers.WhitespaceSplit())
+    tokenizer.add_special_tokens(["<stop>"])
+    folder = save(tokenizer, tmp_path / "model", chat_template="{{ 1 }}", eos_token="<end>")
     export(folder, tmp_path / "old", truncation=True, max_length=300, number_of_inputs=2)
+    save(tokenizer, folder, chat_template="{{ 2 }}", eos_token="<stop>")
+    (tmp_path / "rows.csv").write_text("id,body\n1,all.\n2,an owl\n")
     assert "repair" in diagnose(folder, texts=["all."], **here).next_step
-    result = repair(folder, output=tmp_path / "new", exported=str(tmp_path / "old"), **here)
+    rows = {"data": tmp_path / "rows.csv", "column": "body"}
+    result = repair(folder, output=tmp_path / "new", exported=str(tmp_path / "old"), **rows, **here)
     assert (result.status, result.exit_code(), len(result.written)) == ("repaired", 0, 4)
+    checked = {check.name: check for check in result.checked}
+    assert (checked["rows"].inputs, checked["rows"].failures) == (2, 0) and checked["pairs"].inputs
+    assert "chat template differs" in " ".join(result.notes) and result.next_step.startswith("Read the notes")
+    assert "eos_token_id is 262, not 261" in result.repairs[-1].did
 
     model = openvino.Core().read_model(tmp_path / "new/openvino_tokenizer.xml")
     assert len(model.inputs) == 2 and model.get_rt_info("chat_template").astype(str) == "{{ 1 }}"
+    assert model.get_rt_info("eos_token_id").astype(str) == "262"
     original, graph = AutoTokenizer.from_pretrained(folder), openvino.compile_model(model, "CPU")
     chooser = random.Random(0)
     texts = ["".join(chooser.choices("al. owl", k=length)) for length in (5, 50, 500)]
@@ -144,6 +250,15 @@ def test_a_sound_tokenizer_is_still_written_and_the_users_files_never_are(tmp_pa
     with pytest.raises(DiagnosisError, match=r"tokenizer-diagnostics repair .*--output="):
         repair(folder, output=tmp_path / "hurried", time_budget=0.001, **here)
     assert not (tmp_path / "hurried").exists()
+
+
+def test_our_own_wrapper_straying_is_a_warning_and_not_a_fault_that_no_repair_helped(tmp_path):
+    arguments = {"path": str(trained.sentencepiece_model(tmp_path / "a.model", "bpe")), "use_sentencepiece_backend": True}
+    session = Session(Setup("sentencepiece_model", arguments), runner())
+    trials = Trials(session, Budget(600))
+    trials.texts("real_text", "ordinary", session.bench(), ["a <s>"])
+    faults, (strays,) = job._causes(trials)
+    assert faults == [] and "on 1 of our ordinary texts" in job._warning_of_wrapper(strays)
 
 
 def test_a_fault_that_no_repair_mends_is_not_called_repaired(tmp_path, here):

@@ -26,12 +26,8 @@ def _repair(result: RepairResult) -> list[str]:
 
 
 def _facts(repair: AppliedRepair) -> list[str]:
-    facts = [repair.did]
-    if repair.inputs:
-        counts = f"{repair.differed_before:,} before and {repair.differed_after:,} after"
-        facts.append(f"differing inputs: {counts}, of {repair.inputs:,}")
-    else:
-        facts.append("without it there is no graph")
+    counts = f"{repair.differed_before:,} before and {repair.differed_after:,} after"
+    facts = [repair.did, f"differing inputs: {counts}, of {repair.inputs:,}"]
     if repair.time_ratio is not None:
         facts.append(f"cost: {repair.time_ratio:g} times the time, {repair.added_bytes:+,} bytes")
     return [*facts, f"for a fixer: {repair.hint}"]

@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tokenizer_probe.records import Setup
+from tokenizer_probe.records import ENCODER_FILE, Setup
 from tokenizer_probe.wording import quote
 
 from ..errors import DiagnosisError
@@ -17,7 +17,6 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_URL = re.compile(
     r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+(?:/(?!tree/|blob/|resolve/)[\w.-]+)?)"
 )
-_ENCODER = "openvino_tokenizer.xml"
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.*", "*.model", "*.tiktoken")
 _LFS_POINTER = b"version https://git-lfs"
 _FILE_ENDINGS = (".json", ".model", ".yaml", ".yml", ".tiktoken", ".txt")
@@ -60,20 +59,20 @@ def find_export(request: Request, workspace: Path) -> str | None:
     if not request.exported:
         return None
     given = Path(request.exported)
-    path = given / _ENCODER if os.path.isdir(given) else given
+    path = given / ENCODER_FILE if os.path.isdir(given) else given
     if os.path.isfile(path):
         for file in (path, path.with_suffix(".bin")):
             _refuse_pointer(file)
         return str(path)
     if not os.path.isdir(given):
         raise DiagnosisError(f"{path} does not exist. Pass the folder that convert_tokenizer or optimum-intel wrote.")
-    if inside := [each for each in children(given) if os.path.isfile(each / _ENCODER)]:
-        raise DiagnosisError(f"{given} has no {_ENCODER}, but {inside[0]} has. Pass that folder as `exported`.")
+    if inside := [each for each in children(given) if os.path.isfile(each / ENCODER_FILE)]:
+        raise DiagnosisError(f"{given} has no {ENCODER_FILE}, but {inside[0]} has. Pass that folder as `exported`.")
     model = locate(request.model_id, workspace)
     command = ["convert_tokenizer", str(model) if model.exists() else request.model_id, "--with-detokenizer"]
     command += ["--subfolder", request.subfolder] if request.subfolder else []
     raise DiagnosisError(
-        f"{given} has no {_ENCODER}: the exporter skipped the tokenizer. To add it, run "
+        f"{given} has no {ENCODER_FILE}: the exporter skipped the tokenizer. To add it, run "
         f"`{shlex.join([*command, '-o', str(given)])}`. If that fails, diagnose the model without `exported`."
     )
 
@@ -81,7 +80,7 @@ def find_export(request: Request, workspace: Path) -> str | None:
 def export_in_model_folder(request: Request, workspace: Path) -> str | None:
     """A folder that holds graphs beside the tokenizer's files is an export."""
     folder = locate(request.model_id, workspace) / (request.subfolder or "")
-    return str(folder) if os.path.isfile(folder / _ENCODER) else None
+    return str(folder) if os.path.isfile(folder / ENCODER_FILE) else None
 
 
 def _refuse_graph_or_pointer(path: Path) -> None:
@@ -104,7 +103,7 @@ def _refuse_folder_without_tokenizer(folder: Path, model: Path) -> None:
         return
     if inside := [quote(each.name) for each in children(model) if _holds_a_tokenizer(each)]:
         raise DiagnosisError(f"{folder} holds no tokenizer. Pass `subfolder` as one of: {', '.join(inside[:20])}.")
-    if os.path.isfile(folder / _ENCODER):
+    if os.path.isfile(folder / ENCODER_FILE):
         raise DiagnosisError(
             f"{folder} is an export without the original's files. Pass the model that it was made from as model_id, "
             "and this folder as `exported`."

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records import GRAPH_FILES, Check, Finding, Plan
 from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.repairing import REPAIRS_KEY, AppliedRepair, Repaired, RepairExport
 
@@ -27,7 +27,6 @@ from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 
 RepairStatus = Literal["repaired", "improved", "unchanged", "not_needed"]
-_GRAPHS = ("openvino_tokenizer.xml", "openvino_detokenizer.xml")
 
 
 class RepairResult(Result):
@@ -91,11 +90,9 @@ def repair(
         remaining=found.remaining,
         written=written,
         checked=found.checked,
-        notes=([bad_rows_sentence(found.bad)] if found.bad.count else []) + environment_notes(call),
+        notes=found.warnings + ([bad_rows_sentence(found.bad)] if found.bad.count else []) + environment_notes(call),
         environment=call.environment,
-        next_step="Ship these files in place of the stock ones. To check them on your own text, run audit on them."
-        if agrees
-        else "Call diagnose and hand what remains to a fix skill; audit says how much it matters for your text.",
+        next_step=_next_step(found, agrees),
     )
 
 
@@ -107,7 +104,7 @@ def _check_output(folder: Path, exported: str | None) -> None:
         raise DiagnosisError(
             f"output cannot be written: {existing} is not a folder that we may write in. Choose another."
         )
-    for graph in (folder / name for name in _GRAPHS):
+    for graph in (folder / name for name in GRAPH_FILES):
         is_ours = os.path.isfile(graph) and REPAIRS_KEY.encode() in read_bytes(graph)
         for file in (graph, graph.with_suffix(".bin")):
             if os.path.lexists(file) and not is_ours:
@@ -153,7 +150,7 @@ def _move(made: Path, folder: Path) -> list[str]:
             for name in sorted(names, key=lambda name: name.endswith(".bin")):
                 os.replace(Path(drafts, name), folder / name)
         # A detokenizer of an earlier repair would not belong with this tokenizer.
-        for old in (folder / name for name in _GRAPHS if name not in names):
+        for old in (folder / name for name in GRAPH_FILES if name not in names):
             old.with_suffix(".bin").unlink(missing_ok=True)
             old.unlink(missing_ok=True)
     except OSError as error:
@@ -162,7 +159,7 @@ def _move(made: Path, folder: Path) -> list[str]:
 
 
 def _status(found: Repaired, agrees: bool) -> RepairStatus:
-    if agrees and not found.found_faults and not found.remaining:
+    if agrees and not found.repairs and not found.remaining:
         return "not_needed"
     if not found.repairs:
         return "unchanged"
@@ -171,8 +168,10 @@ def _status(found: Repaired, agrees: bool) -> RepairStatus:
 
 def _describe(status: RepairStatus, found: Repaired, written: bool) -> str:
     if not written:
-        return f"Nothing was written: no repair makes this tokenizer convert. {found.remaining[0].why}"
+        return f"Nothing was written: no repair gives this tokenizer a graph that works. {found.remaining[0].why}"
     if status == "not_needed":
+        if found.warnings:
+            return "The converter showed no fault, so its export was written unchanged. The notes say where it differs."
         return "No fault was found, so the export was written as the converter makes it."
     sentences = [f"Made {count(len(found.repairs), 'repair')}." if found.repairs else "No repair helped."]
     if found.ordinary_differs:
@@ -181,7 +180,16 @@ def _describe(status: RepairStatus, found: Repaired, written: bool) -> str:
     elif found.unfinished:
         sentences.append(f"The saved graphs were not wholly checked. {found.unfinished}")
     else:
-        sentences.append("No ordinary input differs on the saved graphs.")
-        if found.remaining:
-            sentences.append(f"remaining has {count(len(found.remaining), 'fault')} that only made-up inputs show.")
+        but = ", except as the notes say" if found.warnings else ""
+        sentences.append(f"No ordinary input differs on the saved graphs{but}.")
+        if left := len(found.remaining):
+            remain = "remains" if left == 1 else "remain"
+            sentences.append(f"{count(left, 'fault')} {remain}, which only made-up inputs show.")
     return " ".join(filter(None, sentences))
+
+
+def _next_step(found: Repaired, agrees: bool) -> str:
+    if not agrees:
+        return "Call diagnose and hand what remains to a fix skill; audit says how much it matters for your text."
+    ship = "Read the notes first. If they do not affect you, ship" if found.warnings else "Ship"
+    return f"{ship} these files in place of the stock ones. To check them on your own text, run audit on them."

@@ -14,14 +14,14 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..findings import Conclusion, conclude, describe
 from ..findings.selection import ranked
-from ..records import HARMS, Case, Finding, Harm, Plan
+from ..records import HARMS, OUT_OF_TIME, Case, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
-from ..search.ledger import KEPT_CRASHING, OUT_OF_TIME, Account, Cause, Settled, size_of
+from ..search.calling import ships_rounded
+from ..search.ledger import KEPT_CRASHING, Account, Cause, Settled, size_of
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
-from ..sides import shipping
 from ..sides.bench import Bench
 from ..sides.session import Session
 from .remarks import standing_notes
@@ -70,9 +70,7 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
 
 def _as_shipped(session: Session) -> Bench:
     """The export, or else a conversion as `convert_tokenizer -o` saves it."""
-    encoder = session.bench().graphs.encoder
-    has_scores = not session.export and encoder and "f32" in shipping.constant_types(encoder.path)
-    return session.bench(compress_to_fp16=True) if has_scores and shipping.command_compresses() else session.bench()
+    return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
 def obstacle(account: Account, budget: Budget) -> Obstacle:

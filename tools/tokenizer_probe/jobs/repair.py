@@ -7,31 +7,38 @@ import dataclasses
 import itertools
 from pathlib import Path
 
-from ..blame.kinds import SavedCompressed, WrapperStrays
+from ..blame.kinds import SavedCompressed, StoredSettingIsOld, WrapperStrays
 from ..blame.signature import signature
 from ..channel import Budget
 from ..findings import conclude
 from ..findings.selection import ranked
 from ..mending import scoring, writing
 from ..mending.choosing import Chooser, OutOfTime, Target
-from ..records import Case, Plan
+from ..mending.ways import ON_PAIRS, WayTried
+from ..records import ENCODER_FILE, OUT_OF_TIME, Case, Plan
 from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..repairs.base import Mending
-from ..search.ledger import OUT_OF_TIME, Cause
+from ..search import calling
+from ..search.ledger import Cause
 from ..search.material import Material
-from ..search.plan import explore
+from ..search.plan import explore, try_stored_settings
 from ..search.smallest import find_smallest
 from ..search.spooled import read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed, sweep
 from ..search.trials import Trials
-from ..sides.conversion import ENCODER_FILE
+from ..sides.conversion import Graphs
 from ..sides.export import RepairRecord, open_export
 from ..sides.session import Session
 
 _CASES_OF_EACH_FAULT = 300
 _CHUNKS_OF_DATA = 2
 _FRESH_SEED = 1
+_NO_FIX = "No fix is needed."
+_KEPT_TEMPLATE = (
+    "The export's chat template differs from the model's. It was kept, and GenAI will use it. If you did not change it "
+    "on purpose, run repair without `exported`, with the export's flags, to store the model's."
+)
 
 
 def run(session: Session, budget: Budget, job: RepairExport) -> Repaired:
@@ -41,38 +48,59 @@ def run(session: Session, budget: Budget, job: RepairExport) -> Repaired:
         return Repaired(unfinished=OUT_OF_TIME, out_of_time=True)
 
 
-def _repair(given: Session, budget: Budget, job: RepairExport) -> Repaired:
+def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles: bool = True) -> Repaired:
     export, stock = given.export, given.without_export()
     stock.options = writing.options_of(export, given.options) if export else given.options
     texts = [text for passages in job.plan.real_text.values() for text in passages]
     chooser = Chooser(stock, Mending(flags=writing.other_flags(export) if export else {}), budget, texts)
-    enabled = chooser.make_it_convert()
-    needed_repairs = bool(chooser.applied)
+    enabled = chooser.make_it_convert() if removes_obstacles else chooser.session
     first = _search(enabled, budget, job, job.plan, BadRows())
-    causes = ranked(Plan(), first.ledger.causes.values())
-    result = Repaired(found_faults=bool(causes or chooser.applied))
+    causes, _ = _causes(first)
+    result = Repaired()
     if not enabled.bench().graphs.encoder:
         result.remaining = [each.finding for each in conclude(first, causes)]
         result.ordinary_differs, result.checked = True, first.ledger.checks()
         return result
 
-    inputs = _inputs(first, job)
-    chooser.mend(
-        [_target(first, cause) for cause in causes if not isinstance(cause.fault.kind, SavedCompressed)], inputs
-    )
-    result.repairs = chooser.applied + _by_saving(given, enabled, causes, [Case((text,)) for text in texts])
-    result.found_faults |= bool(result.repairs)
+    rounded = [cause for cause in causes if isinstance(cause.fault.kind, SavedCompressed)]
+    causes = [cause for cause in causes if cause not in rounded]
+    targets, inputs = [_target(first, cause) for cause in causes], _inputs(first, job)
+    chooser.mend(targets, inputs)
+    ways = chooser.spare_other_ways(targets, inputs)
+    if chooser.converted_in_vain():
+        chooser.session.close()
+        enabled.close()
+        return _repair(given, budget, job, removes_obstacles=False)
+    real = [Case((text,)) for text in texts]
+    by_saving = _by_saving_whole(chooser.session, rounded, real) or _by_converting_again(given, enabled, real)
+    result.repairs = chooser.applied + by_saving
     record = RepairRecord([each.did for each in chooser.applied], sorted(chooser.mended), given.original.fingerprint)
-    writing.write(chooser.session.bench().graphs, Path(job.folder), record, export)
+    writing.write(chooser.session, Path(job.folder), record, export)
     if chooser.session is not enabled:
         chooser.session.close()
     chooser.check_the_time()
+
     # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
-    unrepaired = stock.mended(Mending(flags=chooser.mending.flags)) if needed_repairs else enabled
-    _search_what_was_written(unrepaired, budget, job, result)
+    unrepaired = stock.mended(Mending(flags=chooser.mending.flags)) if chooser.removed_obstacles else enabled
+    written = unrepaired.with_export(
+        open_export(stock.runner, Path(job.folder, ENCODER_FILE), stock.options.with_detokenizer)
+    )
+    assert written.export
+    _search_what_was_written(written, budget, job, causes, result)
+    result.repairs += _by_storing_ids(stock, export, written.export) if export else []
+    result.warnings += _warnings_of_ways(chooser.left_out, ways, written.export)
+    for graph in written.export.each():
+        graph.forget()
     enabled.close()
     unrepaired.close()
     return result
+
+
+def _causes(trials: Trials) -> tuple[list[Cause], list[Cause]]:
+    """The faults, and apart from them our wrapper's straying on inputs of ours, which no graph can mend."""
+    causes = ranked(Plan(), trials.ledger.causes.values())
+    strays = [each for each in causes if each.audience != "caller" and isinstance(each.fault.kind, WrapperStrays)]
+    return [each for each in causes if each not in strays], strays
 
 
 def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad: BadRows) -> Trials:
@@ -112,39 +140,103 @@ def _inputs(trials: Trials, job: RepairExport) -> list[Case]:
     return cases
 
 
-def _by_saving(given: Session, enabled: Session, causes: list[Cause], texts: list[Case]) -> list[AppliedRepair]:
-    """What is mended by no more than converting now and saving the graphs whole."""
-    for cause in causes:
-        if isinstance(cause.fault.kind, SavedCompressed):
-            did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
-            hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
-            return [AppliedRepair(did, [signature(cause.fault)], len(texts), cause.counts.total(), 0, None, None, hint)]
+def _by_saving_whole(mended: Session, rounded: list[Cause], texts: list[Case]) -> list[AppliedRepair]:
+    if not rounded:
+        return []
+    compressed = copy.copy(mended)
+    compressed.options = dataclasses.replace(mended.options, compress_to_fp16=True)
+    cases = list(dict.fromkeys([*texts, *(case for cause in rounded for case in cause.cases)]))
+    did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
+    hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
+    return _if_it_helps(compressed, mended, cases, did, [signature(rounded[0].fault)], hint)
+
+
+def _by_converting_again(given: Session, enabled: Session, texts: list[Case]) -> list[AppliedRepair]:
     if not given.export:
         return []
     old = copy.copy(given)
     old.options = enabled.options
-    before, after = ({case for case, _ in scoring.differences(each, texts)} for each in (old, enabled))
-    if not before - after:
-        return []
-    did, hint = "Converted the tokenizer again, since the export differed from a fresh one.", "No fix is needed."
-    return [AppliedRepair(did, [], len(texts), len(before), len(after), None, None, hint)]
+    did = "Converted the tokenizer again, since the export differed from a fresh one."
+    return _if_it_helps(old, enabled, texts, did, [], _NO_FIX)
 
 
-def _search_what_was_written(enabled: Session, budget: Budget, job: RepairExport, result: Repaired) -> None:
-    """From the saved files, with made-up inputs that chose no repair."""
-    written = enabled.with_export(
-        open_export(enabled.runner, Path(job.folder, ENCODER_FILE), enabled.options.with_detokenizer)
-    )
-    assert written.export
+def _if_it_helps(
+    old: Session, new: Session, cases: list[Case], did: str, signatures: list[str], hint: str
+) -> list[AppliedRepair]:
+    before, after = scoring.differences(old, cases), scoring.differences(new, cases)
+    counts = (len(cases), scoring.inputs_in(before), scoring.inputs_in(after))
+    return [AppliedRepair(did, signatures, *counts, None, None, hint)] if before - after else []
+
+
+def _by_storing_ids(stock: Session, export: Graphs, written: Graphs) -> list[AppliedRepair]:
+    """Its inputs are the model's special token ids."""
+    right = writing.token_ids(stock)
+    before, after = writing.stale_token_ids(export, right), writing.stale_token_ids(written, right)
+    changes = "; ".join(f"{name} is {right[name]}, not {old}" for name, old in before.items())
+    did = f"Stored the model's special token ids in place of the export's: {changes}."
+    return [AppliedRepair(did, [], len(right), len(before), len(after), None, None, _NO_FIX)] if before else []
+
+
+def _search_what_was_written(
+    written: Session, budget: Budget, job: RepairExport, earlier: list[Cause], result: Repaired
+) -> None:
+    """From the saved files. The made-up inputs have another seed, so they chose no repair."""
+    bench = written.bench()
+    assert bench.graphs.encoder
     last = _search(written, budget, job, dataclasses.replace(job.plan, seed=_FRESH_SEED), result.bad)
-    if not written.export.decoder:
-        last.conversion(enabled.bench(), "ordinary")
-    causes = ranked(Plan(), last.ledger.causes.values())
-    causes = [each for each in causes if each.audience == "caller" or not isinstance(each.fault.kind, WrapperStrays)]
+    _try_earlier_failures(last, earlier)
+    if bench.graphs.encoder.inputs == 2:
+        calling.try_way(last, "pairs", "crafted", {"pair": True}, calling.sample(last))
+        if failed := last.ledger.accounts[-1].states["failed"]:
+            result.warnings.append(
+                f"The graph takes pairs, and {failed} of the {last.ledger.accounts[-1].total} that were tried differ. "
+                "Pairs count as made-up inputs, so the status leaves them out; see what remains."
+            )
+    if not bench.graphs.decoder:
+        last.conversion(written.without_export().bench(), "ordinary")
+    try_stored_settings(last, bench, job.plan)
+
+    causes, strays = _causes(last)
+    templates = [each for each in causes if each.fault.kind == StoredSettingIsOld("chat_template")]
+    causes = [each for each in causes if each not in templates]
+    result.warnings += [_KEPT_TEMPLATE] if templates else []
+    result.warnings += [_warning_of_wrapper(each) for each in strays if each.audience != "crafted"][:1]
     result.remaining = [each.finding for each in conclude(last, causes)]
     result.ordinary_differs = any(cause.audience != "crafted" for cause in causes)
     result.checked, result.unfinished = last.ledger.checks(), last.ledger.unfinished(("caller", "checker", "ordinary"))
     if job.spool and result.bad.count == job.rows:
         result.unfinished = "No row of the data could be compared."
-    for graph in written.export.each():
-        graph.forget()
+
+
+def _try_earlier_failures(trials: Trials, earlier: list[Cause]) -> None:
+    """Another seed may miss a fault that the first one showed."""
+    missed = [
+        each.shown for each in earlier if each.fault.key not in trials.ledger.causes and each.shown.case != Case()
+    ]
+    for options in dict.fromkeys(each.options for each in missed):
+        cases = list(dict.fromkeys(each.case for each in missed if each.options == options))
+        trials.cases("earlier_failures", "crafted", trials.session.bench_with(options), cases)
+
+
+def _warning_of_wrapper(cause: Cause) -> str:
+    kind = cause.fault.kind
+    assert isinstance(kind, WrapperStrays)
+    texts = cause.counts["ordinary"] + cause.counts["checker"]
+    return (
+        f"The graphs differ from {kind.library} on {texts:,} of our ordinary texts, which the status leaves out. So "
+        "does the transformers tokenizer that we must build in order to convert, and no repair mends that. Run audit "
+        "to see whether your own text is affected."
+    )
+
+
+def _warnings_of_ways(left_out: dict[str, str], ways: list[WayTried], written: Graphs) -> list[str]:
+    assert written.encoder
+    warnings = [f"This repair was left out, since it breaks calls {way}: {did}" for did, way in left_out.items()]
+    for way in ways:
+        # The pairs of a graph that has two inputs were tried on the graph itself.
+        if way.differing and not (way.name == ON_PAIRS and written.encoder.inputs == 2):
+            warnings.append(
+                f"Called {way.name}, {way.differing} of {way.inputs} real inputs differ or cannot be run. To find out "
+                "why, call diagnose on the model with depth=deep."
+            )
+    return warnings

@@ -18,7 +18,10 @@ _TIMINGS = 3
 
 
 def differences(session: Session, cases: Sequence[Case]) -> set[Difference]:
-    """Cases of several texts are batches. What could not be run counts as differing."""
+    """Cases of several texts are batches. What either side could not run counts as differing.
+
+    A ledger has one state for each input, which would hide a repair that breaks the decoding of ids that differ.
+    """
     bench = session.bench()
     found = {(case, decoding) for case in cases for decoding in (False, True)}
     if not bench.graphs.encoder:
@@ -32,9 +35,23 @@ def differences(session: Session, cases: Sequence[Case]) -> set[Difference]:
     for its_bench, its_cases in kinds:
         for _, chunk in chunks(its_cases, _CHUNK):
             for seen in its_bench.observe(chunk, batched=True):
+                if seen.original_failure:
+                    continue
                 halves = ((False, seen.encoding), (True, seen.decoding))
                 found -= {(seen.case, decoding) for decoding, half in halves if not half or not half.differing()}
     return found
+
+
+def shortfall(session: Session, cases: Sequence[Case], differing: set[Difference] | None = None) -> set[Difference]:
+    """The differences, which may be known already, and all the decoding of a detokenizer that does not convert."""
+    found = differences(session, cases) if differing is None else differing
+    if session.options.with_detokenizer and not session.bench().graphs.decoder:
+        return found | {(case, True) for case in cases}
+    return found
+
+
+def inputs_in(found: set[Difference]) -> int:
+    return len({case for case, _ in found})
 
 
 def seconds_on(session: Session, texts: Sequence[str]) -> float | None:

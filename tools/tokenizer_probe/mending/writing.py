@@ -12,7 +12,8 @@ from ..records import Options
 from ..records.repairing import REPAIRS_KEY
 from ..sides import converter
 from ..sides.conversion import Graphs
-from ..sides.export import RepairRecord
+from ..sides.export import RepairRecord, stored_settings
+from ..sides.session import Session
 
 
 def options_of(export: Graphs, options: Options) -> Options:
@@ -41,15 +42,34 @@ def other_flags(export: Graphs) -> dict[str, Any]:
     return flags
 
 
-def write(graphs: Graphs, folder: Path, record: RepairRecord, export: Graphs | None) -> None:
+def token_ids(session: Session) -> dict[str, str]:
+    """The model's special token ids, by the names that a graph stores them under."""
+    session.original.configure(session.options)
+    settings = stored_settings(session.original, session.setup, None)
+    return {name: values[0] for name, values in settings.items() if name != "chat_template"}
+
+
+def stale_token_ids(export: Graphs, right: dict[str, str]) -> dict[str, str]:
+    """Those that the export stores with another value."""
+    return {
+        name: graph.rt_info[name]
+        for graph in export.each()
+        for name, value in right.items()
+        if graph.rt_info.get(name, value) != value
+    }
+
+
+def write(session: Session, folder: Path, record: RepairRecord, export: Graphs | None) -> None:
+    """A template may have been customised, so it is kept. Token ids must fit the new graph's vocabulary."""
     import openvino
 
+    graphs, ids = session.bench().graphs, token_ids(session)
     earlier: list[Graph | None] = [export.encoder, export.decoder] if export else [None, None]
     for graph, old in zip(graphs.each(), earlier, strict=False):
         model = openvino.Core().read_model(graph.path)
         for name, value in old.rt_info.items() if old else ():
             if _is_a_stored_setting(name):
-                model.set_rt_info(value, name)
+                model.set_rt_info(ids.get(name, value), name)
         model.set_rt_info(json.dumps(dataclasses.asdict(record)), REPAIRS_KEY)
         openvino.save_model(model, str(folder / Path(graph.path).name), compress_to_fp16=False)
 

@@ -22,6 +22,7 @@ ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 
 OUT_OF_TIME = "the time budget ran out"
+GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # The worst first.
 HARMS: tuple[Harm, ...] = get_args(Harm)
 STAGE_OF_SECTION: dict[Section, Stage] = {

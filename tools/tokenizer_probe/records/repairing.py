@@ -32,7 +32,8 @@ class AppliedRepair:
 class Repaired:
     repairs: list[AppliedRepair] = field(default_factory=list)
     remaining: list[Finding] = field(default_factory=list)
-    found_faults: bool = False
+    # Where the export may differ from the model, whatever the status.
+    warnings: list[str] = field(default_factory=list)
     ordinary_differs: bool = False
     checked: list[Check] = field(default_factory=list)
     # The chats that their template refuses.

@@ -28,6 +28,10 @@ class Repair:
         """A repair takes the place of an earlier one with the same slot."""
         return type(self).__name__
 
+    def around_conversion(self) -> contextlib.AbstractContextManager[Any]:
+        """For what the converter does outside its parser and pipeline."""
+        return contextlib.nullcontext()
+
     def edit_parser(self, parser: Any) -> None:
         """Before it parses `parser.tokenizer_json`."""
 
@@ -88,7 +92,9 @@ class Mending:
                 vars(pipeline).update(dict.fromkeys(repair.skips, lambda: None))
             return pipeline
 
-        with mock.patch.object(converter.parser_class(), "parse", mended):
+        with mock.patch.object(converter.parser_class(), "parse", mended), contextlib.ExitStack() as stack:
+            for repair in self.repairs:
+                stack.enter_context(repair.around_conversion())
             yield
 
     def finish(self, encoder: Any) -> None:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
+from ..sides import converter
 from ..sides.original import Original
 from . import parts
 from .base import Repair
 
 # Ids that no vocabulary has, to stand for the first text and the second.
 _TEXTS = {2**31 - 2: "A", 2**31 - 1: "B"}
+# How a graph's rt_info writes them.
+_STORED_IDS = dict(zip(_TEXTS, (-1, -2), strict=True))
 
 
 class LearnedTemplate(Repair):
@@ -30,6 +35,10 @@ class LearnedTemplate(Repair):
             self._template[name] = [
                 self._piece(original, *each) for each in zip(result.ids, result.type_ids, strict=True)
             ]
+        self._stored = {
+            name: {"ids": [_STORED_IDS.get(index, index) for index in result.ids], "type_ids": result.type_ids}
+            for name, result in results.items()
+        }
         shown = " ".join(next(iter(piece.values()))["id"] for piece in self._template["single"])
         self.hint = f"CombineSegments must apply every post-processor in turn. Together they make: {shown}"
 
@@ -39,6 +48,11 @@ class LearnedTemplate(Repair):
         token = original.token(index)
         self._template["special_tokens"][token] = {"id": token, "ids": [index], "tokens": [token]}
         return {"SpecialToken": {"id": token, "type_id": type_id}}
+
+    def around_conversion(self) -> contextlib.AbstractContextManager[Any]:
+        """The converter and GenAI both add a second input by the template in rt_info, so it must be this one."""
+        utils = converter.module("utils")
+        return mock.patch.object(utils, "parse_processor_template", lambda *_: self._stored, create=True)
 
     def edit_parser(self, parser: Any) -> None:
         parser.tokenizer_json["post_processor"] = self._template

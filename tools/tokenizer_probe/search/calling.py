@@ -9,6 +9,7 @@ from ..records import Audience, Case, Options
 from ..sides import converter, shipping
 from ..sides.bench import Bench
 from ..sides.genai import GenaiBench
+from ..sides.session import Session
 from .trials import Trials
 
 _SAMPLE = 24
@@ -43,13 +44,18 @@ def try_batches(trials: Trials, audience: Audience, deep: bool) -> None:
         trials.texts("batches", audience, session.bench(), texts, batched=True)
 
 
+def ships_rounded(session: Session) -> bool:
+    """Whether this is a fresh conversion, with scores that `convert_tokenizer -o` would round."""
+    encoder = session.bench().graphs.encoder
+    if session.export or not encoder:
+        return False
+    return "f32" in shipping.constant_types(encoder.path) and shipping.command_compresses()
+
+
 def try_as_shipped(trials: Trials, audience: Audience, real_text: dict[str, list[str]]) -> None:
     """`convert_tokenizer -o` rounds a graph's scores, so the texts that passed are run on a graph saved that way."""
     session = trials.session
-    encoder = session.bench().graphs.encoder
-    if session.export or not encoder or "f32" not in shipping.constant_types(encoder.path):
-        return
-    if trials.has_time_for("saved_by_command") and shipping.command_compresses():
+    if ships_rounded(session) and trials.has_time_for("saved_by_command"):
         texts = trials.ledger.passed_texts(session.options, ["caller", "checker", "ordinary"])
         group_of = {text: name for name, passages in real_text.items() for text in passages}
         cases, groups = [Case((text,)) for text in texts], [group_of.get(text) for text in texts]
@@ -101,7 +107,7 @@ def try_ways_of_calling(trials: Trials) -> None:
         try_cases(trials, "blanks_in_batches", "crafted", session.bench(batch=True), [*map(Case, batches)])
 
 
-def try_way(trials: Trials, name: str, audience: Audience, changes: dict[str, Any], texts: list[str]) -> None:
+def cases_of_way(changes: dict[str, Any], texts: list[str]) -> list[Case]:
     if changes.get("pair"):
         # Two texts of one length show which of them a truncated pair favours.
         seconds = texts[1:] + texts[:1] + texts[:6]
@@ -110,10 +116,14 @@ def try_way(trials: Trials, name: str, audience: Audience, changes: dict[str, An
         cases = [Case(tuple(texts)), Case(tuple(texts[:2]))]
     else:
         cases = [Case((text,)) for text in texts]
+    return list(dict.fromkeys(cases))
+
+
+def try_way(trials: Trials, name: str, audience: Audience, changes: dict[str, Any], texts: list[str]) -> None:
     if changes.get("pair") and not changes.get("genai") and not converter.can_pair():
         trials.ledger.skip(name, "this release cannot convert for pairs")
     elif trials.has_time_for(name):
-        try_cases(trials, name, audience, trials.session.bench(**changes), list(dict.fromkeys(cases)))
+        try_cases(trials, name, audience, trials.session.bench(**changes), cases_of_way(changes, texts))
 
 
 def try_cases(trials: Trials, name: str, audience: Audience, bench: Bench, cases: list[Case]) -> None:

@@ -14,8 +14,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from ..blame.fault import Fault
-from ..records import HARMS, Audience, Case, Check, Harm, Options
-from ..records import OUT_OF_TIME as OUT_OF_TIME
+from ..records import HARMS, OUT_OF_TIME, Audience, Case, Check, Harm, Options
 from ..wording import first_few
 
 AUDIENCES: tuple[Audience, ...] = get_args(Audience)

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from .. import health
 from ..channel import progress, running
-from ..records import Case, ProbeError
+from ..records import OUT_OF_TIME, Case, ProbeError
 from ..records.auditing import BadRows
 from ..sides.bench import Bench
 from ..sides.loading import processor_template
 from ..sides.original import attempt
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, OUT_OF_TIME, Account, Settled
+from .ledger import KEPT_CRASHING, Account, Settled
 from .trials import SEARCH_SHARE, Trials, passable, settle_all
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16

@@ -16,7 +16,7 @@ from ..channel import progress, running
 from ..graph.ops import Op, read_ops
 from ..graph.runner import Runner
 from ..graph.saved import Graph, UnreadableGraph
-from ..records import FixKind, Options, ProbeError, Source, Stage
+from ..records import DECODER_FILE, ENCODER_FILE, FixKind, Options, ProbeError, Source, Stage
 from ..wording import clip, error_text, visible
 from . import converter
 from .original import Original
@@ -24,7 +24,6 @@ from .provenance import Origin, Provenance, Refusal, source_at
 from .shipping import constant_types
 from .stages import HfStep, StepKey
 
-ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 _COMPRESSED = "compressed"
 
 
