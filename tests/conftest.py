@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tokenizer_diagnostics.calls import baseline
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
@@ -17,6 +18,20 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_tokenizers_only_where_they_are_tested(request):
+    """They take most of the time of saving and verifying a report. The command and the server always try them."""
+
+    def none(call, recorded, plan, seconds_left):
+        recorded.family_count = 0
+        return {}
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.module.__name__ != "test_verify":
+            patch.setattr(baseline, "_small_tokenizers", none)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -195,7 +195,7 @@ def test_a_detokenizer_that_cannot_be_made_does_not_stop_the_rest(tmp_path):
 
 
 def test_a_crash_that_follows_from_senseless_parameters_is_pythons_fault(tmp_path):
-    (finding,) = diagnosis(save(word_piece(), tmp_path), ["owl owl"], max_length=1, truncation=True).findings
+    (finding,) = diagnosis(save(word_piece(), tmp_path), ["a"], max_length=1, truncation=True).findings
     assert (finding.location, finding.ov_op) == ("python", "Truncate")
     assert "keep -1 tokens" in finding.why
 

@@ -23,10 +23,10 @@ def model(tmp_path_factory, here):
     return {"model_id": clients.faulty(tmp_path_factory.mktemp("faulty")), **here}
 
 
-@pytest.fixture(scope="module", params=["auto", "legacy"])
-def server(request):
-    with clients.connect(clients.stdio(), request.param) as connection:
-        assert (connection.client.protocol_version >= "2026") == (request.param == "auto")
+@pytest.fixture(scope="module")
+def server():
+    with clients.connect(clients.stdio()) as connection:
+        assert connection.client.protocol_version >= "2026"
         yield connection
 
 
@@ -139,14 +139,33 @@ def test_concurrent_calls_equal_serial_ones(server, model):
     assert [each.result(clients.HANG_SECONDS).structured_content for each in started] == serial
 
 
-def test_cancelling_stops_the_worker(server, model, tmp_path):
+def cancel_a_stuck_call(server, model, tmp_path):
     stuck, its_worker = clients.stuck(tmp_path)
     arguments = {"model_id": stuck, "trust_remote_code": True, "time_budget": 600}
     call = server.start("call_tool", "diagnose", model | arguments)
     worker = its_worker()
     call.cancel()
     clients.wait_until(lambda: clients.has_ended(worker))
+
+
+def test_cancelling_stops_the_worker(server, model, tmp_path):
+    cancel_a_stuck_call(server, model, tmp_path)
     assert server.result("diagnose", **model, texts=["owl"])["status"] == "match"
+
+
+def test_a_client_of_the_older_protocol_gets_results_progress_errors_and_cancelling(model, tmp_path):
+    messages = []
+
+    async def note(progress, total, message):
+        messages.append(message)
+
+    with clients.connect(clients.stdio(), "legacy") as older:
+        assert older.client.protocol_version < "2026"
+        reply = older.call_tool("diagnose", {**model, "texts": ["an ox"]}, progress_callback=note)
+        assert reply.structured_content["status"] == "diverges" and "Starting a worker" in messages
+        assert "model_id: Field required" in older.error("diagnose")
+        assert len(older.list_prompts().prompts) == 3
+        cancel_a_stuck_call(older, model, tmp_path)
 
 
 def test_a_lone_surrogate_does_not_kill_the_server(tmp_path):

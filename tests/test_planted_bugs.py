@@ -82,9 +82,6 @@ def test_a_fix_is_told_from_what_it_breaks_in_a_batch_or_in_conversion(converter
     folder, saved = save(byte_level(normalizer=steps), tmp_path / "model", pad_token="<end>"), tmp_path / "report.json"
     report = diagnose(folder, texts=["aς", "ς", "owl", "two owls"], save_to=saved, **here)
     assert [finding.hf_type for finding in report.findings] == ["Replace", "Lowercase"]
-    # The small tokenizers have tests of their own, and take the longest.
-    report.baseline.families, report.baseline.family_count = {}, 0
-    saved.write_text(report.model_dump_json())
     edit(converter / "hf_parser.py", 'normalizer_dict["pattern"].get("String")', 'r"a\\."')
     edit(converter / "tokenizer_pipeline.py", '"pad_right": self.pad_right', '"pad_right": not self.pad_right')
     verified = verify_fix(saved)

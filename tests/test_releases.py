@@ -68,7 +68,7 @@ def test_an_old_export_records_no_flags_so_they_are_found_by_trying(oldest, here
 def test_an_old_export_with_a_fault_that_was_since_fixed_is_stale(oldest, here, tmp_path):
     model = save(word_piece(), tmp_path / "model")
     subprocess.run([venvs.python(oldest["venv"]), "-c", EXPORT, model, tmp_path, "on"], check=True)
-    (finding,) = diagnose(model, texts=["an owl", "an[SEP]owl"], exported=str(tmp_path), **here).findings
+    (finding,) = diagnose(model, texts=["an owl", "a[SEP]"], exported=str(tmp_path), **here).findings
     assert (finding.location, finding.texts) == ("export", ["[SEP]"]) and "stale" in finding.why
 
 

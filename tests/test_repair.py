@@ -253,7 +253,10 @@ def test_a_sound_tokenizer_is_still_written_and_the_users_files_never_are(tmp_pa
 
 
 def test_our_own_wrapper_straying_is_a_warning_and_not_a_fault_that_no_repair_helped(tmp_path):
-    arguments = {"path": str(trained.sentencepiece_model(tmp_path / "a.model", "bpe")), "use_sentencepiece_backend": True}
+    arguments = {
+        "path": str(trained.sentencepiece_model(tmp_path / "a.model", "bpe")),
+        "use_sentencepiece_backend": True,
+    }
     session = Session(Setup("sentencepiece_model", arguments), runner())
     trials = Trials(session, Budget(600))
     trials.texts("real_text", "ordinary", session.bench(), ["a <s>"])

@@ -79,6 +79,13 @@ def test_an_op_is_blamed_in_decoding(tmp_path):
     assert (finding.stage, finding.location, finding.ov_op, finding.ids) == ("decoding", "cpp", "ByteFallback", [1])
 
 
+def test_an_op_whose_error_a_later_decoder_erases_is_not_blamed(tmp_path):
+    """ByteFallback takes the token for a byte. Replace then erases it either way, and is given a wrong pattern."""
+    steps = [decoders.ByteFallback(), decoders.Replace("[^a]", ""), decoders.Fuse()]
+    folder = save(bpe(["a", "<item>"], decoder=decoders.Sequence(steps)), tmp_path)
+    assert verdicts(diagnosis(folder, plan={"ids": ((0, 1),)}).findings) == [("decoding", "python")]
+
+
 def test_what_fails_only_in_a_batch_is_a_batch_finding(tmp_path, monkeypatch):
     pad = pipeline.PaddingStep.get_ov_subgraph
 

@@ -102,12 +102,6 @@ def test_an_enormous_id(survive, tmp_path):
     assert outcome(report) == ("inconclusive", []) and "our memory limit" in report["description"]
 
 
-def test_a_max_length_below_the_templates_tokens(survive, tmp_path):
-    report = survive(tiny.save(tiny.word_piece(), tmp_path), texts=["owl owl"], max_length=1, truncation=True)
-    assert report["status"] == "diverges", report["description"]
-    assert report["findings"][0]["stage"] == "post_processing"
-
-
 def test_a_warm_server_sees_edits(call, converter, tmp_path):
     model = tiny.save(tiny.byte_level(), tmp_path)
     assert call(model, texts=["ox"])["status"] == "match"

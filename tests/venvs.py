@@ -9,6 +9,7 @@ from pathlib import Path
 
 OURS = Path(sysconfig.get_path("purelib"))
 _PROJECT = ("tokenizer_diagnostics", "_editable_impl", "__pycache__")
+_IMPORTS = "from transformers import AutoTokenizer, PreTrainedTokenizerFast; import openvino_tokenizers"
 
 
 def site_packages(folder):
@@ -33,6 +34,10 @@ def linked(folder, without=(), install=()):
     for each in OURS.iterdir():
         if _package(each) not in absent and not each.name.startswith(_PROJECT):
             (target / each.name).symlink_to(each)
+    if install:
+        # Workers write no bytecode, and compiling whole packages takes longer than compiling what is imported.
+        writing = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+        subprocess.run([python(folder), "-c", _IMPORTS], env=writing, capture_output=True, check=False)
     return Path(folder)
 
 
