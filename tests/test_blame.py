@@ -1,5 +1,6 @@
 """Faults of the pinned converter release, each on a tokenizer made to show it."""
 
+import os
 import string
 
 import pytest
@@ -8,9 +9,11 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_probe.channel import Budget
+from tokenizer_probe.graph.runner import Runner
 from tokenizer_probe.jobs import mapping, normalization, trace
 from tokenizer_probe.records import Case, Plan
 from tokenizer_probe.records.jobs import CompareNormalizers, ReadMaps, Trace
+from tokenizer_probe.sides.session import Session
 
 
 def split(*steps):
@@ -212,6 +215,19 @@ def test_an_op_that_throws_is_seen_to_throw_and_the_next_input_is_unharmed(tmp_p
     bench = session_for(save(split(pre_tokenizers.Split("!", "merged_with_previous")), tmp_path)).bench()
     assert bench.check(Case(("a!!",))).graph_failure.symptom == "exception"
     assert bench.check(Case(("b12",))).passes
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the cores cannot be limited")
+def test_an_op_is_seen_to_throw_on_one_core_too(tmp_path):
+    session = session_for(save(split(pre_tokenizers.Split("!", "merged_with_previous")), tmp_path))
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        bench = Session(session.setup, Runner()).bench()
+        assert bench.check(Case(("b12",))).passes
+        assert bench.check(Case(("a!!",))).graph_failure.symptom == "exception"
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def test_an_op_that_damages_memory_does_not_get_the_ops_after_it_blamed(tmp_path):

@@ -48,7 +48,7 @@ def installed(tmp_path_factory):
 
 @pytest.mark.environments
 def test_the_wheel_holds_only_our_three_packages(installed):
-    own = {each.name for each in venvs.site_packages(installed).iterdir() if not each.is_symlink()}
+    own = {each.name for each in venvs.site_packages(installed).iterdir() if not each.is_symlink()} - {"__pycache__"}
     assert {name for name in own if not name.endswith(".dist-info")} == {Path(layer).name for layer in LAYERS}
 
 

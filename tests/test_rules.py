@@ -15,6 +15,7 @@ from tokenizer_probe.blame.fault import prove
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.charsmap import compile_charsmap
 from tokenizer_probe.meanings import MEANINGS
+from tokenizer_probe.meanings.decoding import ByteFallback
 from tokenizer_probe.records import Case
 from tokenizer_probe.search.attribution import Attribution
 from tokenizer_probe.search.ledger import Ledger, Settled
@@ -79,10 +80,11 @@ def test_an_op_is_blamed_in_decoding(tmp_path):
     assert (finding.stage, finding.location, finding.ov_op, finding.ids) == ("decoding", "cpp", "ByteFallback", [1])
 
 
-def test_an_op_whose_error_a_later_decoder_erases_is_not_blamed(tmp_path):
-    """ByteFallback takes the token for a byte. Replace then erases it either way, and is given a wrong pattern."""
+def test_an_op_whose_error_a_later_decoder_erases_is_not_blamed(tmp_path, monkeypatch):
+    """ByteFallback is held to a meaning that it breaks on "b". Replace takes its text for a pattern, and erases it."""
+    monkeypatch.setattr(ByteFallback, "rewrite_bytes", lambda self, text: text.replace(b"b", b"c"))
     steps = [decoders.ByteFallback(), decoders.Replace("[^a]", ""), decoders.Fuse()]
-    folder = save(bpe(["a", "<item>"], decoder=decoders.Sequence(steps)), tmp_path)
+    folder = save(bpe(["a", "b"], decoder=decoders.Sequence(steps)), tmp_path)
     assert verdicts(diagnosis(folder, plan={"ids": ((0, 1),)}).findings) == [("decoding", "python")]
 
 

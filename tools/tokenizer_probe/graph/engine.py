@@ -35,6 +35,7 @@ class Engine:
             "openvino.opset13" if hasattr(openvino, "opset13") else "openvino.runtime.opset13"
         )
         self._core = openvino.Core()
+        self._settings: dict[str, str] = {}
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
 
@@ -118,9 +119,15 @@ class Engine:
         return legend, [results[index] for index in range(len(results))]
 
     def _compile(self, model: Any) -> Any:
-        # The defaults, as users have them. With INFERENCE_NUM_THREADS=1 an op's exception is swallowed, and the
-        # outputs of the call before are returned.
-        return self._core.compile_model(model, "CPU").create_infer_request()
+        """With the defaults, as users have them, unless those give one thread, as they do on one core.
+
+        One thread swallows an op's exception and returns the outputs of the call before. With no streams it does not.
+        """
+        compiled = self._core.compile_model(model, "CPU", self._settings)
+        if not self._settings and compiled.get_property("INFERENCE_NUM_THREADS") == 1:
+            self._settings = {"NUM_STREAMS": "0"}
+            return self._compile(model)
+        return compiled.create_infer_request()
 
     def _shipped(self, path: str) -> tuple[Any, list[str]]:
         model = self._model(path)
