@@ -30,20 +30,22 @@ def batches(texts: list[str]) -> list[list[str]]:
     return [texts[start : start + BATCH] for start in range(0, len(texts), BATCH)]
 
 
-def stock(model: str) -> tuple[Any, list[Any]]:
+def stock(model: str, ensures_padding: bool) -> tuple[Any, list[Any]]:
+    """A padding token is skipped in decoding. A model without one pads with id 0, which is decoded and takes time."""
     import openvino
     from transformers import AutoTokenizer  # isort: skip  (the converter looks for it among the loaded modules)
     from openvino_tokenizers import convert_tokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(model)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    if ensures_padding:
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     graphs = convert_tokenizer(tokenizer, with_detokenizer=True)
     return tokenizer, [openvino.compile_model(graph, "CPU") for graph in graphs]
 
 
 def bare_loop(model: str, data: Path) -> None:
     """Encodes and decodes on both sides, and compares nothing."""
-    tokenizer, (encode, decode) = stock(model)
+    tokenizer, (encode, decode) = stock(model, ensures_padding=True)
     for batch in batches([json.loads(line)["text"] for line in data.read_text(encoding="utf-8").splitlines()]):
         tokenizer.batch_decode(tokenizer(batch)["input_ids"], skip_special_tokens=True)
         decode(encode(batch)["input_ids"])
@@ -76,7 +78,7 @@ def time_repairs(models: list[str], scratch: Path) -> None:
     for model in models:
         output = scratch / Path(model).name
         peer, ours = time_peer(model), time_command(OURS, "repair", model, "--output", output, *HERE)
-        before = stock(model)[1]
+        before = stock(model, ensures_padding=False)[1]
         after = [
             openvino.compile_model(output / f"openvino_{name}.xml", "CPU") for name in ("tokenizer", "detokenizer")
         ]
