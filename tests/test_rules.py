@@ -5,7 +5,7 @@ import openvino_tokenizers.tokenizer_pipeline as pipeline
 import pytest
 from openvino import opset13
 from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as Parser
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
@@ -86,6 +86,16 @@ def test_an_op_whose_error_a_later_decoder_erases_is_not_blamed(tmp_path, monkey
     steps = [decoders.ByteFallback(), decoders.Replace("[^a]", ""), decoders.Fuse()]
     folder = save(bpe(["a", "b"], decoder=decoders.Sequence(steps)), tmp_path)
     assert verdicts(diagnosis(folder, plan={"ids": ((0, 1),)}).findings) == [("decoding", "python")]
+
+
+def test_a_flag_that_is_misread_has_one_signature_whatever_else_the_token_has(tmp_path, monkeypatch):
+    held = pipeline.SpecialToken
+    monkeypatch.setattr(pipeline, "SpecialToken", lambda *given, **named: held(*given, **named | {"strip_right": True}))
+    for number, flags in enumerate([{"normalized": False}, {"normalized": True, "lstrip": True}]):
+        tokenizer = byte_level()
+        tokenizer.add_tokens([AddedToken("<own>", **flags)])
+        (finding,) = diagnosis(save(tokenizer, tmp_path / str(number)), ["<own> a"]).findings
+        assert finding.signature == "python:AddedToken:added-token-misread:rstrip"
 
 
 def test_what_fails_only_in_a_batch_is_a_batch_finding(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,13 @@ from tokenizers import normalizers
 
 import venvs
 from clients import wait_until
+from in_process import diagnosis, session_for
 from tiny import byte_level, replace_handler, save, scratch_converter
 from tokenizer_diagnostics import DiagnosisError, handoff, survey
 from tokenizer_diagnostics.surveying.entries import read_entries
+from tokenizer_probe.channel import Budget
+from tokenizer_probe.jobs import survey as survey_job
+from tokenizer_probe.records.surveying import RetryFindings
 
 MARKUP = "<img src=x onerror=alert(1)>`"
 
@@ -101,6 +106,16 @@ def test_a_cause_that_has_spread_is_new_and_one_that_is_gone_is_fixed(tmp_path):
     changes = [(cause.change, cause.models, cause.original_changed) for cause in found.causes]
     assert changes == [("new", ["spread"], False), ("fixed", ["mended"], False)]
     assert 'it has spread: `"T' in Path(found.summary).read_text(encoding="utf-8")
+
+
+def test_a_base_that_truncates_by_default_neither_agrees_on_a_long_text_nor_changes_the_original(tmp_path):
+    folder = save(byte_level(normalizer=normalizers.Replace("e.", "_")), tmp_path, model_max_length=4)
+    (finding,) = diagnosis(folder, ["an owl here"]).findings
+    job = RetryFindings([dataclasses.replace(finding, texts=["an owl here"], characters=None)], [])
+    head, base = session_for(folder), session_for(folder)
+    base.options = dataclasses.replace(base.options, truncation=True)
+    (now,), (before,) = (survey_job.run(each, Budget(60), job) for each in (head, base))
+    assert now.fails and not before.agrees and now.original == before.original
 
 
 def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):

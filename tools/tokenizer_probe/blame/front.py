@@ -95,8 +95,17 @@ def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op], proof: P
     site = dataclasses.replace(lab.python_site(op, tested=step_knew), hf_type="AddedToken")
     if step_knew:
         site = dataclasses.replace(site, places=known([lab.origin(op).builder, *site.places[:1]]))
-    kind = AddedTokenMisread(token.content if token else None, flags, step_knew)
+    kind = AddedTokenMisread(token.content if token else None, flags, step_knew, _wrong_flags(lab, op, token))
     return lab.fault(("python", lab.stage(op)), kind, site, (op.type, "+".join(flags) or "plain"), values, proof)
+
+
+def _wrong_flags(lab: Lab, op: Op, token: Any) -> tuple[str, ...]:
+    step = lab.origin(op).step
+    for held in step.fields.get("special_tokens", ()) if step and token else ():
+        if held.text == token.content:
+            values = {"lstrip": held.strip_left, "rstrip": held.strip_right}
+            return tuple(flag for flag, value in values.items() if value != getattr(token, flag))
+    return ()
 
 
 def _step_knew(lab: Lab, op: Op, token: Any) -> bool:

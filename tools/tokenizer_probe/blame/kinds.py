@@ -170,6 +170,8 @@ class AddedTokenMisread(InPython):
     flags: tuple[str, ...]
     # The converter's step holds the token rightly, and builds a wrong pattern from it.
     step_knew: bool
+    # The flags that the step holds with the wrong value.
+    wrong_flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.WrongSteps: _wrong_steps,
     kinds.PassChangedResult: lambda fault, kind: [_function(fault)],
     kinds.StepsMisplaced: lambda fault, kind: [fault.stage, *sorted({step.type for step in kind.steps})],
-    kinds.AddedTokenMisread: lambda fault, kind: ["AddedToken", *kind.flags],
+    kinds.AddedTokenMisread: lambda fault, kind: ["AddedToken", *(kind.wrong_flags or kind.flags)],
     kinds.WrongVocabulary: lambda fault, kind: [_op_type(fault), "added-token" if kind.is_added else None],
     kinds.WrongModelSettings: lambda fault, kind: [_op_type(fault), *sorted(kind.settings)],
     kinds.WrongOverall: lambda fault, kind: [_op_type(fault), fault.stage],

@@ -228,6 +228,8 @@ def _(kind: kinds.AddedTokenMisread, facts: _Facts) -> str:
     token = f"; {quote(kind.token)} has {flags}" if kind.token else ""
     said = f"The original splits out added tokens as {facts.expected}{token}. "
     said += f"The pattern of {facts.op_type}, searched in the raw text, asks for {facts.actual}."
+    if kind.wrong_flags:
+        said += f" The step holds the opposite value of {' and '.join(kind.wrong_flags)}."
     if kind.step_knew:
         said += f" The step holds the token correctly, yet built {show(facts.fault.site.parameters.get('pattern'))}."
     return said

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..findings.values import named
 from ..graph.ops import Failure
-from ..records import Case, Finding
+from ..records import Case, Finding, Options
 from ..records.surveying import Example, Examples, Fingerprint, GroupResult, Retried, RetryFindings, ShowExamples
 from ..search.plan import try_real_text
 from ..search.trials import Trials
@@ -41,12 +42,25 @@ def _retry(trials: Trials, finding: Finding, shared: list[str]) -> Retried:
 
     retrial = Retrial(trials, finding, [], is_another_fault)
     fate = retrial.fate().fate
-    original, options = trials.session.original, trials.session.options
-    encoded = original.encode_each(finding.texts, options) if finding.texts else []
-    rows = [each["input_ids"][0] for each in encoded if not isinstance(each, Failure)] + [finding.ids]
-    decoded = original.decode_each(rows, options) if finding.stage == "decoding" else []
-    agrees = fate == "fixed" and not retrial.trials.ledger.causes
+    session = trials.session
+    alike = _whatever_the_release(session.setup.options)
+    rows = _ids(session, finding.texts, alike)
+    decoded = session.original.decode_each([*rows, finding.ids], alike) if finding.stage == "decoding" else []
+    # A release that truncates by default agrees on a long text without reaching its fault.
+    is_cut = rows != _ids(session, finding.texts, dataclasses.replace(alike, truncation=session.options.truncation))
+    agrees = fate == "fixed" and not retrial.trials.ledger.causes and not is_cut
     return Retried(None if retrial.gap else fate != "fixed", agrees, ascii([rows, decoded]))
+
+
+def _whatever_the_release(given: Options) -> Options:
+    """Releases have different defaults, which must not pass for a change in the original."""
+    defaults: dict[str, Any] = {"add_special_tokens": True, "skip_special_tokens": True, "truncation": False}
+    return dataclasses.replace(given, **{name: each for name, each in defaults.items() if getattr(given, name) is None})
+
+
+def _ids(session: Session, texts: list[str], options: Options) -> list[list[int]]:
+    encoded = session.original.encode_each(texts, options) if texts else []
+    return [each["input_ids"][0] for each in encoded if not isinstance(each, Failure)]
 
 
 def _examples(trials: Trials, job: ShowExamples) -> Examples:
