@@ -32,7 +32,7 @@ TARGETS = {
     "survey": 0.6,
 }
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.
-PAUSE_SECONDS = 4
+PAUSE_SECONDS = 6
 
 
 def copy_converter(folder: Path) -> Path:
