@@ -22,10 +22,10 @@ from ..repairs.base import Mending
 from ..search import calling
 from ..search.ledger import Cause
 from ..search.material import Material
-from ..search.plan import explore, try_stored_settings
+from ..search.plan import explore, try_every_script, try_stored_settings
 from ..search.smallest import find_smallest
 from ..search.spooled import read_spool, try_rows
-from ..search.sweep import WRITTEN_CHARACTERS, framed, sweep
+from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
 from ..sides.conversion import Graphs
 from ..sides.export import RepairRecord, open_export
@@ -114,7 +114,7 @@ def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad
         explore(trials, bench, plan)
         # Here a normalizer's rarer characters count too, since mending them costs no more.
         if session.original.stages and session.original.stages.steps["normalizer"]:
-            sweep(trials, bench, "written_characters", WRITTEN_CHARACTERS)
+            try_every_script(trials, bench)
     if any(account.why_left == OUT_OF_TIME for account in trials.ledger.accounts):
         raise OutOfTime
     return trials

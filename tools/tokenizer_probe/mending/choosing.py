@@ -75,11 +75,11 @@ class Chooser:
 
     def make_it_convert(self) -> Session:
         """Returns the conversion that has only the repairs without which there is no graph. `mend` measures them."""
-        states = [(self.mending, self.session)]
+        start = self.mending, self.session
         for _ in range(_MOST_OBSTACLES):
             if not any(self._remove_obstacle(fault) for fault in self._obstacles(self.session)):
                 break
-            states.append((self.mending, self.session))
+        states = [start, *((each.mending, each.session) for each in self._removals)]
         # Repairs after the last one that gave a graph only led to other errors.
         graphs = [len(session.bench().graphs.each()) for _, session in states]
         if max(graphs):
