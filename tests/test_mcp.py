@@ -146,11 +146,11 @@ def cancel_a_stuck_call(server, model, tmp_path):
     worker = its_worker()
     call.cancel()
     clients.wait_until(lambda: clients.has_ended(worker))
+    assert server.result("diagnose", **model, texts=["owl"])["status"] == "match"
 
 
 def test_cancelling_stops_the_worker(server, model, tmp_path):
     cancel_a_stuck_call(server, model, tmp_path)
-    assert server.result("diagnose", **model, texts=["owl"])["status"] == "match"
 
 
 def test_a_client_of_the_older_protocol_gets_results_progress_errors_and_cancelling(model, tmp_path):
