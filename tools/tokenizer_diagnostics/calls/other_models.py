@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from tokenizer_probe.records import Check, Finding, GroupImpact
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding, GroupImpact
 from tokenizer_probe.records.verification import Breakage, Replayed
 from tokenizer_probe.wording import quote
 
@@ -59,7 +59,7 @@ def _known(saved: Report) -> set[str]:
 
 
 def _lies_in_the_edit(finding: Finding, saved: Report, found: Replayed) -> bool:
-    if finding.known_as == "unicode_version_skew" or finding.location not in ("python", "cpp"):
+    if finding.known_as == "unicode_version_skew" or finding.location not in IN_CONVERTER:
         return False
     # A report with no baseline does not say what was edited, so that is taken to be where its findings point.
     edited = set(found.edited) if saved.baseline else {place for each in saved.findings for place in _places(each)}

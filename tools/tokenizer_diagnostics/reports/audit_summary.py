@@ -1,6 +1,6 @@
 """An audit's `description` and `next_step`."""
 
-from tokenizer_probe.records import Finding, Harm
+from tokenizer_probe.records import IN_CONVERTER, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, Obstacle
 from tokenizer_probe.wording import quote
 
@@ -68,7 +68,7 @@ def _harm(behind: list[Finding], harm: Harm) -> str:
 
 
 def _is_in_converter(finding: Finding) -> bool:
-    return finding.location in ("python", "cpp")
+    return finding.location in IN_CONVERTER
 
 
 def _explained(finding: Finding) -> str:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.records import STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
+from tokenizer_probe.records import IN_CONVERTER, STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
 from tokenizer_probe.wording import visible
 
 from ..calls.call import Call
@@ -24,7 +24,7 @@ _RULES = {
 
 def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     findings = diagnosis.findings
-    layers = {finding.location for finding in findings} & {"python", "cpp"}
+    layers = {finding.location for finding in findings if finding.location in IN_CONVERTER}
     location: Any = "both" if len(layers) == 2 else next(iter(layers), "none")
     unsupported = [finding.hf_type for finding in findings if finding.unsupported_type and finding.hf_type]
     status = status_of(findings, bool(diagnosis.unfinished))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tokenizer_probe.records import Finding
+from tokenizer_probe.records import IN_CONVERTER, Finding
 from tokenizer_probe.records.verification import Replayed
 from tokenizer_probe.wording import clip, quote
 
@@ -17,7 +17,7 @@ def still_failing(found: Replayed) -> list[str]:
     first = next(iter(found.still_failing), None)
     if not first or first.found_in != "caller" or not (first.texts or first.ids):
         return []
-    cause = cause_of(first) if first.location in ("python", "cpp") else clip(first.why, 200)
+    cause = cause_of(first) if first.location in IN_CONVERTER else clip(first.why, 200)
     return ["Your input still fails, for another cause.", cause]
 
 

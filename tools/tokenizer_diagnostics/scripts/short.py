@@ -3,7 +3,7 @@
 from string import Template
 from typing import Any
 
-from tokenizer_probe.records import Finding, Options, Setup
+from tokenizer_probe.records import IN_CONVERTER, Finding, Options, Setup
 
 _SCRIPT = Template("""\
 import os
@@ -52,7 +52,7 @@ def short_script(
     """None for a finding that needs more than this can say."""
     asked = setup.options.changes_from(Options()) | finding.options
     is_plain = setup.loader == "pretrained" and asked.keys() <= {*_FLAGS, "with_detokenizer", "skip_missing_outputs"}
-    is_in_converter = finding.location in ("python", "cpp") and finding.symptom not in ("crash", "hang")
+    is_in_converter = finding.location in IN_CONVERTER and finding.symptom not in ("crash", "hang")
     if not is_plain or not is_in_converter or setup.exported:
         return None
     flags = _keywords({name: asked[name] for name in _FLAGS if name in asked})

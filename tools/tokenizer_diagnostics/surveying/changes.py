@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from tokenizer_probe.records import Case, Finding
+from tokenizer_probe.records import IN_CONVERTER, Case, Finding
 from tokenizer_probe.records.surveying import Examples, Retried
 
 from ..reports.report import Report
@@ -17,7 +17,7 @@ _MOST_TRIED = 20
 
 def sightings_of(report: Report, examples: Examples) -> list[Sighting]:
     """One for each signature. What only our own wrapper or inputs upset in the original is no cause."""
-    aside = [each for each in report.other_findings if each.location in ("python", "cpp")]
+    aside = [each for each in report.other_findings if each.location in IN_CONVERTER]
     by_signature: dict[str, Sighting] = {}
     for finding in report.findings + aside:
         example = examples.by_signature.get(finding.signature)
@@ -30,7 +30,7 @@ def compare(head: list[Sighting], base: list[Sighting], on_head: Retry, on_base:
     shared = {each.finding.signature for each in head} & {each.finding.signature for each in base}
     disputed = [each for each in head + base if each.finding.signature not in shared]
     # The worker was lost on these, so there is no input to try.
-    disputed = [each for each in disputed if each.finding.location in ("python", "cpp")]
+    disputed = [each for each in disputed if each.finding.location in IN_CONVERTER]
     compared = [each.model_copy(update={"change": "remaining"}) for each in head if each.finding.signature in shared]
     compared += [each for each in head if each.finding.signature not in shared and each not in disputed]
     if not disputed:
@@ -56,7 +56,7 @@ def mark_spread(
     failed_before = {case for finding in _findings(base) for case in _inputs(base, finding)}
     trials = []
     for finding in _findings(head):
-        if finding.signature in remaining and finding.location in ("python", "cpp"):
+        if finding.signature in remaining and finding.location in IN_CONVERTER:
             cases = [case for case in _inputs(head, finding) if case not in failed_before][:_MOST_TRIED]
             trials += [replace(finding, texts=list(each.texts), ids=list(each.ids), characters=None) for each in cases]
     if not trials:

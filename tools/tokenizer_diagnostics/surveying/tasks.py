@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from tokenizer_probe.records import Finding
+from tokenizer_probe.records import IN_CONVERTER, Finding
 from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.surveying import Examples, Fingerprint, Retried, RetryFindings, ShowExamples
 
@@ -71,7 +71,7 @@ def fingerprint(arguments: dict[str, Any]) -> str:
 def diagnose(arguments: dict[str, Any], with_baseline: bool) -> tuple[Report, Examples]:
     call = _call(arguments)
     report = report_for(call, with_baseline)
-    findings = [each for each in report.findings + report.other_findings if each.location in ("python", "cpp")]
+    findings = [each for each in report.findings + report.other_findings if each.location in IN_CONVERTER]
     has_examples = findings and call.worker_survived
     return report, call.run(ShowExamples(findings, call.plan)) if has_examples else Examples()
 

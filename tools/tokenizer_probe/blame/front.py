@@ -91,28 +91,26 @@ def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op], proof: P
     disputed = [text for text in by_original + by_graph if by_original.count(text) != by_graph.count(text)]
     token = next((stages.added[text] for text in disputed + by_original if text in stages.added), None)
     flags = tuple(flag for flag in _TOKEN_FLAGS if getattr(token, flag, False))
-    op, step_knew = ops[0], _step_knew(lab, ops[0], token)
+    op = ops[0]
+    wrong_flags = _wrong_flags(lab, op, token)
+    step_knew = wrong_flags == () and not _needs_more_than_stripping(token, bool(stages.steps["normalizer"]))
     site = dataclasses.replace(lab.python_site(op, tested=step_knew), hf_type="AddedToken")
     if step_knew:
         site = dataclasses.replace(site, places=known([lab.origin(op).builder, *site.places[:1]]))
-    kind = AddedTokenMisread(token.content if token else None, flags, step_knew, _wrong_flags(lab, op, token))
+    kind = AddedTokenMisread(token.content if token else None, flags, step_knew, wrong_flags or ())
     return lab.fault(("python", lab.stage(op)), kind, site, (op.type, "+".join(flags) or "plain"), values, proof)
 
 
-def _wrong_flags(lab: Lab, op: Op, token: Any) -> tuple[str, ...]:
+def _wrong_flags(lab: Lab, op: Op, token: Any) -> tuple[str, ...] | None:
+    """The token's flags that the converter's step holds wrongly. None if the step does not hold the token."""
     step = lab.origin(op).step
     for held in step.fields.get("special_tokens", ()) if step and token else ():
         if held.text == token.content:
             values = {"lstrip": held.strip_left, "rstrip": held.strip_right}
             return tuple(flag for flag, value in values.items() if value != getattr(token, flag))
-    return ()
+    return None
 
 
-def _step_knew(lab: Lab, op: Op, token: Any) -> bool:
-    """Whether the converter's step holds all that matters of the token."""
-    step = lab.origin(op).step
-    assert lab.stages
-    if not token or not step or token.single_word or (token.normalized and lab.stages.steps["normalizer"]):
-        return False
-    held = [(each.text, each.strip_left, each.strip_right) for each in step.fields.get("special_tokens", ())]
-    return (token.content, token.lstrip, token.rstrip) in held
+def _needs_more_than_stripping(token: Any, has_normalizer: bool) -> bool:
+    """The converter's step has no field for these."""
+    return token.single_word or (token.normalized and has_normalizer)

@@ -9,7 +9,7 @@ from typing import Any
 from ..blame import kinds
 from ..blame.fault import Fault
 from ..channel import Budget
-from ..records import Options, ProbeError
+from ..records import IN_CONVERTER, Options, ProbeError
 from ..search.smallest import Smallest
 from ..sides import converter
 from ..sides.bench import Bench
@@ -37,7 +37,7 @@ def advice(fault: Fault) -> str | None:
 def try_flags(session: Session, budget: Budget, found: list[Smallest]) -> dict[str, str]:
     """The conversion flags that avoid each of the converter's faults, by its key."""
     plain = [each for each in found if each.fault.options == session.options and each.fault.symptom != "hang"]
-    ours = [each for each in plain if each.fault.layer in ("python", "cpp")]
+    ours = [each for each in plain if each.fault.layer in IN_CONVERTER]
     workarounds: dict[str, str] = {}
     for changes, relevant in _candidates(session, ours):
         bench = _bench(session, changes) if relevant and not budget.spent() else None
@@ -55,7 +55,7 @@ def try_flags(session: Session, budget: Budget, found: list[Smallest]) -> dict[s
 def needed_options(session: Session, budget: Budget, found: Smallest) -> list[str]:
     """Those of the caller's options without which the input passes."""
     fault, usual = found.fault, converter.resolve(Options())
-    if fault.layer not in ("python", "cpp") or fault.symptom not in ("mismatch", "exception"):
+    if fault.layer not in IN_CONVERTER or fault.symptom not in ("mismatch", "exception"):
         return []
     needed = []
     for name, value in fault.options.changes_from(usual).items():

@@ -10,7 +10,7 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..families import FAMILIES
 from ..findings import conclude
-from ..records import OUT_OF_TIME, Case, Check, Finding, Plan, Way
+from ..records import IN_CONVERTER, OUT_OF_TIME, Case, Check, Finding, Plan, Way
 from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export, is_about_characters
 from ..search import generators
 from ..search.ledger import Cause
@@ -130,7 +130,7 @@ class _Verification:
         )
         regressions, result = find_regressions(trials, agreed), self.result
         # A new export has the converter's faults where the old one had none by chance.
-        of_converter = [each for each in regressions if self.session.export and each.location in ("python", "cpp")]
+        of_converter = [each for each in regressions if self.session.export and each.location in IN_CONVERTER]
         # No fix can follow both sides' tables where they disagree.
         skew = [each for each in regressions if each.known_as == "unicode_version_skew" and each.found_in == "crafted"]
         result.regressions += [each for each in regressions if each not in of_converter + skew]

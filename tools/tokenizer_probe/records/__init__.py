@@ -23,6 +23,8 @@ Depth = Literal["quick", "deep"]
 
 OUT_OF_TIME = "the time budget ran out"
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
+# The locations that a change to the converter can mend.
+IN_CONVERTER: tuple[Location, ...] = ("python", "cpp")
 # The worst first.
 HARMS: tuple[Harm, ...] = get_args(Harm)
 STAGE_OF_SECTION: dict[Section, Stage] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import Check, Finding, Location, Plan, Replay, Stage
+from . import IN_CONVERTER, Check, Finding, Location, Plan, Replay, Stage
 from .jobs import Job
 
 
@@ -118,7 +118,7 @@ class ReplayReport(Job[Replayed]):
 
 def is_about_an_export(findings: list[Finding]) -> bool:
     """Whether a report's fix is checked on its export, if it has one, and not on a fresh conversion."""
-    return all(finding.location not in ("python", "cpp") for finding in findings)
+    return all(finding.location not in IN_CONVERTER for finding in findings)
 
 
 def is_about_characters(findings: list[Finding]) -> bool:

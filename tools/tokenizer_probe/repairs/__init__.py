@@ -10,7 +10,7 @@ from typing import Any
 
 from ..blame import kinds
 from ..blame.fault import Fault
-from ..records import Options
+from ..records import IN_CONVERTER, Options
 from ..sides.original import Original
 from ..sides.stages import HfStep
 from . import added_tokens, bpe, decoder, model_settings, post_processor
@@ -37,7 +37,7 @@ def proposals(original: Original, fault: Fault) -> Proposals:
 
 
 def _proposer(original: Original, fault: Fault) -> Callable[[Original, Fault], Proposals] | None:
-    if fault.layer not in ("python", "cpp") or not original.stages:
+    if fault.layer not in IN_CONVERTER or not original.stages:
         return None
     kind: Any = fault.kind
     if isinstance(kind, kinds.ConversionFails):

@@ -11,7 +11,7 @@ from ..blame.fault import Fault
 from ..blame.lab import Lab
 from ..blame.signature import signature
 from ..findings import conclude, describe
-from ..records import Case, Finding
+from ..records import IN_CONVERTER, Case, Finding
 from ..records.verification import Fate, is_about_an_export
 from ..search.ledger import Cause
 from ..search.material import Material
@@ -89,7 +89,7 @@ class Retrial:
             # An input may go on failing for another cause that was there before.
             new = [cause for cause in causes if not self.known(cause.fault) and not cause.fault.is_skew]
             if is_about_an_export([saved]):  # Mending an export or a flag cannot cure a fault of the converter.
-                new = [cause for cause in new if cause.fault.layer not in ("python", "cpp")]
+                new = [cause for cause in new if cause.fault.layer not in IN_CONVERTER]
             if same or new:
                 now = conclude(self.trials, (same or new)[:1])[0].finding
                 detail = f"{which}." if same else f"{which}, for a new reason."
