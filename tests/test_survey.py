@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from tokenizers import normalizers
 
 import venvs
-from clients import wait_until
+from clients import COMMAND, has_ended, remote, run, stuck, wait_until
 from in_process import diagnosis, session_for
 from tiny import byte_level, replace_handler, save, scratch_converter
 from tokenizer_diagnostics import DiagnosisError, handoff, survey
@@ -94,6 +95,27 @@ def test_the_same_call_redoes_only_what_changed(project, result):
     assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Call again" in hurried.next_step
 
 
+def test_the_same_command_goes_on_after_a_kill(tmp_path):
+    # It does not convert, which spares the search.
+    save(byte_level(normalizer=normalizers.Nmt()), tmp_path / "early")
+    _, worker = stuck(tmp_path)
+    flags = ["--output", "out", "--jobs", "1", "--venv", sys.executable, "--trust-remote-code", "--json"]
+    command = ["survey", "early", "stuck", *flags]
+    with subprocess.Popen([*COMMAND, *command], cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
+        try:
+            held_up = worker()
+        finally:
+            first.kill()
+    wait_until(lambda: has_ended(held_up))
+    (report,) = (tmp_path / "out/reports").iterdir()
+    written = report.stat().st_mtime_ns
+
+    save(byte_level(special=["<other>"], normalizer=normalizers.Nmt()), tmp_path / "stuck")
+    resumed = json.loads(run(*command, cwd=tmp_path).stdout)
+    assert resumed["complete"] and [cause["models"] for cause in resumed["causes"]] == [["early", "stuck"]]
+    assert report.stat().st_mtime_ns == written
+
+
 def test_a_cause_that_has_spread_is_new_and_one_that_is_gone_is_fixed(tmp_path):
     """Strip is wrong for tabs on both sides, and on the head for letters too. Prepend is wrong only on the base."""
     for side, spaces in (("base", " "), ("head", " T")):
@@ -106,6 +128,17 @@ def test_a_cause_that_has_spread_is_new_and_one_that_is_gone_is_fixed(tmp_path):
     changes = [(cause.change, cause.models, cause.original_changed) for cause in found.causes]
     assert changes == [("new", ["spread"], False), ("fixed", ["mended"], False)]
     assert 'it has spread: `"T' in Path(found.summary).read_text(encoding="utf-8")
+
+
+def test_a_new_cause_says_when_it_was_the_original_that_changed(tmp_path):
+    """The model's own class changes a text only in the head's environment, as a newer transformers can."""
+    on_head = 'texts = [each.replace("w", "v") for each in texts] if sys.prefix.endswith("head") else texts'
+    model = remote(tmp_path / "model", on_encode=on_head)
+    venvs.linked(tmp_path / "head")
+    environments = {"venv": "head", "base_venv": sys.executable}
+    found = survey([model], output="out", workspace=tmp_path, trust_remote_code=True, jobs=1, **environments)
+    assert [(cause.change, cause.original_changed) for cause in found.causes] == [("new", True)]
+    assert "It is the original that changed" in Path(found.summary).read_text(encoding="utf-8")
 
 
 def test_a_base_that_truncates_by_default_neither_agrees_on_a_long_text_nor_changes_the_original(tmp_path):
