@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_diagnostics import Report
-from tokenizer_diagnostics.calls.request import SHARED
+from tokenizer_diagnostics.request import SHARED
 from tokenizer_diagnostics_server.cli import flags, positional
 from tokenizer_diagnostics_server.tools import TOOLS, Tool
 

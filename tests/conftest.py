@@ -4,7 +4,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tokenizer_diagnostics.calls import baseline
+from tokenizer_diagnostics import diagnosing
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
@@ -30,7 +30,7 @@ def small_tokenizers_only_where_they_are_tested(request):
 
     with pytest.MonkeyPatch.context() as patch:
         if request.module.__name__ != "test_verify":
-            patch.setattr(baseline, "_small_tokenizers", none)
+            patch.setattr(diagnosing, "_small_tokenizers", none)
         yield
 
 

@@ -17,11 +17,11 @@ from tokenizer_diagnostics import DiagnosisError, audit
 from tokenizer_diagnostics.reports.audit_result import decide, load_baseline
 from tokenizer_diagnostics.reports.audit_summary import next_step
 from tokenizer_probe.channel import Budget
-from tokenizer_probe.findings import Conclusion, conclude, describe
+from tokenizer_probe.findings import conclude, describe
 from tokenizer_probe.jobs import audit as job
 from tokenizer_probe.records import Case
 from tokenizer_probe.records.auditing import Audit, Audited
-from tokenizer_probe.search.ledger import KEPT_CRASHING, Ledger, Settled
+from tokenizer_probe.search.ledger import KEPT_CRASHING, Ledger, Outcome
 from tokenizer_probe.search.trials import Trials
 
 
@@ -146,8 +146,8 @@ def test_a_row_that_hangs_is_left_out(model):
     (cause,) = trials.ledger.causes.values()
     # Tracing a real hang takes many seconds, and only the symptom decides that it is not shrunk.
     cause.shown = dataclasses.replace(cause.shown, fault=dataclasses.replace(cause.fault, symptom="hang"))
-    (conclusion,) = conclude(trials, [cause])
-    assert conclusion.finding.texts == ["private zoo"] and "private" not in repr(job.without_rows(conclusion))
+    (finding,) = conclude(trials, [cause])
+    assert finding.texts == ["private zoo"] and "private" not in repr(job.without_rows(finding, cause))
 
 
 def test_a_crash_keeps_its_shrunk_input_and_not_the_values_of_its_row(model):
@@ -155,23 +155,23 @@ def test_a_crash_keeps_its_shrunk_input_and_not_the_values_of_its_row(model):
     (cause,) = trials.ledger.causes.values()
     (traced,) = conclude(trials, [cause])
     # As shrinking leaves a crash, without the seconds that each real one costs: a small input, and the row's fault.
-    smallest = dataclasses.replace(traced.smallest, fault=cause.fault)
-    quoting = dataclasses.replace(describe(trials.session, cause.fault, smallest.case), impact=traced.finding.impact)
-    finding = job.without_rows(Conclusion(cause, smallest, quoting))
+    cause.smallest = smallest = dataclasses.replace(cause.smallest, fault=cause.fault)
+    quoting = dataclasses.replace(describe(trials.session, cause.fault, smallest.case), impact=traced.impact)
+    finding = job.without_rows(quoting, cause)
     assert "private" in quoting.why and "private" not in repr(finding) and finding.texts == ["zoo"]
 
 
 def test_rows_whose_cause_was_only_damage_to_memory_are_untraced(model):
     trials = tried(model, "zoo", "ας")
-    (account,), (real, other) = trials.ledger.accounts, trials.ledger.causes.values()
+    (tally,), (real, other) = trials.ledger.tallies, trials.ledger.causes.values()
     # The second cause now stands on a text that passes in a fresh process.
     other.shown = dataclasses.replace(other.shown, case=Case(("an owl",)))
     trials.session.runner.memory_damaged = True
     try:
-        conclusions = conclude(trials, [other, real])
+        findings = conclude(trials, [other, real])
     finally:
         trials.session.runner.start_clean()
-    failed_for, untraced = job.rows_by_signature(conclusions, account)
+    failed_for, untraced = job.rows_by_signature(findings, tally)
     assert (list(failed_for.values()), untraced) == ([1], 1)
 
 
@@ -182,9 +182,9 @@ def test_the_advice_fits_what_stopped_the_audit(tmp_path):
 
     for state, why_left, said in [("unconfirmed", None, "Run audit again"), ("passed", KEPT_CRASHING, "crashes")]:
         ledger = Ledger()
-        account = ledger.open("rows", "caller", 2 if why_left else 1)
-        account.why_left = why_left
-        ledger.enter(account, Settled(Case(("owl",)), state))
-        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(account, Budget(600)))
+        tally = ledger.open("rows", "caller", 2 if why_left else 1)
+        tally.why_left = why_left
+        ledger.enter(tally, Outcome(Case(("owl",)), state))
+        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(tally, Budget(600)))
         advice = next_step(found, decide(found, None, None))
         assert said in advice and "time_budget" not in advice

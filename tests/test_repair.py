@@ -24,9 +24,8 @@ from tokenizer_probe.blame import explain
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.charsmap import compile_charsmap
 from tokenizer_probe.jobs import repair as job
-from tokenizer_probe.mending import choosing, scoring, writing
 from tokenizer_probe.records import Case, Setup
-from tokenizer_probe.repairs import decoder, normal_forms, proposals
+from tokenizer_probe.repairs import choosing, decoder, normal_forms, proposals, scoring, writing
 from tokenizer_probe.repairs.base import Mending
 from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.sides.export import RepairRecord

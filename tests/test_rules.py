@@ -18,7 +18,7 @@ from tokenizer_probe.meanings import MEANINGS
 from tokenizer_probe.meanings.decoding import ByteFallback
 from tokenizer_probe.records import Case
 from tokenizer_probe.search.attribution import Attribution
-from tokenizer_probe.search.ledger import Ledger, Settled
+from tokenizer_probe.search.ledger import Ledger, Outcome
 from tokenizer_probe.sides.observation import Comparison, Observation
 from tokenizer_probe.wording import visible
 
@@ -126,10 +126,10 @@ def test_a_difference_that_does_not_repeat_is_unconfirmed_and_rules_out_a_match(
 
 def test_an_input_that_was_never_entered_counts_as_not_run():
     ledger = Ledger()
-    account = ledger.open("texts", "crafted", 2)
-    ledger.enter(account, Settled(Case(("a",)), "passed"))
+    tally = ledger.open("texts", "crafted", 2)
+    ledger.enter(tally, Outcome(Case(("a",)), "passed"))
     assert "1 not reached" in ledger.checks()[0].not_run and ledger.unfinished()
-    ledger.enter(account, Settled(Case(("b",)), "passed"))
+    ledger.enter(tally, Outcome(Case(("b",)), "passed"))
     assert ledger.unfinished() is None
 
 

@@ -120,7 +120,7 @@ def test_the_sweep_sums_up_each_causes_characters(tmp_path):
     session = session_for(save(byte_level(normalizer=steps), tmp_path))
     trials = Trials(session, Budget(600))
     sweep(trials, session.bench(), "sweep", (range(0x300, 0x400), range(0x1800, 0x1900)))
-    findings = {each.finding.hf_type: each.finding for each in conclude(trials, list(trials.ledger.causes.values()))}
+    findings = {each.hf_type: each for each in conclude(trials, list(trials.ledger.causes.values()))}
     assert trials.ledger.checks()[0].inputs == 512
     assert findings["Replace"].characters.ranges == ["U+180E"]
     assert {"U+03C2", "U+03D0-U+03D1"} <= set(findings["Lowercase"].characters.ranges)

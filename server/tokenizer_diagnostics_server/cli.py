@@ -9,10 +9,10 @@ import click
 
 from tokenizer_diagnostics import DiagnosisError, handoff
 from tokenizer_diagnostics.calls.command import NEGATIVES
-from tokenizer_diagnostics.calls.request import MAX_LOG_CHARACTERS
 from tokenizer_diagnostics.inputs.files import locate
 from tokenizer_diagnostics.packaged import install_skill
 from tokenizer_diagnostics.reports.inline import fit
+from tokenizer_diagnostics.request import MAX_LOG_CHARACTERS
 from tokenizer_probe.wording import error_text, visible
 
 from . import terminal

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tokenizer_diagnostics.reports.report import Result
-from tokenizer_diagnostics.steps.trace import TraceResult
+from tokenizer_diagnostics.tools.trace import TraceResult
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 from tokenizer_probe.wording import visible
 

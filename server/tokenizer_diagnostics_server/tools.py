@@ -8,9 +8,9 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-import tokenizer_diagnostics as steps
-from tokenizer_diagnostics.calls.request import SHARED, Request, validate
+import tokenizer_diagnostics as api
 from tokenizer_diagnostics.reports.report import Result
+from tokenizer_diagnostics.request import SHARED, Request, validate
 
 
 @dataclass
@@ -65,15 +65,15 @@ class Tool:
 TOOLS = {
     tool.name: tool
     for tool in (
-        Tool(steps.discover_venv, "Find the environment"),
-        Tool(steps.diagnose, "Diagnose a tokenizer"),
-        Tool(steps.check_normalization, "Compare the normalizers"),
-        Tool(steps.inspect_maps, "Inspect the converter's maps"),
-        Tool(steps.generate_reproducer, "Write a reproducer"),
-        Tool(steps.trace, "Trace one text"),
-        Tool(steps.verify_fix, "Verify a fix"),
-        Tool(steps.audit, "Audit an export on your data"),
-        Tool(steps.repair, "Write an export that agrees"),
-        Tool(steps.survey, "Survey many models"),
+        Tool(api.discover_venv, "Find the environment"),
+        Tool(api.diagnose, "Diagnose a tokenizer"),
+        Tool(api.check_normalization, "Compare the normalizers"),
+        Tool(api.inspect_maps, "Inspect the converter's maps"),
+        Tool(api.generate_reproducer, "Write a reproducer"),
+        Tool(api.trace, "Trace one text"),
+        Tool(api.verify_fix, "Verify a fix"),
+        Tool(api.audit, "Audit an export on your data"),
+        Tool(api.repair, "Write an export that agrees"),
+        Tool(api.survey, "Survey many models"),
     )
 }

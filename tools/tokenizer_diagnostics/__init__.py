@@ -14,16 +14,16 @@ from .reports.handoff import handoff
 from .reports.markdown import to_markdown
 from .reports.report import Report
 from .reports.saving import load_report
-from .steps.audit import audit
-from .steps.check_normalization import check_normalization
-from .steps.diagnose import diagnose
-from .steps.discover_venv import discover_venv
-from .steps.generate_reproducer import generate_reproducer
-from .steps.inspect_maps import inspect_maps
-from .steps.repair import repair
-from .steps.survey import survey
-from .steps.trace import trace
-from .steps.verify_fix import verify_fix
+from .tools.audit import audit
+from .tools.check_normalization import check_normalization
+from .tools.diagnose import diagnose
+from .tools.discover_venv import discover_venv
+from .tools.generate_reproducer import generate_reproducer
+from .tools.inspect_maps import inspect_maps
+from .tools.repair import repair
+from .tools.survey import survey
+from .tools.trace import trace
+from .tools.verify_fix import verify_fix
 
 __all__ = [
     "DiagnosisError",

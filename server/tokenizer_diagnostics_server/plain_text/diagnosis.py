@@ -3,11 +3,11 @@
 from tokenizer_diagnostics import Report, to_markdown
 from tokenizer_diagnostics.reports.markdown import environment_line, findings_section, section, source_line
 from tokenizer_diagnostics.reports.verdict import mapping_line
-from tokenizer_diagnostics.steps.check_normalization import NormalizationResult
-from tokenizer_diagnostics.steps.discover_venv import Discovery
-from tokenizer_diagnostics.steps.generate_reproducer import Reproducer
-from tokenizer_diagnostics.steps.inspect_maps import MapsResult
-from tokenizer_diagnostics.steps.trace import TraceResult
+from tokenizer_diagnostics.tools.check_normalization import NormalizationResult
+from tokenizer_diagnostics.tools.discover_venv import Discovery
+from tokenizer_diagnostics.tools.generate_reproducer import Reproducer
+from tokenizer_diagnostics.tools.inspect_maps import MapsResult
+from tokenizer_diagnostics.tools.trace import TraceResult
 from tokenizer_probe.records import StageValues
 from tokenizer_probe.wording import quote
 

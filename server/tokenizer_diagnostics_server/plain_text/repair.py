@@ -1,7 +1,7 @@
 """The result of repair as Markdown."""
 
 from tokenizer_diagnostics.reports.markdown import check_line, environment_line, findings_section, item, section
-from tokenizer_diagnostics.steps.repair import RepairResult
+from tokenizer_diagnostics.tools.repair import RepairResult
 from tokenizer_probe.records.repairing import AppliedRepair
 
 from .base import lines_of, summary_section

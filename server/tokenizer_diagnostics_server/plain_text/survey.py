@@ -2,7 +2,7 @@
 
 from tokenizer_diagnostics.reports.markdown import section
 from tokenizer_diagnostics.reports.summary import count
-from tokenizer_diagnostics.steps.survey import SurveyResult
+from tokenizer_diagnostics.tools.survey import SurveyResult
 
 from .base import lines_of, summary_section
 

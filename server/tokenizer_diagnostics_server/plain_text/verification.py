@@ -1,7 +1,7 @@
 """The result of verify_fix as Markdown."""
 
 from tokenizer_diagnostics.reports.markdown import check_line, environment_line, findings_section, section
-from tokenizer_diagnostics.steps.verify_fix import Verification
+from tokenizer_diagnostics.tools.verify_fix import Verification
 from tokenizer_probe.wording import quote
 
 from .base import lines_of, summary_section

@@ -16,12 +16,12 @@ from ..inputs.checker_output import read_checker_output
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..inputs.rows import read_texts
-from ..reports.report import Environment
+from ..request import LONGEST_TIME_BUDGET, Request, validate
 from ..workers.converter import LIBRARY_VARIABLE, Converter
 from ..workers.keeper import KEEPER
 from . import environments
+from .environments import Environment
 from .model import export_in_model_folder, find_export, find_model
-from .request import LONGEST_TIME_BUDGET, Request, validate
 
 _PATH_ARGUMENTS = ("venv", "library", "texts_file", "exported", "save_to")
 
@@ -48,7 +48,7 @@ class ConverterCall:
         self.keeper = KEEPER
 
     @functools.cached_property
-    def candidate(self) -> environments.Candidate:
+    def candidate(self) -> environments.FoundEnvironment:
         venv = self.request.venv
         return environments.choose(Path(venv) if venv else None, self.workspace)
 

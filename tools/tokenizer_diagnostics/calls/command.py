@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .request import Request
+from ..request import Request
 
 # How the checker spells the flags that switch something off.
 NEGATIVES = {

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import platformdirs
 import yaml
+from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Installation
 
@@ -31,7 +32,7 @@ OWN = "our own"
 
 
 @dataclass(frozen=True)
-class Candidate:
+class FoundEnvironment:
     folder: Path
     python: Path | None
     found_by: str
@@ -39,6 +40,28 @@ class Candidate:
     @property
     def is_conda(self) -> bool:
         return os.path.isdir(self.folder / "conda-meta")
+
+
+class Environment(BaseModel):
+    """The interpreter that was diagnosed."""
+
+    python: str
+    chosen: str = Field(description="How it was chosen.")
+    versions: dict[str, str]
+    converter_path: str | None = Field(description="The folder that python/openvino_tokenizers in a source stands for.")
+    checkout: str | None = Field(description="The converter's repository, when it is run from one.")
+    library: str | None = Field(None, description="The extension library that was loaded.")
+
+    @classmethod
+    def of(cls, candidate: FoundEnvironment, installation: Installation) -> "Environment":
+        return cls(
+            python=str(candidate.python),
+            chosen=candidate.found_by,
+            versions=installation.versions,
+            converter_path=installation.converter_path,
+            checkout=installation.checkout,
+            library=installation.library,
+        )
 
 
 def repository_root(workspace: Path) -> Path:
@@ -50,9 +73,9 @@ def converter_checkout(workspace: Path) -> Path | None:
     return next((folder for folder in folders if os.path.isfile(folder / _PARSER)), None)
 
 
-def _candidate(folder: Path, found_by: str) -> Candidate:
+def _candidate(folder: Path, found_by: str) -> FoundEnvironment:
     # The interpreter's link is not followed: that would leave the environment.
-    return Candidate(
+    return FoundEnvironment(
         folder, next((folder / name for name in _INTERPRETERS if os.path.isfile(folder / name)), None), found_by
     )
 
@@ -61,7 +84,7 @@ def _is_environment(folder: Path) -> bool:
     return os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta")
 
 
-def candidates(workspace: Path) -> list[Candidate]:
+def candidates(workspace: Path) -> list[FoundEnvironment]:
     """In order of preference."""
     roots = list(dict.fromkeys(filter(None, [repository_root(workspace), converter_checkout(workspace), workspace])))
     found = [_candidate(root / name, "found in the workspace") for root in roots for name in _FOLDER_NAMES]
@@ -78,7 +101,7 @@ def candidates(workspace: Path) -> list[Candidate]:
         found += [_candidate(each, "the conda environment that environment.yml names") for each in _named_conda(root)]
         found += [_candidate(each, "a pixi environment") for each in _pixi(root)]
         found += [_candidate(each, "the project's Poetry environment") for each in _poetry(root)]
-    unique: dict[Path, Candidate] = {}
+    unique: dict[Path, FoundEnvironment] = {}
     for each in found:
         unique.setdefault(each.folder.resolve(), each)
     return list(unique.values())
@@ -106,7 +129,7 @@ def _poetry(root: Path) -> list[Path]:
     return [each for each in children(folder) if f"-{digest}-py" in each.name and _is_environment(each)]
 
 
-def survey(candidate: Candidate, workspace: Path) -> Installation:
+def survey(candidate: FoundEnvironment, workspace: Path) -> Installation:
     if not candidate.python:
         return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
     try:
@@ -119,12 +142,12 @@ def survey(candidate: Candidate, workspace: Path) -> Installation:
         return Installation(blockers=[str(error)])
 
 
-def has_converter(candidate: Candidate) -> bool:
+def has_converter(candidate: FoundEnvironment) -> bool:
     patterns = ("lib/python*/site-packages/openvino_tokenizers*", "Lib/site-packages/openvino_tokenizers*")
     return any(any(candidate.folder.glob(pattern)) for pattern in patterns)
 
 
-def choose(venv: Path | None, workspace: Path) -> Candidate:
+def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
     """An environment that has the converter is chosen even when it is broken: another would be the wrong code."""
     if venv:
         return _given(venv)
@@ -147,12 +170,12 @@ def choose(venv: Path | None, workspace: Path) -> Candidate:
             f"{checkout} is a checkout of the converter, and no environment with the converter was found in it. Our "
             "own would diagnose other code. Ask the user which environment to use, and pass it as `venv`."
         )
-    return Candidate(Path(sys.prefix), Path(sys.executable), OWN)
+    return FoundEnvironment(Path(sys.prefix), Path(sys.executable), OWN)
 
 
-def _given(venv: Path) -> Candidate:
+def _given(venv: Path) -> FoundEnvironment:
     if os.path.isfile(venv):
-        return Candidate(venv.parent.parent, venv, "given")
+        return FoundEnvironment(venv.parent.parent, venv, "given")
     if (candidate := _candidate(venv, "given")).python:
         return candidate
     problem = "has no interpreter in bin/ or Scripts/" if os.path.isdir(venv) else "does not exist"

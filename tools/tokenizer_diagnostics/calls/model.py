@@ -9,9 +9,9 @@ from tokenizer_probe.records import ENCODER_FILE, Setup
 from tokenizer_probe.wording import quote
 
 from ..errors import DiagnosisError
+from ..formats import recognise
 from ..inputs.files import children, locate, parse_json, read_bytes
-from ..kinds import recognise
-from .request import Request
+from ..request import Request
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_URL = re.compile(

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from tokenizer_probe.wording import clip, quote
 
-from ..calls.request import MAX_TEXT_CHARACTERS, MAX_TEXTS
 from ..errors import DiagnosisError
+from ..request import MAX_TEXT_CHARACTERS, MAX_TEXTS
 from .files import MAX_FILE_BYTES
-from .sources import Source, Unreadable, open_source
+from .sources import OpenedFile, Unreadable, open_source
 
 _ROWS_LOOKED_AT = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -49,7 +49,7 @@ def read_texts(path: Path, column: str | None = None) -> list[str]:
 
 
 def _rows(
-    path: Path, source: Source, column: str | None, group_by: str | None, usual: str | None = None
+    path: Path, source: OpenedFile, column: str | None, group_by: str | None, usual: str | None = None
 ) -> Iterator[Row]:
     first = list(itertools.islice(source.records, _ROWS_LOOKED_AT))
     if source.format == "json" and len(first) == 1 and isinstance(first[0][1], dict):

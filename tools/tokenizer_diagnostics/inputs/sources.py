@@ -18,8 +18,8 @@ from tokenizer_probe.wording import clip, error_text
 from ..errors import DiagnosisError
 from .delimited import read_table, seems_a_table
 
-Format = Literal["lines", "json", "jsonl", "csv", "tsv", "parquet"]
-_FORMATS: dict[str, Format] = {".txt": "lines", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+RowFormat = Literal["lines", "json", "jsonl", "csv", "tsv", "parquet"]
+_FORMATS: dict[str, RowFormat] = {".txt": "lines", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _FORMATS |= {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet"}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _HEAD_BYTES = 2**16
@@ -36,17 +36,17 @@ class Unreadable:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenedFile:
     """`records` are numbered by their line, or in a table by their row. Each is a string, or a dict of fields."""
 
-    format: Format
+    format: RowFormat
     records: Iterator[tuple[int, Any]]
     # A table's columns, each with whether it can hold text.
     columns: dict[str, bool] | None = None
 
 
 @contextlib.contextmanager
-def open_source(path: Path, has_columns: bool, most_bytes: int | None = None) -> Iterator[Source]:
+def open_source(path: Path, has_columns: bool, most_bytes: int | None = None) -> Iterator[OpenedFile]:
     """`has_columns` says that the caller named one, so the file is no plain text."""
     import duckdb
 
@@ -56,7 +56,7 @@ def open_source(path: Path, has_columns: bool, most_bytes: int | None = None) ->
         try:
             if kind in ("lines", "jsonl"):
                 with copy.open(encoding="utf-8") as file:
-                    yield Source(kind, _lines(file, parse=kind == "jsonl"))
+                    yield OpenedFile(kind, _lines(file, parse=kind == "jsonl"))
             elif kind in ("csv", "tsv"):
                 yield _delimited(path, copy, kind)
             else:
@@ -114,7 +114,7 @@ def _in_utf8(path: Path, raw: Path, encoding: str) -> Path:
     return copy
 
 
-def _format(path: Path, copy: Path, has_columns: bool) -> Format:
+def _format(path: Path, copy: Path, has_columns: bool) -> RowFormat:
     suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in _COMPRESSED]
     named = _FORMATS.get(suffixes[-1]) if suffixes else None
     if copy.name == "raw":
@@ -132,7 +132,7 @@ def _format(path: Path, copy: Path, has_columns: bool) -> Format:
     return "lines"
 
 
-def _kind_of_json(head: str) -> Format | None:
+def _kind_of_json(head: str) -> RowFormat | None:
     is_whole = len(head.encode()) < _HEAD_BYTES - 4
     if re.match(r'\s*\[\s*["{]', head) and (not is_whole or not isinstance(_parse(head), Unreadable)):
         return "json"
@@ -158,7 +158,7 @@ def _lines(file: io.TextIOBase, parse: bool) -> Iterator[tuple[int, Any]]:
             yield number, _parse(line) if parse else line.removesuffix("\n")
 
 
-def _delimited(path: Path, copy: Path, kind: Format) -> Source:
+def _delimited(path: Path, copy: Path, kind: RowFormat) -> OpenedFile:
     names, rows = read_table(path, copy, is_tsv=kind == "tsv")
     first = list(itertools.islice(rows, _ROWS_AT_ONCE))
     whole = [row for row in first if len(row) == len(names)]
@@ -169,20 +169,20 @@ def _delimited(path: Path, copy: Path, kind: Format) -> Source:
             return Unreadable(f"has {len(row)} fields, and the header has {len(names)}")
         return {name: cell if cell or len(names) == 1 else None for name, cell in zip(names, row, strict=True)}
 
-    return Source(kind, enumerate(map(record, itertools.chain(first, rows)), 1), holds_text)
+    return OpenedFile(kind, enumerate(map(record, itertools.chain(first, rows)), 1), holds_text)
 
 
-def _table(database: Any, copy: Path, kind: Format) -> Source:
+def _table(database: Any, copy: Path, kind: RowFormat) -> OpenedFile:
     if kind == "json":
         values = database.execute("SELECT json FROM read_json_objects(?, format = 'auto')", [str(copy)])
-        return Source(kind, ((number, _parse(row[0] or "null")) for number, row in _rows(values)))
+        return OpenedFile(kind, ((number, _parse(row[0] or "null")) for number, row in _rows(values)))
     table = database.read_parquet(str(copy))
     holds_text = [bool(re.match(r"VARCHAR$|STRUCT\(.*\brole\b", str(each))) for each in table.types]
     names = table.columns
     table.create_view("data")
     rows = _rows(database.execute("SELECT * FROM data"))
     records = ((number, dict(zip(names, row, strict=True))) for number, row in rows)
-    return Source(kind, records, dict(zip(names, holds_text, strict=True)))
+    return OpenedFile(kind, records, dict(zip(names, holds_text, strict=True)))
 
 
 def _rows(result: Any) -> Iterator[tuple[int, Any]]:

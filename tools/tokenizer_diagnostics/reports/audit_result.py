@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 from tokenizer_probe.records import HARMS, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, AuditGroup, BadRows
 
+from ..calls.environments import Environment
 from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
-from .report import Environment, Result, Status
+from .report import Result, Status
 
 Standing = Literal["accepted", "new", "grew"]
 # A cause has clearly grown when it is this much above its old rate, and this many standard errors.

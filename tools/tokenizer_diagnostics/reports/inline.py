@@ -48,7 +48,7 @@ _FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "
 _FEWEST_ITEMS |= {"groups": 5, "causes": 10, "repairs": 20, "written": 4, "remaining": 5, "broken": 3, "models": 50}
 _ROOM = {"details": 1, "model_id": 4, "description": 4, "next_step": 3, "why": 3, "notes": 2}
 
-Kind = TypeVar("Kind", bound=Result)
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 def size(document: Any) -> int:
@@ -56,7 +56,7 @@ def size(document: Any) -> int:
     return len(json.dumps(document))
 
 
-def fit(result: Kind) -> Kind:
+def fit(result: AnyResult) -> AnyResult:
     is_report = isinstance(result, Report)
     whole = result.model_dump(mode="json", exclude=_ONLY_SAVED if is_report else None)
     if not is_report and size(whole) <= LARGEST_BYTES:

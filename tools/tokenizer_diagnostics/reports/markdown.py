@@ -3,7 +3,8 @@
 from tokenizer_probe.records import Check, Finding, Source
 from tokenizer_probe.wording import quote, visible
 
-from .report import Environment, Report
+from ..calls.environments import Environment
+from .report import Report
 from .summary import inputs_of, reach_of
 
 _FIELDS = (

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Check, Finding, Installation, Loading, Options, Replay, ReportedFailure, StepMapping
+from tokenizer_probe.records import Check, Finding, Loading, Options, Replay, ReportedFailure, StepMapping
 from tokenizer_probe.records.verification import Baseline
 
-from ..calls.environments import Candidate
-from ..calls.request import Request
+from ..calls.environments import Environment
+from ..request import Request
 
 Layer = Literal["python", "cpp", "both", "none"]
 Status = Literal["match", "diverges", "inconclusive"]
@@ -17,28 +17,6 @@ AffectedStage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "encode", "decode",
     "normalizer", "pre_tokenizer", "model", "post_processor", "decoder",
 ]  # fmt: skip
-
-
-class Environment(BaseModel):
-    """The interpreter that was diagnosed."""
-
-    python: str
-    chosen: str = Field(description="How it was chosen.")
-    versions: dict[str, str]
-    converter_path: str | None = Field(description="The folder that python/openvino_tokenizers in a source stands for.")
-    checkout: str | None = Field(description="The converter's repository, when it is run from one.")
-    library: str | None = Field(None, description="The extension library that was loaded.")
-
-    @classmethod
-    def of(cls, candidate: Candidate, installation: Installation) -> "Environment":
-        return cls(
-            python=str(candidate.python),
-            chosen=candidate.found_by,
-            versions=installation.versions,
-            converter_path=installation.converter_path,
-            checkout=installation.checkout,
-            library=installation.library,
-        )
 
 
 class RuleOfThumb(BaseModel):

@@ -10,7 +10,7 @@ from ..calls.call import Call
 from .report import Report
 from .summary import cause_of, count, inputs_of
 
-Outcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
+FixOutcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
 
 
 def still_failing(found: Replayed) -> list[str]:
@@ -21,7 +21,7 @@ def still_failing(found: Replayed) -> list[str]:
     return ["Your input still fails, for another cause.", cause]
 
 
-def describe(outcome: Outcome, found: Replayed, saved: Report) -> str:
+def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
     def on(finding: Finding | None) -> str:
         shown = clip(inputs_of(finding), 80) if finding else ""
         return f" on {shown}" if shown else ""
@@ -44,7 +44,7 @@ def describe(outcome: Outcome, found: Replayed, saved: Report) -> str:
     return f"{len(left)} of {causes} still to fix, the first{on(left[0].now)}. {left[0].detail}"
 
 
-def about_the_converter(saved: Report, found: Replayed, outcome: Outcome) -> list[str]:
+def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> list[str]:
     if found.is_another_release:
         return [
             "This is another release than the report's, so the small tokenizers were not run. "
@@ -56,7 +56,7 @@ def about_the_converter(saved: Report, found: Replayed, outcome: Outcome) -> lis
     return []
 
 
-def next_step(outcome: Outcome, found: Replayed, saved: Report, call: Call) -> str:
+def next_step(outcome: FixOutcome, found: Replayed, saved: Report, call: Call) -> str:
     left = [fate for fate in found.findings if fate.fate != "fixed"]
     if outcome == "regressed":
         return "Inputs that agreed now differ. Narrow or undo the change, then verify again."

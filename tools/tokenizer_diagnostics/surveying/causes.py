@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from tokenizer_probe.records import HARMS, Finding, Harm
 
-from .store import Change, ModelRecord, Sighting
+from .store import Change, ModelCause, ModelRecord
 
 CHANGES: tuple[Change | None, ...] = ("new", "fixed", "remaining", None)
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([^\s"'`()/\\]+)""")
@@ -35,10 +35,10 @@ def without_paths(text: str) -> str:
 
 
 @dataclass
-class Cause:
+class GroupedCause:
     signature: str
     # The sighting that shows it best, and the model that has it.
-    best: Sighting
+    best: ModelCause
     best_model: ModelRecord
     # Each model's id and name, with how the cause changed there.
     models: list[tuple[str, str, Change | None]] = field(default_factory=list)
@@ -67,7 +67,7 @@ class Cause:
         return [model for model in self.models if model[2] in changes]
 
 
-def _worth(sighting: Sighting) -> tuple[object, ...]:
+def _worth(sighting: ModelCause) -> tuple[object, ...]:
     finding, impact = sighting.finding, sighting.finding.impact
     hurts = (
         (impact.reach == "crafted", HARMS.index(impact.harm), -sum(each.failed for each in impact.groups))
@@ -77,15 +77,15 @@ def _worth(sighting: Sighting) -> tuple[object, ...]:
     return ("new", "remaining", None, "fixed").index(sighting.change), *hurts, finding.evidence != "proven"
 
 
-def causes_of(records: Iterable[ModelRecord]) -> list[Cause]:
+def causes_of(records: Iterable[ModelRecord]) -> list[GroupedCause]:
     """What changed comes first; then the most harmful, and those that hit the most models."""
-    causes: dict[str, Cause] = {}
+    causes: dict[str, GroupedCause] = {}
     for record in records:
         # Only the name is needed later, and a survey may have thousands of records.
         model = record.model_copy(update={"sightings": [], "groups": {}})
         for sighting in record.sightings:
             signature, impact = sighting.finding.signature, sighting.finding.impact
-            cause = causes.setdefault(signature, Cause(signature, sighting, model))
+            cause = causes.setdefault(signature, GroupedCause(signature, sighting, model))
             if _worth(sighting) < _worth(cause.best) and not record.same_as:
                 cause.best, cause.best_model = sighting, model
             if cause.best_model.same_as == record.model_id and _worth(sighting) == _worth(cause.best):
@@ -94,7 +94,7 @@ def causes_of(records: Iterable[ModelRecord]) -> list[Cause]:
             cause.groups.update({group.name: group.failed for group in impact.groups} if impact else {})
             cause.original_changed |= sighting.original_changed
 
-    def rank(cause: Cause) -> tuple[object, ...]:
+    def rank(cause: GroupedCause) -> tuple[object, ...]:
         return (
             CHANGES.index(cause.change),
             not cause.is_ordinary,

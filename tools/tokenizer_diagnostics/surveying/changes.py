@@ -8,24 +8,24 @@ from tokenizer_probe.records.surveying import Examples, Retried
 
 from ..reports.report import Report
 from ..reports.summary import inputs_of
-from .store import Change, Sighting
+from .store import Change, ModelCause
 
 # Tries findings on one converter, given the signatures that both have.
 Retry = Callable[[list[Finding], list[str]], list[Retried]]
 _MOST_TRIED = 20
 
 
-def sightings_of(report: Report, examples: Examples) -> list[Sighting]:
+def sightings_of(report: Report, examples: Examples) -> list[ModelCause]:
     """One for each signature. What only our own wrapper or inputs upset in the original is no cause."""
     aside = [each for each in report.other_findings if each.location in IN_CONVERTER]
-    by_signature: dict[str, Sighting] = {}
+    by_signature: dict[str, ModelCause] = {}
     for finding in report.findings + aside:
         example = examples.by_signature.get(finding.signature)
-        by_signature.setdefault(finding.signature, Sighting(finding=finding, example=example))
+        by_signature.setdefault(finding.signature, ModelCause(finding=finding, example=example))
     return list(by_signature.values())
 
 
-def compare(head: list[Sighting], base: list[Sighting], on_head: Retry, on_base: Retry) -> list[Sighting]:
+def compare(head: list[ModelCause], base: list[ModelCause], on_head: Retry, on_base: Retry) -> list[ModelCause]:
     """A search can miss a cause, so what only one side found is tried on the other."""
     shared = {each.finding.signature for each in head} & {each.finding.signature for each in base}
     disputed = [each for each in head + base if each.finding.signature not in shared]
@@ -49,8 +49,8 @@ def compare(head: list[Sighting], base: list[Sighting], on_head: Retry, on_base:
 
 
 def mark_spread(
-    sightings: list[Sighting], head: Report, base: Report, on_head: Retry, on_base: Retry
-) -> list[Sighting]:
+    sightings: list[ModelCause], head: Report, base: Report, on_head: Retry, on_base: Retry
+) -> list[ModelCause]:
     """A regression can have the signature of an old fault. It is new if an input that shows it agrees on the base."""
     remaining = {each.finding.signature for each in sightings if each.change == "remaining"}
     failed_before = {case for finding in _findings(base) for case in _inputs(base, finding)}

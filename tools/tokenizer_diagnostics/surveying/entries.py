@@ -12,9 +12,9 @@ from typing import Any
 from tokenizer_probe.wording import quote
 
 from ..calls.command import NEGATIVES
-from ..calls.request import SHARED, Request, validate
 from ..errors import DiagnosisError
 from ..inputs.files import read_text
+from ..request import SHARED, Request, validate
 
 # The others belong to the survey as a whole. Remote code is never run on a file's say-so.
 _OF_ONE_MODEL = [name for name in SHARED if name not in ("venv", "library", "workspace", "time_budget")]

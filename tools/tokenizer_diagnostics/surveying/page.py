@@ -11,8 +11,8 @@ from tokenizer_probe.records.surveying import Example
 from tokenizer_probe.wording import visible
 
 from ..reports.markdown import source_line
-from .causes import Cause, name_of, without_paths
-from .store import MARK, ModelRecord, Sighting
+from .causes import GroupedCause, name_of, without_paths
+from .store import MARK, ModelCause, ModelRecord
 from .summary import impact_of
 
 # The page shows the models with the most failing text, so that it stays one that a browser can open.
@@ -23,7 +23,7 @@ def _text(value: object) -> str:
     return html.escape(visible(str(value)))
 
 
-def page(records: Sequence[ModelRecord], causes: Sequence[Cause], lead: Sequence[str], left_out: int) -> str:
+def page(records: Sequence[ModelRecord], causes: Sequence[GroupedCause], lead: Sequence[str], left_out: int) -> str:
     """`records` are the models that have a cause."""
     examples: list[str] = []
 
@@ -84,7 +84,7 @@ def _table(name: str, records: Sequence[ModelRecord], rows: list[str], otherwise
     )
 
 
-def _label(seen: Sighting) -> str:
+def _label(seen: ModelCause) -> str:
     impact = seen.finding.impact
     if seen.change in ("new", "fixed"):
         return seen.change
@@ -92,13 +92,13 @@ def _label(seen: Sighting) -> str:
     return str(passages) if passages else "•"
 
 
-def _sighting_cell(seen: Sighting, link: str) -> str:
+def _sighting_cell(seen: ModelCause, link: str) -> str:
     impact = seen.finding.impact
     kind = "crafted" if impact and impact.reach == "crafted" else impact.harm if impact else "error"
     return f'<td class="{"fixed" if seen.change == "fixed" else kind}">{link}</td>'
 
 
-def _sighting(seen: Sighting) -> str:
+def _sighting(seen: ModelCause) -> str:
     finding = seen.finding
     source = f"<p><code>{_text(without_paths(source_line(finding.source)))}</code></p>" if finding.source else ""
     why = finding.why if finding.symptom == "mismatch" else without_paths(finding.why)

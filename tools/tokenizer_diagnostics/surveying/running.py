@@ -15,7 +15,7 @@ from typing import Any
 from tokenizer_probe.wording import error_text
 
 from ..calls.call import Call
-from ..calls.reporting import add_reproducers
+from ..diagnosing import add_reproducers
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate
 from ..reports.saving import load_report, save_report

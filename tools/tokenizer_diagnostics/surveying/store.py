@@ -20,7 +20,7 @@ ModelStatus = Status | Literal["error", "pending"]
 MARK = "<!-- Written by tokenizer-diagnostics survey. -->"
 
 
-class Sighting(BaseModel):
+class ModelCause(BaseModel):
     """One cause on one model. For one that is `fixed`, it is as the base converter has it."""
 
     finding: Finding
@@ -44,7 +44,7 @@ class ModelRecord(BaseModel):
     fingerprint: str = ""
     # The model whose diagnosis this one shares.
     same_as: str | None = None
-    sightings: list[Sighting] = []
+    sightings: list[ModelCause] = []
     groups: dict[str, GroupResult] = {}
 
     @property

@@ -8,7 +8,7 @@ from tokenizer_probe.wording import clip, first_few, visible
 
 from ..reports.markdown import source_line
 from ..reports.summary import count, effect, inputs_of
-from .causes import Cause, name_of, reason_of, without_paths
+from .causes import GroupedCause, name_of, reason_of, without_paths
 from .store import MARK, ModelRecord
 from .tasks import ConverterIdentity
 
@@ -40,7 +40,7 @@ def converters_line(head: ConverterIdentity | None, base: ConverterIdentity | No
     return (f"Converter: {versions(head)}." if head else "") + (f" Base: {versions(base)}." if base else "")
 
 
-def headline(models: Sequence[ModelRecord], causes: Sequence[Cause], compares: bool) -> str:
+def headline(models: Sequence[ModelRecord], causes: Sequence[GroupedCause], compares: bool) -> str:
     statuses: Counter[str] = Counter(model.status for model in models)
     words = {
         "match": "match",
@@ -60,7 +60,7 @@ def headline(models: Sequence[ModelRecord], causes: Sequence[Cause], compares: b
 
 def summary(
     models: Sequence[ModelRecord],
-    causes: Sequence[Cause],
+    causes: Sequence[GroupedCause],
     head: ConverterIdentity | None,
     base: ConverterIdentity | None,
 ) -> str:
@@ -83,7 +83,7 @@ def _named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     return first_few([code(name) for name in names], most)
 
 
-def impact_of(cause: Cause) -> str:
+def impact_of(cause: GroupedCause) -> str:
     finding = cause.finding
     if finding.symptom == "conversion_error":
         return "Conversion fails."
@@ -94,7 +94,7 @@ def impact_of(cause: Cause) -> str:
     return f"{subject} {effect(finding, cause.harm)}."
 
 
-def _cause_lines(cause: Cause) -> list[str]:
+def _cause_lines(cause: GroupedCause) -> list[str]:
     finding = cause.finding
     lines = [f"### {code(cause.signature)}", ""]
     changes = list(dict.fromkeys(change for _, _, change in cause.models))
@@ -121,7 +121,7 @@ def _cause_lines(cause: Cause) -> list[str]:
     return lines + _reproducer(cause)
 
 
-def _reproducer(cause: Cause) -> list[str]:
+def _reproducer(cause: GroupedCause) -> list[str]:
     script, name = cause.finding.reproducer, name_of(cause.best_model)
     if not script or script.count("\n") > _LONGEST_SCRIPT:
         return [f"- To reproduce it: `generate-reproducer --report`, with the report of {code(name)}"] if script else []

@@ -11,7 +11,7 @@ from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.surveying import Examples, Fingerprint, Retried, RetryFindings, ShowExamples
 
 from ..calls.call import Call, ConverterCall
-from ..calls.reporting import report_for
+from ..diagnosing import report_for
 from ..reports.report import Report
 from ..workers.keeper import Keeper
 

@@ -17,15 +17,15 @@ from .exports import explain_export
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
-from .lab import Lab
+from .tracer import Tracer
 
 
 def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
     """Every cause of a failure that the user can see; none if the two sides agree."""
-    lab, options = Lab(session, bench), bench.options
+    tracer, options = Tracer(session, bench), bench.options
     if failure := seen.original_failure:
         in_encoding = seen.encoding and isinstance(seen.encoding.expected, Failure)
-        return [blame_original(lab, failure, "conversion" if in_encoding else "decoding")]
+        return [blame_original(tracer, failure, "conversion" if in_encoding else "decoding")]
     if seen.passes:
         return []
 
@@ -33,15 +33,15 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
         return explain(session, other, again)
 
     if options.one_sided:
-        faults = elsewhere.explain_one_sided(lab, seen, look_further)
+        faults = elsewhere.explain_one_sided(tracer, seen, look_further)
     elif options.genai:
-        faults = elsewhere.explain_genai(lab, seen, look_further)
+        faults = elsewhere.explain_genai(tracer, seen, look_further)
     elif bench.graphs is session.export:
-        faults = explain_export(lab, seen, look_further)
+        faults = explain_export(tracer, seen, look_further)
     elif options.compress_to_fp16:
-        faults = elsewhere.explain_compressed(lab, seen, look_further)
+        faults = elsewhere.explain_compressed(tracer, seen, look_further)
     elif isinstance(bench.original, Referenced):
-        faults = elsewhere.explain_wrapped(lab, seen, look_further)
+        faults = elsewhere.explain_wrapped(tracer, seen, look_further)
     else:
-        faults = explain_graph(lab, seen)
+        faults = explain_graph(tracer, seen)
     return list({fault.key: fault for fault in faults}.values())

@@ -10,68 +10,68 @@ from ..sides import converter
 from ..sides.conversion import Breakdown
 from ..sides.stages import HfStep
 from . import kinds
-from .cures import breakdown_after, candidates
+from .altered_copies import breakdown_after, candidates
 from .fault import Fault, Proof, Site, prove
 from .kinds import Change
-from .lab import Lab, known
+from .tracer import Tracer, known
 
 
-def blame_conversion(lab: Lab) -> list[Fault]:
+def blame_conversion(tracer: Tracer) -> list[Fault]:
     """The cause of the breakdown, if there is one, then every other step that would have stopped the converter."""
-    breakdown = lab.bench.graphs.breakdown
+    breakdown = tracer.bench.graphs.breakdown
     if breakdown is None:
         return []
-    return lab.session.remember(("conversion faults", lab.bench.options), lambda: _blame(lab, breakdown))
+    return tracer.session.remember(("conversion faults", tracer.bench.options), lambda: _blame(tracer, breakdown))
 
 
 def has_handler(step: HfStep) -> bool:
     return converter.handler_source(step.section, step.type) is not None
 
 
-def refuses_the_class(lab: Lab, breakdown: Breakdown) -> bool:
-    return not breakdown.stage and not lab.bench.graphs.provenance.path and "not supported" in breakdown.message
+def refuses_the_class(tracer: Tracer, breakdown: Breakdown) -> bool:
+    return not breakdown.stage and not tracer.bench.graphs.provenance.path and "not supported" in breakdown.message
 
 
-def _blame(lab: Lab, breakdown: Breakdown) -> list[Fault]:
-    if refuses_the_class(lab, breakdown):
-        name = type(lab.bench.original.tokenizer).__name__
+def _blame(tracer: Tracer, breakdown: Breakdown) -> list[Fault]:
+    if refuses_the_class(tracer, breakdown):
+        name = type(tracer.bench.original.tokenizer).__name__
         site = Site(name, places=known(breakdown.frames[:1]), tested=True)
-        proof = prove("no_path", lab.bench.graphs.provenance.path, "a path")
-        return [_fault(lab, "conversion", kinds.ClassRefused(name, breakdown), site, ("class",), breakdown, proof)]
-    if not lab.stages:
-        return [_failure(lab, breakdown, None, None)]
+        proof = prove("no_path", tracer.bench.graphs.provenance.path, "a path")
+        return [_fault(tracer, "conversion", kinds.ClassRefused(name, breakdown), site, ("class",), breakdown, proof)]
+    if not tracer.stages:
+        return [_failure(tracer, breakdown, None, None)]
 
-    obstacles = _obstacles(lab) if not lab.bench.graphs.encoder else {}
+    obstacles = _obstacles(tracer) if not tracer.bench.graphs.encoder else {}
     removals = [Change("replaced" if step.section == "model" else "dropped", step) for step in obstacles]
-    left = breakdown_after(lab, removals) if removals else breakdown
-    faults, cures = [], []
+    left = breakdown_after(tracer, removals) if removals else breakdown
+    faults, remedies = [], []
     if left and not any(_error(left) == _error(alone) for alone in obstacles.values()):
-        fault, cure = _search_for_cure(lab, left, removals)
-        faults, cures = [fault], [cure] if cure else []
-        left = breakdown_after(lab, removals + cures) if cure and removals else left
+        fault, remedy = _change_that_converts(tracer, left, removals)
+        faults, remedies = [fault], [remedy] if remedy else []
+        left = breakdown_after(tracer, removals + remedies) if remedy and removals else left
     for change, alone in zip(removals, obstacles.values(), strict=True):
         # Each is put back on its own. One that then changes nothing is not an obstacle after all.
-        others = [other for other in removals if other is not change] + cures
-        with_it = breakdown_after(lab, others) if others else breakdown
+        others = [other for other in removals if other is not change] + remedies
+        with_it = breakdown_after(tracer, others) if others else breakdown
         proof = prove("changed_tokenizer", _error(with_it), _error(left))
         assert change.step
         if alone and (proof or not faults):
-            faults.append(_failure(lab, alone, change, proof))
+            faults.append(_failure(tracer, alone, change, proof))
         elif proof or not faults:
-            faults.append(_no_handler(lab, change.step, with_it, proof))
+            faults.append(_no_handler(tracer, change.step, with_it, proof))
     return list({fault.key: fault for fault in faults}.values())
 
 
-def _obstacles(lab: Lab) -> dict[HfStep, Breakdown | None]:
+def _obstacles(tracer: Tracer) -> dict[HfStep, Breakdown | None]:
     """The steps that have no handler, and those whose handler raises, with its error."""
-    assert lab.stages
+    assert tracer.stages
     found: dict[HfStep, Breakdown | None] = {}
-    if lab.bench.graphs.provenance.path not in (None, "fast"):
+    if tracer.bench.graphs.provenance.path not in (None, "fast"):
         return found
-    for step in [*lab.stages.front, *lab.stages.steps["model"], *lab.stages.steps["post_processor"]]:
+    for step in [*tracer.stages.front, *tracer.stages.steps["model"], *tracer.stages.steps["post_processor"]]:
         if not has_handler(step):
             found[step] = None
-        elif step in lab.stages.front and isinstance(alone := lab.session.parsed(step), Breakdown):
+        elif step in tracer.stages.front and isinstance(alone := tracer.session.parsed(step), Breakdown):
             found[step] = alone
     return found
 
@@ -80,64 +80,66 @@ def _error(breakdown: Breakdown | None) -> tuple[str, list[Source]] | None:
     return (breakdown.message, breakdown.frames[:1]) if breakdown else None
 
 
-def _search_for_cure(lab: Lab, breakdown: Breakdown, removals: list[Change]) -> tuple[Fault, Change | None]:
-    assert lab.stages
-    steps = [step for section in lab.stages.steps.values() for step in section]
+def _change_that_converts(tracer: Tracer, breakdown: Breakdown, removals: list[Change]) -> tuple[Fault, Change | None]:
+    assert tracer.stages
+    steps = [step for section in tracer.stages.steps.values() for step in section]
     suspect = next((step for step in steps if step.key in breakdown.hf_steps), None)
     if suspect is None and breakdown.stage == "model":
-        suspect = lab.stages.steps["model"][0]
-    skipped = [step for step in lab.stages.steps["decoder"] if not has_handler(step)]
+        suspect = tracer.stages.steps["model"][0]
+    skipped = [step for step in tracer.stages.steps["decoder"] if not has_handler(step)]
     # A change that only leads to another error shows less than one that cures, so it is kept for last.
     fallback: tuple[Change, Proof | None] | None = None
-    for change in candidates(lab, suspect, skipped):
-        after = breakdown_after(lab, [*removals, change])
+    for change in candidates(tracer, suspect, skipped):
+        after = breakdown_after(tracer, [*removals, change])
         proof = prove("changed_tokenizer", _error(breakdown), _error(after))
         if after is None and change.how == "alone" and change.step:
-            return _no_handler(lab, change.step, breakdown, proof), change
+            return _no_handler(tracer, change.step, breakdown, proof), change
         if after is None:
-            return _failure(lab, breakdown, change, proof), change
+            return _failure(tracer, breakdown, change, proof), change
         if proof and change.step is suspect and not fallback:
             fallback = (change, proof)
-    cure, proof = fallback or (None, None)
-    return _failure(lab, breakdown, cure, proof), cure
+    remedy, proof = fallback or (None, None)
+    return _failure(tracer, breakdown, remedy, proof), remedy
 
 
-def _no_handler(lab: Lab, step: HfStep, breakdown: Breakdown | None, proof: Proof | None) -> Fault:
-    breakdown = breakdown or lab.bench.graphs.breakdown
+def _no_handler(tracer: Tracer, step: HfStep, breakdown: Breakdown | None, proof: Proof | None) -> Fault:
+    breakdown = breakdown or tracer.bench.graphs.breakdown
     assert breakdown
     site = Site(step.type, places=(converter.map_source(step.section),), tested=proof is not None)
-    return _fault(lab, step.stage, kinds.NoHandler(step, breakdown), site, ("unsupported", step.type), breakdown, proof)
+    return _fault(
+        tracer, step.stage, kinds.NoHandler(step, breakdown), site, ("unsupported", step.type), breakdown, proof
+    )
 
 
-def _failure(lab: Lab, breakdown: Breakdown, cure: Change | None, proof: Proof | None) -> Fault:
-    step = cure.step if cure else None
+def _failure(tracer: Tracer, breakdown: Breakdown, remedy: Change | None, proof: Proof | None) -> Fault:
+    step = remedy.step if remedy else None
     refusal = breakdown.refusal
     places = list(breakdown.frames)
     if refusal and refusal.has_wrong_inputs:
         # The op's error names a .cpp file, but whoever called its builder dropped or added an input.
-        places = _placers(lab, step) + places[1:2] + places
+        places = _placers(tracer, step) + places[1:2] + places
     elif refusal or not places:
-        places = breakdown.step_frames + _placers(lab, step) + places
+        places = breakdown.step_frames + _placers(tracer, step) + places
     raised_on_step = step is not None and (step.key in breakdown.hf_steps or step.stage == breakdown.stage)
     tested = bool(proof) and raised_on_step and breakdown.raised_by_converter and not refusal
     op = Op("", refusal.op_type, refusal.attributes, []) if refusal else None
     site = Site(step.type if step else None, op, {}, known(places), tested)
     stage = step.stage if step else breakdown.stage or "conversion"
-    # An op that refuses well-formed inputs may be wrong to, so then the cure does not show the layer.
+    # An op that refuses well-formed inputs may be wrong to, so then the remedy does not show the layer.
     proof = None if refusal and not refusal.has_wrong_inputs else proof
     identity = ("conversion", places[0].symbol if places else "")
-    return _fault(lab, stage, kinds.ConversionFails(breakdown, cure, refusal), site, identity, breakdown, proof)
+    return _fault(tracer, stage, kinds.ConversionFails(breakdown, remedy, refusal), site, identity, breakdown, proof)
 
 
-def _placers(lab: Lab, step: HfStep | None) -> list[Source]:
+def _placers(tracer: Tracer, step: HfStep | None) -> list[Source]:
     """The parser's method that placed a step's ops, then the handler that made them."""
-    made = [each for each in lab.bench.graphs.provenance.steps if step and step.key in each.hf_steps]
+    made = [each for each in tracer.bench.graphs.provenance.steps if step and step.key in each.hf_steps]
     frames = made[0].frames[:3] if made else []
     return sorted(frames, key=lambda place: converter.parser_class().__name__ not in place.symbol)
 
 
 def _fault(
-    lab: Lab,
+    tracer: Tracer,
     stage: Stage,
     kind: kinds.Kind,
     site: Site,
@@ -145,5 +147,5 @@ def _fault(
     breakdown: Breakdown,
     proof: Proof | None,
 ) -> Fault:
-    fault = lab.fault(("python", stage), kind, site, identity, (None, breakdown), proof)
+    fault = tracer.fault(("python", stage), kind, site, identity, (None, breakdown), proof)
     return dataclasses.replace(fault, symptom="conversion_error")

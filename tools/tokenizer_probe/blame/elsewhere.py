@@ -14,13 +14,13 @@ from ..sides.observation import TEXT_OUTPUT, Observation
 from ..sides.original import Referenced
 from . import kinds
 from .fault import Doubt, Experiment, Fault, Ids, Site, prove
-from .lab import Lab, known
+from .tracer import Tracer, known
 
 Explain = Callable[[Bench, Observation], list[Fault]]
 
 
 def fault_around(
-    lab: Lab,
+    tracer: Tracer,
     layer: Location,
     kind: kinds.Kind,
     identity: tuple[object, ...],
@@ -34,34 +34,34 @@ def fault_around(
         expected, actual = Ids(expected[0]), Ids(actual[0])
     stage: Stage = "decoding" if name == TEXT_OUTPUT else "conversion"
     proof = prove(without[0], seen.differences(), without[1].differences()) if without else None
-    return lab.fault((layer, stage), kind, Site(), identity, (expected, actual), proof)
+    return tracer.fault((layer, stage), kind, Site(), identity, (expected, actual), proof)
 
 
-def explain_one_sided(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
+def explain_one_sided(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
     """The checker gives its flags about special tokens to the original alone."""
-    options = lab.bench.options
-    both = lab.session.bench_with(dataclasses.replace(options, one_sided=False))
+    options = tracer.bench.options
+    both = tracer.session.bench_with(dataclasses.replace(options, one_sided=False))
     again = both.check(seen.case)
     faults = explain(both, again)
     if again.differences() != seen.differences():
         flags = tuple(name for name in ("add_special_tokens", "skip_special_tokens") if not getattr(options, name))
         kind = kinds.CheckerIsWrong("one_sided", flags)
-        fault = fault_around(lab, "usage", kind, ("checker", "one_sided"), seen, ("matched_call", again))
-        if any(getattr(lab.session.setup.options, name) is not False for name in flags):
+        fault = fault_around(tracer, "usage", kind, ("checker", "one_sided"), seen, ("matched_call", again))
+        if any(getattr(tracer.session.setup.options, name) is not False for name in flags):
             fault = fault.doubted(Doubt("flag_guessed"))
         faults.append(dataclasses.replace(fault, stage="decoding" if fault.stage == "decoding" else "post_processing"))
     return faults
 
 
-def explain_genai(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
-    session, options = lab.session, lab.bench.options
-    if options.genai == "untruncated" and (fault := _blame_missing_truncation(lab, seen)):
+def explain_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
+    session, options = tracer.session, tracer.bench.options
+    if options.genai == "untruncated" and (fault := _blame_missing_truncation(tracer, seen)):
         return [fault]
     if session.export:
         fresh = session.without_export().bench_with(session.as_exported(options))
         again = fresh.check(seen.case) if fresh.graphs.encoder else seen
         if again.passes:
-            return _explain_export_through_genai(lab, seen, again, explain)
+            return _explain_export_through_genai(tracer, seen, again, explain)
     way: Any = options.genai if options.genai in ("chat", "stream") else "text"
     way = "pair" if options.pair else "batch" if options.batch else way
     without: Any = None
@@ -70,57 +70,59 @@ def explain_genai(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
         without = ("direct_call", direct.check(seen.case)) if direct.graphs.encoder else None
         if without and without[1].differs:
             return explain(direct, without[1])
-    fault = fault_around(lab, "genai", kinds.GenaiDiffers(way), (way,), seen, without)
+    fault = fault_around(tracer, "genai", kinds.GenaiDiffers(way), (way,), seen, without)
     if way == "chat":  # No graph takes part in rendering, and a fresh conversion holds today's template.
         return [dataclasses.replace(fault, proof=prove("template_rendered", fault.actual, fault.expected))]
     return [fault]
 
 
-def _blame_missing_truncation(lab: Lab, seen: Observation) -> Fault | None:
+def _blame_missing_truncation(tracer: Tracer, seen: Observation) -> Fault | None:
     """The checker truncates the original, and asks GenAI only to pad."""
-    assert isinstance(lab.bench, GenaiBench)
-    if lab.bench.takes("truncation"):
-        again = lab.bench.with_options(genai="text").check(seen.case)
+    assert isinstance(tracer.bench, GenaiBench)
+    if tracer.bench.takes("truncation"):
+        again = tracer.bench.with_options(genai="text").check(seen.case)
     else:
-        again = lab.session.converted(dataclasses.replace(lab.bench.options, genai=None)).check(seen.case)
+        again = tracer.session.converted(dataclasses.replace(tracer.bench.options, genai=None)).check(seen.case)
     if not again.passes:
         return None
     kind = kinds.CheckerIsWrong("no_truncation")
-    fault = fault_around(lab, "usage", kind, ("checker", "truncation"), seen, ("matched_call", again))
+    fault = fault_around(tracer, "usage", kind, ("checker", "truncation"), seen, ("matched_call", again))
     return dataclasses.replace(fault, stage="post_processing")
 
 
-def _explain_export_through_genai(lab: Lab, seen: Observation, fresh: Observation, explain: Explain) -> list[Fault]:
+def _explain_export_through_genai(
+    tracer: Tracer, seen: Observation, fresh: Observation, explain: Explain
+) -> list[Fault]:
     """GenAI is right on a fresh conversion, so the cause is in the export."""
-    options = lab.bench.options
+    options = tracer.bench.options
     if options.genai == "chat":
         kind = kinds.StoredSettingIsOld("chat_template")
-        return [fault_around(lab, "export", kind, ("stored", kind.name), seen, ("fresh_conversion", fresh))]
-    plain = dataclasses.replace(lab.session.options, batch=options.batch, pair=False)
-    direct = lab.session.bench_with(plain)
+        return [fault_around(tracer, "export", kind, ("stored", kind.name), seen, ("fresh_conversion", fresh))]
+    plain = dataclasses.replace(tracer.session.options, batch=options.batch, pair=False)
+    direct = tracer.session.bench_with(plain)
     if not options.pair and (again := direct.check(seen.case)).differs:
         return explain(direct, again)
-    stale = kinds.StaleExport(lab.session.export_release())
-    return [fault_around(lab, "export", stale, ("stale",), seen, ("fresh_conversion", fresh))]
+    stale = kinds.StaleExport(tracer.session.export_release())
+    return [fault_around(tracer, "export", stale, ("stale",), seen, ("fresh_conversion", fresh))]
 
 
-def explain_compressed(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
+def explain_compressed(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
     """`convert_tokenizer -o` rounds the graph's constants to 16 bits as it saves them."""
-    whole = lab.session.converted(dataclasses.replace(lab.bench.options, compress_to_fp16=False))
+    whole = tracer.session.converted(dataclasses.replace(tracer.bench.options, compress_to_fp16=False))
     again = whole.check(seen.case)
     faults = explain(whole, again)
     if seen.strays_from(again):
-        fault = fault_around(lab, "python", kinds.SavedCompressed(), ("fp16",), seen, ("uncompressed", again))
+        fault = fault_around(tracer, "python", kinds.SavedCompressed(), ("fp16",), seen, ("uncompressed", again))
         site = Site(places=known([shipping.saving_source()]), tested=True)
         faults.append(dataclasses.replace(fault, stage="model", site=site))
     return faults
 
 
-def explain_wrapped(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
+def explain_wrapped(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
     """The converter is answerable only for the tokenizer that it was given."""
-    original = lab.bench.original
+    original = tracer.bench.original
     assert isinstance(original, Referenced)
-    given = dataclasses.replace(lab.bench, original=original.wrapper)
+    given = dataclasses.replace(tracer.bench, original=original.wrapper)
     again = given.check(seen.case)
     faults = explain(given, again) if again.differs else []
     halves = [(seen.encoding, again.encoding)]
@@ -129,5 +131,5 @@ def explain_wrapped(lab: Lab, seen: Observation, explain: Explain) -> list[Fault
     strays = any(ours and theirs and ours.differing() and ours.expected != theirs.expected for ours, theirs in halves)
     if strays or not faults:
         kind = kinds.WrapperStrays(original.reference.name, original.reference.wrapping)
-        faults.append(fault_around(lab, "original", kind, ("wrapping",), seen, ("matched_call", again)))
+        faults.append(fault_around(tracer, "original", kind, ("wrapping",), seen, ("matched_call", again)))
     return faults

@@ -17,55 +17,58 @@ from . import kinds
 from .elsewhere import Explain, fault_around
 from .fault import Doubt, Fault, Site, prove
 from .graph import explain_graph
-from .lab import Lab
 from .signature import signature
+from .tracer import Tracer
 
 _OTHER_FLAGS = ("utf8_replace_mode", "streaming_detokenizer")
 _DECODING_FLAGS = ("skip_special_tokens", "clean_up_tokenization_spaces")
 _MOST_WORDS_TRIED = 50
 
 
-def explain_export(lab: Lab, seen: Observation, explain: Explain) -> list[Fault]:
-    session = lab.session
-    assert lab.bench.graphs.encoder
-    if lab.bench.options.pair and lab.bench.graphs.encoder.inputs == 1:
-        return [_blame_one_input(lab, seen)]
-    faults, own_flags = _blame_flags(lab, seen)
-    lab = Lab(session, lab.bench.with_options(**own_flags))
-    seen = lab.bench.check(seen.case) if own_flags else seen
+def explain_export(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
+    session = tracer.session
+    assert tracer.bench.graphs.encoder
+    if tracer.bench.options.pair and tracer.bench.graphs.encoder.inputs == 1:
+        return [_blame_one_input(tracer, seen)]
+    faults, own_flags = _blame_flags(tracer, seen)
+    tracer = Tracer(session, tracer.bench.with_options(**own_flags))
+    seen = tracer.bench.check(seen.case) if own_flags else seen
     if not seen.differs:
         return faults
-    if fault := _blame_other_class(lab, seen):
+    if fault := _blame_other_class(tracer, seen):
         return [*faults, fault]
-    fresh = session.converted(session.as_exported(lab.bench.options))
+    fresh = session.converted(session.as_exported(tracer.bench.options))
     if not fresh.graphs.encoder or (seen.case.ids and not fresh.graphs.decoder):
-        if _repairs_of(lab):
-            return [*faults, fault_around(lab, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
-        return [*faults, fault_around(lab, "export", kinds.ExportNotCompared(), ("no fresh conversion",), seen, None)]
-    return faults + _compare_with_fresh(lab, seen, fresh, explain)
+        if _repairs_of(tracer):
+            return [*faults, fault_around(tracer, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
+        return [
+            *faults,
+            fault_around(tracer, "export", kinds.ExportNotCompared(), ("no fresh conversion",), seen, None),
+        ]
+    return faults + _compare_with_fresh(tracer, seen, fresh, explain)
 
 
-def _repairs_of(lab: Lab) -> RepairRecord | None:
+def _repairs_of(tracer: Tracer) -> RepairRecord | None:
     """None unless `repair` mended this export, for the tokenizer as it is now."""
-    record = recorded_repairs(lab.bench.graphs)
-    return record if record and record.repairs and record.fingerprint == lab.bench.original.fingerprint else None
+    record = recorded_repairs(tracer.bench.graphs)
+    return record if record and record.repairs and record.fingerprint == tracer.bench.original.fingerprint else None
 
 
-def _compare_with_fresh(lab: Lab, seen: Observation, fresh: Bench, explain: Explain) -> list[Fault]:
+def _compare_with_fresh(tracer: Tracer, seen: Observation, fresh: Bench, explain: Explain) -> list[Fault]:
     again = fresh.check(seen.case)
     faults = explain(fresh, again)
-    if repairs := _repairs_of(lab):
+    if repairs := _repairs_of(tracer):
         left = [fault for fault in faults if signature(fault) not in repairs.signatures]
-        return left or [fault_around(lab, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
-    shipped = {name for graph in lab.bench.graphs.each() for name in graph.op_types}
+        return left or [fault_around(tracer, "export", kinds.RepairFallsShort(), ("repair",), seen, None)]
+    shipped = {name for graph in tracer.bench.graphs.each() for name in graph.op_types}
     present = [fault for fault in faults if not fault.site.op or fault.site.op.type in shipped]
     if len(present) == len(faults) and not seen.strays_from(again):
         return faults
-    if cured := _case_that_exporting_cures(lab.bench, fresh, seen):
-        return [_blame_age(lab, *cured, fresh.graphs), *present]
+    if cured := _case_that_exporting_cures(tracer.bench, fresh, seen):
+        return [_blame_age(tracer, *cured, fresh.graphs), *present]
     # Exporting again is no cure, and a fresh conversion is not what this export runs.
     doubted = [fault.doubted(Doubt("export_differs")) for fault in present]
-    return doubted or explain_graph(lab, seen)
+    return doubted or explain_graph(tracer, seen)
 
 
 def _case_that_exporting_cures(
@@ -81,101 +84,103 @@ def _case_that_exporting_cures(
     return None
 
 
-def _blame_one_input(lab: Lab, seen: Observation) -> Fault:
-    fresh = lab.session.converted(lab.bench.options)
+def _blame_one_input(tracer: Tracer, seen: Observation) -> Fault:
+    fresh = tracer.session.converted(tracer.bench.options)
     takes_pairs = fresh.graphs.encoder and fresh.graphs.encoder.inputs == 2
     without: Any = ("fresh_conversion", fresh.check(seen.case)) if takes_pairs else None
-    fault = fault_around(lab, "usage", kinds.ExportTakesNoPairs(), ("number_of_inputs",), seen, without)
+    fault = fault_around(tracer, "usage", kinds.ExportTakesNoPairs(), ("number_of_inputs",), seen, without)
     return dataclasses.replace(fault, stage="post_processing", actual=Failure("exception", "it has one input"))
 
 
-def _blame_other_class(lab: Lab, seen: Observation) -> Fault | None:
+def _blame_other_class(tracer: Tracer, seen: Observation) -> Fault | None:
     """The export may be right for the fast class while the caller compares with the slow one, or the reverse."""
-    other, encoder = lab.session.other_class(), lab.bench.graphs.encoder
+    other, encoder = tracer.session.other_class(), tracer.bench.graphs.encoder
     assert encoder
     if not other:
         return None
-    exported, compared = type(other.tokenizer).__name__, type(lab.bench.original.tokenizer).__name__
+    exported, compared = type(other.tokenizer).__name__, type(tracer.bench.original.tokenizer).__name__
     made_from = encoder.rt_info.get("original_tokenizer_class")
-    again = dataclasses.replace(lab.bench, original=other).check(seen.case)
+    again = dataclasses.replace(tracer.bench, original=other).check(seen.case)
     if not again.passes or (made_from and f"{exported}'" not in made_from):
         return None
     kind = kinds.ExportOfOtherClass(exported, compared, other.tokenizer.is_fast)
-    return fault_around(lab, "usage", kind, ("use_fast",), seen, ("matched_call", again))
+    return fault_around(tracer, "usage", kind, ("use_fast",), seen, ("matched_call", again))
 
 
-def _blame_flags(lab: Lab, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
+def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
     """Calls the original with the export's own flags. Returns a fault for each that matters, and those flags."""
-    options = lab.bench.options
-    theirs = {name: value for name, value in lab.session.recorded.items() if value != getattr(options, name)}
-    if lab.bench.with_options(**theirs).check(seen.case).differs:
-        theirs |= _unrecorded_flag(lab, seen.case, theirs)
+    options = tracer.bench.options
+    theirs = {name: value for name, value in tracer.session.recorded.items() if value != getattr(options, name)}
+    if tracer.bench.with_options(**theirs).check(seen.case).differs:
+        theirs |= _unrecorded_flag(tracer, seen.case, theirs)
     if not theirs:
         return [], {}
-    matched = lab.bench.with_options(**theirs).check(seen.case)
+    matched = tracer.bench.with_options(**theirs).check(seen.case)
     faults = []
     for name, value in theirs.items():
         others = {key: each for key, each in theirs.items() if key != name}
-        without = lab.bench.with_options(**others).check(seen.case)
+        without = tracer.bench.with_options(**others).check(seen.case)
         if without.differences().keys() - matched.differences().keys():
-            kind = kinds.FlagDiffers(name, value, _in_effect(lab, name))
-            fault = fault_around(lab, "usage", kind, (name,), without, ("matched_call", matched))
+            kind = kinds.FlagDiffers(name, value, _in_effect(tracer, name))
+            fault = fault_around(tracer, "usage", kind, (name,), without, ("matched_call", matched))
             stage: Stage = "decoding" if name in _DECODING_FLAGS else "post_processing"
             faults.append(dataclasses.replace(fault, stage=stage))
     return faults, theirs
 
 
-def _unrecorded_flag(lab: Lab, case: Case, theirs: dict[str, Any]) -> dict[str, Any]:
+def _unrecorded_flag(tracer: Tracer, case: Case, theirs: dict[str, Any]) -> dict[str, Any]:
     """No export records its sides, and an old one no flags at all, so those are tried."""
-    flips: list[dict[str, Any]] = [{name: not _in_effect(lab, name)} for name in SWITCHES if not lab.session.recorded]
+    flips: list[dict[str, Any]] = [
+        {name: not _in_effect(tracer, name)} for name in SWITCHES if not tracer.session.recorded
+    ]
     for name in ("padding_side", "truncation_side"):
-        flips.append({name: "left" if _in_effect(lab, name) == "right" else "right"})
+        flips.append({name: "left" if _in_effect(tracer, name) == "right" else "right"})
     for flip in flips:
-        flipped = lab.bench.with_options(**theirs, **flip)
+        flipped = tracer.bench.with_options(**theirs, **flip)
         if flipped.check(case).passes:
             # A fresh conversion with that flag must give what the export gives, or the flag is not the reason.
-            fresh = lab.session.converted(flipped.options)
+            fresh = tracer.session.converted(flipped.options)
             if fresh.graphs.encoder and fresh.check(case).passes:
                 return flip
     return {}
 
 
-def _in_effect(lab: Lab, flag: str) -> Any:
-    value = getattr(lab.bench.options, flag)
-    lab.bench.original.configure(lab.bench.options)
-    return getattr(lab.bench.original.tokenizer, flag, value) if value is None else value
+def _in_effect(tracer: Tracer, flag: str) -> Any:
+    value = getattr(tracer.bench.options, flag)
+    tracer.bench.original.configure(tracer.bench.options)
+    return getattr(tracer.bench.original.tokenizer, flag, value) if value is None else value
 
 
-def _blame_age(lab: Lab, seen: Observation, again: Observation, fresh: Graphs) -> Fault:
+def _blame_age(tracer: Tracer, seen: Observation, again: Observation, fresh: Graphs) -> Fault:
     """A fresh conversion is right where the export is wrong."""
-    assert lab.bench.graphs.encoder and fresh.encoder
-    info, without = lab.bench.graphs.encoder.rt_info, ("fresh_conversion", again)
-    if foreign := lab.session.remember("foreign export", lambda: _foreign(lab, fresh)):
-        return fault_around(lab, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
+    assert tracer.bench.graphs.encoder and fresh.encoder
+    info, without = tracer.bench.graphs.encoder.rt_info, ("fresh_conversion", again)
+    if foreign := tracer.session.remember("foreign export", lambda: _foreign(tracer, fresh)):
+        return fault_around(tracer, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
     flags = {name: info[name] for name in _OTHER_FLAGS if info.get(name) not in (None, fresh.encoder.rt_info.get(name))}
     if flags:
-        return fault_around(lab, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)
-    stale = kinds.StaleExport(lab.session.export_release())
-    return fault_around(lab, "export", stale, ("stale",), seen, without)  # type: ignore[arg-type]
+        return fault_around(tracer, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)
+    stale = kinds.StaleExport(tracer.session.export_release())
+    return fault_around(tracer, "export", stale, ("stale",), seen, without)  # type: ignore[arg-type]
 
 
-def _foreign(lab: Lab, fresh: Graphs) -> kinds.ForeignExport | None:
-    assert lab.bench.graphs.encoder
-    saved, current = _vocabulary(lab, lab.bench.graphs), _vocabulary(lab, fresh)
+def _foreign(tracer: Tracer, fresh: Graphs) -> kinds.ForeignExport | None:
+    assert tracer.bench.graphs.encoder
+    saved, current = _vocabulary(tracer, tracer.bench.graphs), _vocabulary(tracer, fresh)
     shared = sum(one == other for one, other in zip(saved, current, strict=False))
     # Releases store one vocabulary in different ways, so the original's own tokens count as well.
     sample = [token.decode(errors="replace") for token in saved[:2000]]
-    own = sum(token == lab.bench.original.token(index) for index, token in enumerate(sample))
+    own = sum(token == tracer.bench.original.token(index) for index, token in enumerate(sample))
     if shared >= 0.9 * min(len(saved), len(current)) or own >= 0.9 * len(sample):
         return None
-    made_from = lab.bench.graphs.encoder.rt_info.get("original_tokenizer_class", "unknown")
+    made_from = tracer.bench.graphs.encoder.rt_info.get("original_tokenizer_class", "unknown")
     return kinds.ForeignExport(len(saved), shared, made_from)
 
 
-def _vocabulary(lab: Lab, graphs: Graphs) -> list[bytes]:
+def _vocabulary(tracer: Tracer, graphs: Graphs) -> list[bytes]:
     assert graphs.encoder
     for op in graphs.encoder.ops:
-        meaning = lab.ops.meaning(op)
+        meaning = tracer.ops.meaning(op)
         if isinstance(meaning, Model):
             return meaning.vocabulary
         if isinstance(meaning, SentencepieceTokenizer):
@@ -185,16 +190,16 @@ def _vocabulary(lab: Lab, graphs: Graphs) -> list[bytes]:
     return []
 
 
-def blame_stored_settings(lab: Lab) -> list[Fault]:
+def blame_stored_settings(tracer: Tracer) -> list[Fault]:
     """What the export stores for GenAI that is not the model's any more, and that a fresh conversion gets right."""
-    session, encoder = lab.session, lab.bench.graphs.encoder
+    session, encoder = tracer.session, tracer.bench.graphs.encoder
     assert encoder
     faults = []
     for name, right in stored_settings(session.original, session.setup, encoder.rt_info.get("chat_template")).items():
         stored = encoder.rt_info.get(name)
         if stored in right:
             continue
-        fresh = session.converted(session.as_exported(lab.bench.options)).graphs.encoder
+        fresh = session.converted(session.as_exported(tracer.bench.options)).graphs.encoder
         now = fresh.rt_info.get(name) if fresh else None
         # An export from before such settings were stored is not wrong for lacking them.
         if stored is None and (now is None or not session.recorded):
@@ -203,5 +208,5 @@ def blame_stored_settings(lab: Lab) -> list[Fault]:
         proof = prove("fresh_conversion", stored, now) if now in right else None
         if proof or name == "chat_template":
             values, kind = (right[0], stored or ""), kinds.StoredSettingIsOld(name)
-            faults.append(lab.fault(("export", "conversion"), kind, Site(), ("stored", name), values, proof))
+            faults.append(tracer.fault(("export", "conversion"), kind, Site(), ("stored", name), values, proof))
     return faults

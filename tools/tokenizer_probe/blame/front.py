@@ -13,8 +13,8 @@ from .fault import Doubt, Fault, Proof, Site, prove
 from .handlers import Divergence, blame_python
 from .hybrid import Hybrid
 from .kinds import AddedTokenMisread, AddedTokensNotSplit
-from .lab import Lab, cpp_source, known
 from .ops import deviation, unchecked
+from .tracer import Tracer, cpp_source, known
 
 _TOKEN_FLAGS = ("normalized", "single_word", "lstrip", "rstrip")
 
@@ -35,9 +35,9 @@ def blame_front(hybrid: Hybrid, original_ids: list[int]) -> list[Fault]:
 
 
 def _blame_layer(hybrid: Hybrid, before: int, cut: int, expected_ids: Any) -> list[Fault]:
-    lab, ops = hybrid.lab, hybrid.ops_between(before, cut)
+    tracer, ops = hybrid.tracer, hybrid.ops_between(before, cut)
     runs = {op: _run_as_met(hybrid, op, cut) for op in ops}
-    verdicts = {op: lab.ops.judge(run) for op, run in runs.items()}
+    verdicts = {op: tracer.ops.judge(run) for op, run in runs.items()}
     sound = [op for op in ops if verdicts[op].status in ("agrees", "deviates")]
 
     def result(by_meaning: list[Op]) -> Any:
@@ -46,14 +46,14 @@ def _blame_layer(hybrid: Hybrid, before: int, cut: int, expected_ids: Any) -> li
     faults = []
     for place, op in enumerate(sound):
         if verdicts[op].status == "deviates" and result(sound[place:]) != result(sound[place + 1 :]):
-            faults.append(deviation(lab, runs[op], verdicts[op]))
+            faults.append(deviation(tracer, runs[op], verdicts[op]))
     proof = prove("meanings_against_original", result(sound), expected_ids)
     if proof is None:
         return faults
     if before < 0:
         python = [_blame_added_tokens(hybrid, ops, sound, proof)]
     else:
-        refused = [lab.ops.pattern(op) for op in ops if verdicts[op].status == "invalid"]
+        refused = [tracer.ops.pattern(op) for op in ops if verdicts[op].status == "invalid"]
         python = blame_python(Divergence(hybrid, before, cut, proof, hybrid.pieces(cut, sound), refused))
     doubts = unchecked([(runs[op], verdicts[op]) for op in ops])
     return faults + [_with_doubts(fault, doubts) for fault in python]
@@ -65,7 +65,7 @@ def _run_as_met(hybrid: Hybrid, op: Op, cut: int) -> OpRun:
     if given == hybrid.pieces(len(hybrid.slots), before=op):
         return hybrid.runs[op]
     fed = write_strings(given, len(op.fed))
-    return OpRun(op, op.with_constants(fed), hybrid.lab.ops.runner.run_op(op, fed))
+    return OpRun(op, op.with_constants(fed), hybrid.tracer.ops.runner.run_op(op, fed))
 
 
 def _with_doubts(fault: Fault, doubts: list[Doubt]) -> Fault:
@@ -78,7 +78,7 @@ def _with_doubts(fault: Fault, doubts: list[Doubt]) -> Fault:
 
 
 def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op], proof: Proof) -> Fault:
-    lab, stages = hybrid.lab, hybrid.stages
+    tracer, stages = hybrid.tracer, hybrid.stages
     wanted = stages.segments(hybrid.text)[0]
     got = hybrid.segments(hybrid.pieces(0, sound), 0)
     by_original, by_graph = ([text for text, added in side if added] for side in (wanted, got))
@@ -86,24 +86,24 @@ def _blame_added_tokens(hybrid: Hybrid, ops: list[Op], sound: list[Op], proof: P
     values = (by_original, by_graph) if same_cuts else (wanted, got)
     if not ops:
         site = Site("AddedToken", places=(converter.source_of(converter.parser_class().parse),))
-        return lab.fault(("python", "special_tokens"), AddedTokensNotSplit(), site, ("no op",), values, proof)
+        return tracer.fault(("python", "special_tokens"), AddedTokensNotSplit(), site, ("no op",), values, proof)
 
     disputed = [text for text in by_original + by_graph if by_original.count(text) != by_graph.count(text)]
     token = next((stages.added[text] for text in disputed + by_original if text in stages.added), None)
     flags = tuple(flag for flag in _TOKEN_FLAGS if getattr(token, flag, False))
     op = ops[0]
-    wrong_flags = _wrong_flags(lab, op, token)
+    wrong_flags = _wrong_flags(tracer, op, token)
     step_knew = wrong_flags == () and not _needs_more_than_stripping(token, bool(stages.steps["normalizer"]))
-    site = dataclasses.replace(lab.python_site(op, tested=step_knew), hf_type="AddedToken")
+    site = dataclasses.replace(tracer.python_site(op, tested=step_knew), hf_type="AddedToken")
     if step_knew:
-        site = dataclasses.replace(site, places=known([lab.origin(op).builder, *site.places[:1]]))
+        site = dataclasses.replace(site, places=known([tracer.origin(op).builder, *site.places[:1]]))
     kind = AddedTokenMisread(token.content if token else None, flags, step_knew, wrong_flags or ())
-    return lab.fault(("python", lab.stage(op)), kind, site, (op.type, "+".join(flags) or "plain"), values, proof)
+    return tracer.fault(("python", tracer.stage(op)), kind, site, (op.type, "+".join(flags) or "plain"), values, proof)
 
 
-def _wrong_flags(lab: Lab, op: Op, token: Any) -> tuple[str, ...] | None:
+def _wrong_flags(tracer: Tracer, op: Op, token: Any) -> tuple[str, ...] | None:
     """The token's flags that the converter's step holds wrongly. None if the step does not hold the token."""
-    step = lab.origin(op).step
+    step = tracer.origin(op).step
     for held in step.fields.get("special_tokens", ()) if step and token else ():
         if held.text == token.content:
             values = {"lstrip": held.strip_left, "rstrip": held.strip_right}

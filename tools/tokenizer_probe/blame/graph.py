@@ -15,73 +15,73 @@ from .encoding import blame_encoding
 from .failures import blame_graph_failure, blame_memory, blame_unsound_output
 from .fault import Fault, Site
 from .kinds import Unexplained
-from .lab import Lab
 from .skew import mark_skew
+from .tracer import Tracer
 
 
-def explain_graph(lab: Lab, seen: Observation) -> list[Fault]:
-    faults = _explain_halves(lab, seen)
+def explain_graph(tracer: Tracer, seen: Observation) -> list[Fault]:
+    faults = _explain_halves(tracer, seen)
     if len(seen.case.texts) != 1:
         return faults
 
     def keys_on(text: str) -> list[str]:
-        return [fault.key for fault in _explain_halves(lab, lab.bench.check(Case((text,))))]
+        return [fault.key for fault in _explain_halves(tracer, tracer.bench.check(Case((text,))))]
 
-    return [mark_skew(lab, fault, seen.case.texts[0], keys_on) for fault in faults]
+    return [mark_skew(tracer, fault, seen.case.texts[0], keys_on) for fault in faults]
 
 
-def _explain_halves(lab: Lab, seen: Observation) -> list[Fault]:
+def _explain_halves(tracer: Tracer, seen: Observation) -> list[Fault]:
     faults = []
     if seen.encoding and seen.encoding.differing():
-        faults += _explain_half(lab, seen, seen.encoding, "conversion")
+        faults += _explain_half(tracer, seen, seen.encoding, "conversion")
     if seen.decoding and seen.decoding.differing():
-        faults += _explain_half(lab, seen, seen.decoding, "decoding")
+        faults += _explain_half(tracer, seen, seen.decoding, "decoding")
     return faults
 
 
-def _explain_half(lab: Lab, seen: Observation, comparison: Comparison, stage: Stage) -> list[Fault]:
+def _explain_half(tracer: Tracer, seen: Observation, comparison: Comparison, stage: Stage) -> list[Fault]:
     expected, actual = comparison.expected, comparison.actual
     assert not isinstance(expected, Failure)
     faults = []
     with contextlib.suppress(NoMeaning):
         if isinstance(actual, Failure):
-            faults = blame_graph_failure(lab, _inside(lab, seen, stage, fails=True), actual, stage)
+            faults = blame_graph_failure(tracer, _inside(tracer, seen, stage, fails=True), actual, stage)
         elif stage == "decoding":
-            faults = _explain_decoding(lab, seen, expected, actual)
+            faults = _explain_decoding(tracer, seen, expected, actual)
         else:
-            faults = _explain_encoding(lab, seen, expected, actual)
+            faults = _explain_encoding(tracer, seen, expected, actual)
     name, *values = comparison.first_values()
-    unexplained = lab.fault(("python", stage), Unexplained(name), Site(), ("unexplained",), tuple(values), None)
+    unexplained = tracer.fault(("python", stage), Unexplained(name), Site(), ("unexplained",), tuple(values), None)
     return faults or [unexplained]
 
 
-def _inside(lab: Lab, seen: Observation, stage: Stage, fails: bool = False) -> list[OpRun]:
-    graphs, decoding = lab.bench.graphs, stage == "decoding"
+def _inside(tracer: Tracer, seen: Observation, stage: Stage, fails: bool = False) -> list[OpRun]:
+    graphs, decoding = tracer.bench.graphs, stage == "decoding"
     graph = graphs.decoder if decoding else graphs.encoder
-    feed = [[list(seen.decoded_ids)]] if decoding else lab.bench.feed(seen.case)
+    feed = [[list(seen.decoded_ids)]] if decoding else tracer.bench.feed(seen.case)
     assert graph
     return with_carried_bytes(graph.inside(feed, fails))
 
 
-def _explain_encoding(lab: Lab, seen: Observation, expected: Encoded, actual: Encoded) -> list[Fault]:
-    runs = _inside(lab, seen, "conversion")
-    if faults := blame_unsound_output(lab, runs):
+def _explain_encoding(tracer: Tracer, seen: Observation, expected: Encoded, actual: Encoded) -> list[Fault]:
+    runs = _inside(tracer, seen, "conversion")
+    if faults := blame_unsound_output(tracer, runs):
         return faults
     dense = next((run.outputs for run in runs if run.op.type == "RaggedToDense"), None)
     # The copy that we read inside has a memory of its own, so it may not have done what the shipped graph did.
-    if lab.bench.remembers and isinstance(dense, list) and dense[0].tolist() != actual.get("input_ids"):
-        lab.bench.forget()
-        afresh = lab.bench.check(Case(seen.case.texts[-1:]) if lab.bench.in_turn else seen.case).encoding
+    if tracer.bench.remembers and isinstance(dense, list) and dense[0].tolist() != actual.get("input_ids"):
+        tracer.bench.forget()
+        afresh = tracer.bench.check(Case(seen.case.texts[-1:]) if tracer.bench.in_turn else seen.case).encoding
         if afresh and afresh.actual != actual:
-            return [blame_memory(lab, runs, afresh.actual, actual)]
-        runs = _inside(lab, seen, "conversion")
+            return [blame_memory(tracer, runs, afresh.actual, actual)]
+        runs = _inside(tracer, seen, "conversion")
     if runs and isinstance(failure := runs[-1].outputs, Failure):
-        return blame_graph_failure(lab, runs, failure, "conversion")
-    return blame_encoding(lab, seen.case, runs, expected, actual)
+        return blame_graph_failure(tracer, runs, failure, "conversion")
+    return blame_encoding(tracer, seen.case, runs, expected, actual)
 
 
-def _explain_decoding(lab: Lab, seen: Observation, expected: Encoded, actual: Encoded) -> list[Fault]:
-    runs = _inside(lab, seen, "decoding")
+def _explain_decoding(tracer: Tracer, seen: Observation, expected: Encoded, actual: Encoded) -> list[Fault]:
+    runs = _inside(tracer, seen, "decoding")
     if not runs or isinstance(runs[-1].outputs, Failure):
         return []
-    return blame_decoding(lab, list(seen.decoded_ids), runs, expected[TEXT_OUTPUT], actual[TEXT_OUTPUT])
+    return blame_decoding(tracer, list(seen.decoded_ids), runs, expected[TEXT_OUTPUT], actual[TEXT_OUTPUT])

@@ -17,7 +17,7 @@ from ..sides.stages import HfStep
 from .fault import Fault, Proof, Site
 from .hybrid import Hybrid
 from .kinds import Kind, PassChangedResult, SettingIgnored, StepsMisplaced, WrongSteps
-from .lab import known, sources
+from .tracer import known, sources
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def blame_python(divergence: Divergence) -> list[Fault]:
     pieces = hybrid.pieces(divergence.before)
     for place in range(divergence.before + 1, divergence.cut + 1):
         step = hybrid.slots[place].step
-        parsed = hybrid.lab.session.parsed(step) if step else None
+        parsed = hybrid.tracer.session.parsed(step) if step else None
         if not step or parsed is None or isinstance(parsed, Breakdown):
             break
         made = [(op, origin) for op, origin in parsed if hybrid.maps_bytes or op.type != "BytesToChars"]
@@ -61,7 +61,7 @@ def blame_python(divergence: Divergence) -> list[Fault]:
             break  # Right or wrong, what the handler asked for never reached the graph.
         trail = [pieces]
         for op, _ in made:
-            pattern = hybrid.lab.ops.pattern(op)
+            pattern = hybrid.tracer.ops.pattern(op)
             never_matches = pattern and pattern in divergence.refused
             trail.append(hybrid.actual(op, trail[-1]) if never_matches else hybrid.meant(op, trail[-1]))
         pieces = trail[-1]
@@ -71,7 +71,7 @@ def blame_python(divergence: Divergence) -> list[Fault]:
 
 
 def _blame_handler(divergence: Divergence, handled: _Handled) -> list[Fault]:
-    hybrid, lab, step = divergence.hybrid, divergence.hybrid.lab, handled.step
+    hybrid, tracer, step = divergence.hybrid, divergence.hybrid.tracer, handled.step
     given = hybrid.segments(handled.trail[0], handled.place - 1)
     got = hybrid.segments(handled.trail[-1], handled.place)
     wanted = hybrid.stages.advance(given, [step])
@@ -87,24 +87,24 @@ def _blame_handler(divergence: Divergence, handled: _Handled) -> list[Fault]:
     def fault(kind: Kind, site: Site, *identity: object) -> Fault:
         site = dataclasses.replace(site, hf_type=step.type)
         identity = (step.index, step.type, *identity)
-        return lab.fault(("python", step.stage), kind, site, identity, values, divergence.proof)
+        return tracer.fault(("python", step.stage), kind, site, identity, values, divergence.proof)
 
     if not culprits:
         reader = dataclasses.replace(handler, line=line or handler.line) if handler else None
         site = Site(places=known([reader]), tested=True)
         if handled.made:
             op, origin = handled.made[-1 if under_setting is None else under_setting]
-            site = lab.site(op, [reader, *sources(origin)], tested=True)
+            site = tracer.site(op, [reader, *sources(origin)], tested=True)
         if acts_as:
             return [fault(SettingIgnored(step, *acts_as), site, acts_as[0])]
         return [fault(WrongSteps(step, shown), site, "no steps")]
 
-    passes = [place for op in divergence.ops if (made := lab.origin(op).step) for place in made.altered_by]
+    passes = [place for op in divergence.ops if (made := tracer.origin(op).step) for place in made.altered_by]
     faults = []
     for index in culprits:
         op, origin = handled.made[index]
         maker, *others = sources(origin)
-        site = lab.site(op, [maker, *passes, *others, handler], tested=True)
+        site = tracer.site(op, [maker, *passes, *others, handler], tested=True)
         site = dataclasses.replace(site, step_class=origin.step.name if origin.step else None)
         setting = acts_as if len(culprits) == 1 else None
         kind = WrongSteps(step, shown, setting, tuple(origin.lost), _pattern_trouble(hybrid, step, op))
@@ -150,12 +150,12 @@ def _culprits(hybrid: Hybrid, handled: _Handled, switched_on: bool, under_settin
 def _pattern_trouble(hybrid: Hybrid, step: HfStep, op: Op) -> Any:
     from tokenizers import Regex, normalizers
 
-    pattern, written = hybrid.lab.ops.pattern(op), step.config.get("pattern", {})
+    pattern, written = hybrid.tracer.ops.pattern(op), step.config.get("pattern", {})
     if not pattern:
         return None
     if pattern == written.get("String") and re.search(r"[.^$*+?()[\]{}|\\]", pattern):
         return "unescaped"
-    dialect = hybrid.lab.ops.dialect
+    dialect = hybrid.tracer.ops.dialect
     if pattern != written.get("Regex"):
         return "invalid_pattern" if dialect.refuses(pattern) else None
     if dialect.refuses(pattern):
@@ -169,15 +169,15 @@ def _pattern_trouble(hybrid: Hybrid, step: HfStep, op: Op) -> Any:
 
 def _blame_arrangement(divergence: Divergence) -> Fault:
     """Each handler is right on its own, so the fault lies in how the steps were merged, changed, dropped or placed."""
-    hybrid, lab = divergence.hybrid, divergence.hybrid.lab
+    hybrid, tracer = divergence.hybrid, divergence.hybrid.tracer
     before, cut, ops = divergence.before, divergence.cut, divergence.ops
     steps = tuple(hybrid.steps_after(before, cut))
     keys = {step.key for step in steps}
-    recorded = [step for step in lab.bench.graphs.provenance.steps if step.hf_steps & keys]
-    shipped = [step for op in ops if (step := lab.origin(op).step)]
+    recorded = [step for step in tracer.bench.graphs.provenance.steps if step.hf_steps & keys]
+    shipped = [step for op in ops if (step := tracer.origin(op).step)]
     merged = [step for step in shipped if step.made_by and len(step.ancestors()) > 1]
-    suspects = [op for op in ops if lab.origin(op).step in merged] or ops
-    became = tuple(map(lab.summary, suspects))
+    suspects = [op for op in ops if tracer.origin(op).step in merged] or ops
+    became = tuple(map(tracer.summary, suspects))
 
     kind: Kind
     places = passes = _passes(recorded, shipped, merged)
@@ -192,13 +192,13 @@ def _blame_arrangement(divergence: Divergence) -> Fault:
     places = places + makers if steps else makers + places
 
     tested = bool(steps) and len(known(passes)) == 1
-    site = lab.site(suspects[0], places, tested) if suspects else Site(places=known(places), tested=tested)
+    site = tracer.site(suspects[0], places, tested) if suspects else Site(places=known(places), tested=tested)
     site = dataclasses.replace(site, hf_type="+".join(step.type for step in steps) or None)
     wanted = hybrid.stages.advance(hybrid.segments(hybrid.pieces(before), before), steps)
     values = (hybrid.readable(wanted, cut), hybrid.readable(hybrid.segments(divergence.pieces, cut), cut))
     identity = (*(step.index for step in steps[:1]), site.hf_type, "arrangement")
     stage = steps[0].stage if steps else hybrid.slots[cut].stage
-    return lab.fault(("python", stage), kind, site, identity, values, divergence.proof)
+    return tracer.fault(("python", stage), kind, site, identity, values, divergence.proof)
 
 
 def _passes(recorded: list[Step], shipped: list[Step], merged: list[Step]) -> list[Source]:

@@ -18,7 +18,7 @@ from ..meanings.unicode_forms import from_byte_alphabet, to_byte_alphabet
 from ..records import Stage
 from ..sides.original import attempt
 from ..sides.stages import HfStep, Segment
-from .lab import Lab
+from .tracer import Tracer
 
 
 @dataclass
@@ -30,10 +30,10 @@ class Slot:
 
 
 class Hybrid:
-    def __init__(self, lab: Lab, text: str, runs: Sequence[OpRun], model: Op) -> None:
+    def __init__(self, tracer: Tracer, text: str, runs: Sequence[OpRun], model: Op) -> None:
         """`runs` are those of the ops before the model."""
-        assert lab.stages
-        self.lab, self.stages, self.text = lab, lab.stages, text
+        assert tracer.stages
+        self.tracer, self.stages, self.text = tracer, tracer.stages, text
         self.runs = {run.op: run for run in runs}
         self.slots = [Slot("special_tokens")]
         for section, stage in (("normalizer", "normalization"), ("pre_tokenizer", "pre_tokenization")):
@@ -41,7 +41,7 @@ class Hybrid:
             self.slots.append(Slot(stage))  # type: ignore[arg-type]
         self.spans = {op: self._span(op) for op in self.runs}
         self.maps_bytes = any(op.type == "BytesToChars" for op in self.runs)
-        meaning = lab.ops.meaning(model)
+        meaning = tracer.ops.meaning(model)
         # Later releases move the byte-level alphabet out of the pipeline and into the vocabulary.
         self._bytes_in_vocabulary = (
             isinstance(meaning, BPETokenizer)
@@ -56,7 +56,7 @@ class Hybrid:
         }
 
     def _span(self, op: Op) -> tuple[int, int]:
-        steps, stage = self.lab.hf_steps(op), self.lab.stage(op)
+        steps, stage = self.tracer.hf_steps(op), self.tracer.stage(op)
         places = [place for place, slot in enumerate(self.slots) if slot.step in steps]
         places = places or [max(place for place, slot in enumerate(self.slots) if slot.stage == stage)]
         return min(places), max(places)
@@ -81,7 +81,7 @@ class Hybrid:
     def actual(self, op: Op, pieces: list[Piece]) -> list[Piece]:
         key = (op, tuple(pieces))
         if key not in self._seen:
-            self._seen[key] = self.lab.ops.run_on(op, pieces)
+            self._seen[key] = self.tracer.ops.run_on(op, pieces)
         result = self._seen[key]
         if isinstance(result, Failure):
             raise NoMeaning(f"{op.type} failed when run alone: {result.message}")
@@ -89,7 +89,7 @@ class Hybrid:
 
     def meant(self, op: Op, pieces: list[Piece]) -> list[Piece]:
         try:
-            return self.lab.ops.wanted(op, [pieces])[0]
+            return self.tracer.ops.wanted(op, [pieces])[0]
         except (NoMeaning, InvalidParameters):
             return self.actual(op, pieces)
 

@@ -276,7 +276,7 @@ class Change:
 @dataclass(frozen=True)
 class ConversionFails(Kind):
     breakdown: Breakdown
-    cure: Change | None
+    remedy: Change | None
     refusal: Refusal | None
 
     @property

@@ -15,13 +15,13 @@ from ..sides.original import attempt
 from . import kinds
 from .fault import Fault, Ids, prove
 from .hybrid import Hybrid
-from .lab import Lab, cpp_source, sources
 from .ops import deviation, unchecked
+from .tracer import Tracer, cpp_source, sources
 
 
 def blame_model(hybrid: Hybrid, run: OpRun) -> list[Fault]:
     last = len(hybrid.slots) - 1
-    verdict = hybrid.lab.ops.judge(run)
+    verdict = hybrid.tracer.ops.judge(run)
     original = hybrid.finish(hybrid.pieces(last), last)
     if not isinstance(original, list) or verdict.got == [original]:
         return []
@@ -32,38 +32,40 @@ def blame_model(hybrid: Hybrid, run: OpRun) -> list[Fault]:
 
 
 def _blame_op(hybrid: Hybrid, run: OpRun, verdict: Verdict) -> Fault:
-    lab = hybrid.lab
+    tracer = hybrid.tracer
     if verdict.given and any(not word for word, _ in verdict.given[0]):
         # No model is defined on an empty word, so an op that wrongly made one is the cause.
         for earlier in hybrid.runs.values():
-            its = lab.ops.judge(earlier)
+            its = tracer.ops.judge(earlier)
             if its.status == "deviates" and its.got and its.wanted == [[piece for piece in its.got[0] if piece[0]]]:
-                return deviation(lab, earlier, its)
+                return deviation(tracer, earlier, its)
     assert verdict.wanted and verdict.got
     return dataclasses.replace(
-        deviation(lab, run, verdict), expected=Ids(verdict.wanted[0]), actual=Ids(verdict.got[0])
+        deviation(tracer, run, verdict), expected=Ids(verdict.wanted[0]), actual=Ids(verdict.got[0])
     )
 
 
 def _blame_parameters(hybrid: Hybrid, run: OpRun, verdict: Verdict, original: list[int]) -> Fault:
-    lab, op = hybrid.lab, run.op
-    meaning = lab.ops.meaning(op)
-    where: Any = ("python", lab.stage(op))
+    tracer, op = hybrid.tracer, run.op
+    meaning = tracer.ops.meaning(op)
+    where: Any = ("python", tracer.stage(op))
     if verdict.status in ("invalid", "unknown") or not isinstance(meaning, Model):
         values = (Ids(original), Ids(verdict.got[0]) if verdict.got else None)
         is_invalid = verdict.status == "invalid"
         kind = kinds.UnusableParameters(verdict.reason) if is_invalid else kinds.Unexplained("input_ids")
         proof = prove("meanings_against_original", *values) if is_invalid else None
-        fault = lab.fault(where, kind, lab.python_site(op, tested=False), (op.type, verdict.status), values, proof)
+        fault = tracer.fault(
+            where, kind, tracer.python_site(op, tested=False), (op.type, verdict.status), values, proof
+        )
         return fault.doubted(*unchecked([(run, verdict)]))
 
     word, theirs, ours = _first_word_that_differs(hybrid, meaning)
     values, proof = (Ids(theirs), Ids(ours)), prove("meanings_against_original", ours, theirs)
-    if absent := _wrong_entry(lab, meaning, theirs):
+    if absent := _wrong_entry(tracer, meaning, theirs):
         identity = "added token" if absent.is_added else "vocabulary"
-        return lab.fault(where, absent, lab.python_site(op, tested=False), (op.type, identity), values, proof)
+        return tracer.fault(where, absent, tracer.python_site(op, tested=False), (op.type, identity), values, proof)
     settings = hybrid.stages.steps["model"][0].config
-    if lacking := _blame_missing_feature(lab, op, meaning, word, values, settings):
+    if lacking := _blame_missing_feature(tracer, op, meaning, word, values, settings):
         return lacking
     given = meaning.parameters()
     lost = {
@@ -71,8 +73,8 @@ def _blame_parameters(hybrid: Hybrid, run: OpRun, verdict: Verdict, original: li
         for name, value in settings.items()
         if name != "type" and (value or None) != (given.get(name) or None)
     }
-    site = lab.python_site(op, tested=bool(lost))
-    return lab.fault(where, kinds.WrongModelSettings(word, lost), site, (op.type, "parameters"), values, proof)
+    site = tracer.python_site(op, tested=bool(lost))
+    return tracer.fault(where, kinds.WrongModelSettings(word, lost), site, (op.type, "parameters"), values, proof)
 
 
 def _first_word_that_differs(hybrid: Hybrid, meaning: Model) -> tuple[bytes, list[int], list[int]]:
@@ -93,23 +95,23 @@ def _first_word_that_differs(hybrid: Hybrid, meaning: Model) -> tuple[bytes, lis
     raise NoMeaning("no one word differs")
 
 
-def _wrong_entry(lab: Lab, meaning: Model, ids: list[int]) -> kinds.WrongVocabulary | None:
-    assert lab.stages
+def _wrong_entry(tracer: Tracer, meaning: Model, ids: list[int]) -> kinds.WrongVocabulary | None:
+    assert tracer.stages
     for index in ids:
-        token, held = lab.bench.original.token(index), meaning.token(index)
+        token, held = tracer.bench.original.token(index), meaning.token(index)
         if held not in (token.encode(), from_byte_alphabet(token)):
-            return kinds.WrongVocabulary(index, token, held, token in lab.stages.added)
+            return kinds.WrongVocabulary(index, token, held, token in tracer.stages.added)
     return None
 
 
 def _blame_missing_feature(
-    lab: Lab, op: Op, meaning: Model, word: bytes, values: tuple[Ids, Ids], settings: dict[str, Any]
+    tracer: Tracer, op: Op, meaning: Model, word: bytes, values: tuple[Ids, Ids], settings: dict[str, Any]
 ) -> Fault | None:
     """Teaches the op's meaning each setting that the op has no parameter for, to see if that is all it lacks."""
     theirs, ours = values
     for name, value in settings.items():
         if meaning.encode_with_feature(name, value, word) == theirs:
-            site = lab.site(op, [cpp_source(op.type), *sources(lab.origin(op))], tested=True)
+            site = tracer.site(op, [cpp_source(op.type), *sources(tracer.origin(op))], tested=True)
             kind, proof = kinds.OpCannotExpress(name, value, word), prove("setting_added", ours, theirs)
-            return lab.fault(("cpp", lab.stage(op)), kind, site, (op.type, name), values, proof)
+            return tracer.fault(("cpp", tracer.stage(op)), kind, site, (op.type, name), values, proof)
     return None

@@ -12,19 +12,19 @@ from ..meanings.base import InvalidParameters, Meaning, NoMeaning, Rows
 from ..meanings.models import Model
 from .fault import Doubt, Fault, prove
 from .kinds import OpDeviates
-from .lab import Lab
+from .tracer import Tracer
 
 
-def deviation(lab: Lab, run: OpRun, verdict: Verdict) -> Fault:
-    op, meaning = run.op, lab.ops.meaning(run.op)
+def deviation(tracer: Tracer, run: OpRun, verdict: Verdict) -> Fault:
+    op, meaning = run.op, tracer.ops.meaning(run.op)
     assert meaning
     given, wanted, got = verdict.given or [], verdict.wanted or [], verdict.got or []
     rule = meaning.broken_rule(given, wanted, got) or _switch_ignored(meaning, given, got)
     arguable = meaning.doubt(given, wanted, got)
-    identity = (op.type, lab.ordinal(op), *(["arguable"] if arguable else []))
+    identity = (op.type, tracer.ordinal(op), *(["arguable"] if arguable else []))
     proof = prove("op_against_meaning", got, wanted)
     kind = OpDeviates(run, given, rule)
-    fault = lab.fault(("cpp", lab.stage(op)), kind, lab.cpp_site(op), identity, (wanted, got), proof)
+    fault = tracer.fault(("cpp", tracer.stage(op)), kind, tracer.cpp_site(op), identity, (wanted, got), proof)
     return fault.doubted(Doubt("arguable", op.type, arguable)) if arguable else fault
 
 
@@ -44,17 +44,17 @@ def _switch_ignored(meaning: Meaning, given: Rows, got: Rows) -> str | None:
 
 
 def deviations_that_matter(
-    lab: Lab, runs: Sequence[OpRun], final: Callable[[Rows], Any]
+    tracer: Tracer, runs: Sequence[OpRun], final: Callable[[Rows], Any]
 ) -> tuple[list[tuple[Fault, Any]], Any]:
     """For ops that feed one another: those whose deviation changes the end result, each with the result that
     meanings give from that op on; and the result of meanings alone. Raises if a meaning is missing."""
 
     def from_meanings(rows: Rows | None, start: int) -> Any:
         for run in runs[start:]:
-            rows = lab.ops.wanted(run.op, rows or [])
+            rows = tracer.ops.wanted(run.op, rows or [])
         return final(rows or [])
 
-    verdicts = [lab.ops.judge(run) for run in runs]
+    verdicts = [tracer.ops.judge(run) for run in runs]
     for verdict in verdicts:
         if verdict.status in ("unknown", "invalid"):
             raise NoMeaning(verdict.reason)
@@ -63,7 +63,7 @@ def deviations_that_matter(
         if verdict.status == "deviates":
             mended = from_meanings(verdict.wanted, place + 1)
             if mended != from_meanings(verdict.got, place + 1):
-                found.append((deviation(lab, run, verdict), mended))
+                found.append((deviation(tracer, run, verdict), mended))
     return found, from_meanings(verdicts[0].given, 0)
 
 

@@ -49,10 +49,10 @@ def _wrong_steps(fault: Fault, kind: kinds.WrongSteps) -> list[Any]:
 
 
 def _conversion_fails(fault: Fault, kind: kinds.ConversionFails) -> list[Any]:
-    cure = kind.cure
-    if cure is None:
+    remedy = kind.remedy
+    if remedy is None:
         return [_function(fault)]
-    return [cure.step.type if cure.step else "no-added-tokens", cure.setting]
+    return [remedy.step.type if remedy.step else "no-added-tokens", remedy.setting]
 
 
 _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {

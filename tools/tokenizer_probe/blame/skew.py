@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from .fault import Doubt, Fault
-from .lab import Lab
+from .tracer import Tracer
 
 # A character of each general category that every version of Unicode has had.
 _PEERS = {
@@ -48,12 +48,12 @@ def is_disputed(character: str) -> bool:
     return not python == bool(in_regex.match(character)) == (in_oniguruma.normalize_str(character) == "")
 
 
-def _reads_tables(lab: Lab, fault: Fault, character: str) -> bool:
+def _reads_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
     """Whether the op is right by today's tables, which the original's Rust code has in a much older version."""
     op, then, now = fault.site.op, unicodedata.ucd_3_2_0.category(character), category(character)
     if fault.layer != "python" or not op or then == now:
         return False
-    named = re.findall(r"\\p\{(\w{1,2})\}", lab.ops.pattern(op) or "")
+    named = re.findall(r"\\p\{(\w{1,2})\}", tracer.ops.pattern(op) or "")
     form = op.attributes.get("normalization_form", "identity") not in ("identity", "")
     if then == "Cn":
         return form or any(now.startswith(name) for name in named)
@@ -62,13 +62,13 @@ def _reads_tables(lab: Lab, fault: Fault, character: str) -> bool:
     return is_a_mark or any(then.startswith(name) != now.startswith(name) for name in named)
 
 
-def mark_skew(lab: Lab, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:
+def mark_skew(tracer: Tracer, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:
     """It is skew if the fault goes when each recent character gives way to an old one of its category."""
     is_early = fault.stage in ("special_tokens", "normalization", "pre_tokenization")
     if not is_early or not fault.site.op or fault.symptom != "mismatch":
         return fault
     characters = {character for character in text if character > "\xff"}
-    recent = [each for each in characters if is_disputed(each) or _reads_tables(lab, fault, each)]
+    recent = [each for each in characters if is_disputed(each) or _reads_tables(tracer, fault, each)]
     swapped = text.translate({ord(each): _PEERS.get(category(each), "א") for each in recent})
     if not recent or fault.key in keys_on(swapped):
         return fault

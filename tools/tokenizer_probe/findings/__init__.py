@@ -1,22 +1,22 @@
-"""The one place where a `Finding` is built: from a fault, and from what the ledger says of it."""
+"""Words a `Finding`: from a fault, and from what the ledger says of it."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..blame import kinds
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.skew import category
 from ..channel import progress
-from ..records import Case, Characters, Finding, GroupImpact, Impact, Options
+from ..records import Case, Characters, Finding, GroupImpact, Impact, Options, make_finding
 from ..repairs import can_be_tried
-from ..search.ledger import Cause, Ledger
-from ..search.smallest import Smallest, find_smallest
+from ..search.ledger import Cause, FailingInput, Ledger
+from ..search.smallest import find_smallest
 from ..search.trials import Trials
+from ..sides import converter
 from ..sides.conversion import Breakdown
 from ..sides.session import Session
 from ..wording import code_point_ranges, visible
@@ -27,23 +27,15 @@ from .workarounds import advice, needed_options, try_flags
 _CHARACTERS_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Conclusion:
-    cause: Cause
-    smallest: Smallest
-    finding: Finding
-
-
 def describe(session: Session, fault: Fault, case: Case) -> Finding:
     """A fault as it shows on one input."""
     site, kind = fault.site, fault.kind
     expected, actual = both_values(session.original, fault)
     is_dialect = isinstance(kind, kinds.WrongSteps) and kind.trouble == "regex_dialect"
     source_is_proven = fault.is_proven and site.tested
-    return Finding(
+    return make_finding(
         stage=fault.stage,
         location=fault.layer,
-        evidence="proven" if fault.is_proven else "inferred",
         why=why(session.original, fault),
         texts=list(case.texts),
         ids=list(case.ids),
@@ -52,7 +44,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         ov_op=site.op.type if site.op else None,
         expected=expected,
         actual=actual,
-        source=site.places[0] if site.places else None,
+        source=converter.in_checkout(site.places[0]) if site.places else None,
         related_sources=list(site.places[1:4]),
         cause=fault.key,
         symptom=fault.symptom,
@@ -68,7 +60,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
     )
 
 
-def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = ()) -> list[Conclusion]:
+def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = ()) -> list[Finding]:
     """Shrinks each cause and words it. Flags are tried for those in `advise`, since each try is a conversion."""
     session, budget = trials.session, trials.budget
     progress("Shrinking")
@@ -76,32 +68,34 @@ def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = 
     found = [(cause, smallest) for cause, smallest in found if not smallest.is_damage] or found
     advised = {cause.fault.key for cause in advise}
     workarounds = try_flags(session, budget, [each for cause, each in found if cause.fault.key in advised])
-    conclusions = []
+    findings = []
     for cause, smallest in found:
         needs = needed_options(session, budget, smallest) if cause.fault.key in advised else []
         finding = describe(session, smallest.fault, smallest.case)
         finding = dataclasses.replace(
             finding,
+            cause=cause.fault.key,
             why=" ".join([finding.why, *_class_of_inputs(cause, smallest, needs)]),
             failure_types=sorted(cause.failure_types),
-            found_in=cause.audience if smallest.case != Case() else None,
+            found_in=cause.found_in if smallest.case != Case() else None,
             count=cause.counts["caller"] or cause.counts.total(),
             passing_text=smallest.passing_text,
             characters=_characters(cause.code_points),
             workaround=finding.workaround or workarounds.get(cause.fault.key),
             impact=_impact(trials.ledger, cause, smallest),
         )
-        conclusions.append(Conclusion(cause, smallest, finding))
-    return conclusions
+        cause.smallest = smallest
+        findings.append(finding)
+    return findings
 
 
-def _smallest(trials: Trials, cause: Cause) -> Smallest:
+def _smallest(trials: Trials, cause: Cause) -> FailingInput:
     """Our own inputs are the same in every call, so they are shrunk once for a session."""
     session, shown = trials.session, cause.shown
-    kept: dict[object, Smallest] = session.remember("smallest", dict)
+    kept: dict[object, FailingInput] = session.remember("smallest", dict)
     key = (shown.fault.key, shown.case, shown.options, session.export is None)
     smallest = kept.get(key) or find_smallest(session, trials.budget, shown, list(trials.given))
-    if cause.audience != "caller" and smallest.minimal and smallest.fault.is_proven == shown.fault.is_proven:
+    if cause.found_in != "caller" and smallest.minimal and smallest.fault.is_proven == shown.fault.is_proven:
         kept[key] = smallest
     return smallest
 
@@ -115,7 +109,7 @@ def _options_to_show_it(plain: Options, fault: Fault) -> dict[str, bool | int | 
     return changed
 
 
-def _class_of_inputs(cause: Cause, smallest: Smallest, needs: list[str]) -> list[str]:
+def _class_of_inputs(cause: Cause, smallest: FailingInput, needs: list[str]) -> list[str]:
     options, sentences = cause.shown.options, []
     if options.batch and smallest.fault.options.batch:
         sentences.append("It shows when texts are encoded as a batch.")
@@ -137,7 +131,7 @@ def _characters(code_points: list[int]) -> Characters | None:
     return Characters(len(points), code_point_ranges(points), dict(categories.most_common())) if points else None
 
 
-def _impact(ledger: Ledger, cause: Cause, smallest: Smallest) -> Impact:
+def _impact(ledger: Ledger, cause: Cause, smallest: FailingInput) -> Impact:
     groups = [GroupImpact(name, failed, ledger.group_sizes[name]) for name, failed in cause.groups.items()]
     groups.sort(key=lambda group: (-group.failed / group.total, -group.failed))
-    return Impact("crafted" if cause.audience == "crafted" else "ordinary", cause.harm, groups, smallest.phrase)
+    return Impact("crafted" if cause.found_in == "crafted" else "ordinary", cause.harm, groups, smallest.phrase)

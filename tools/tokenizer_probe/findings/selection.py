@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..blame.kinds import MissingOutput, WrapperStrays
-from ..records import HARMS, Audience, Plan
-from ..search.ledger import AUDIENCES, Cause
+from ..records import HARMS, FoundIn, Plan
+from ..search.ledger import EVERY_INPUT, Cause
 
 _ID_TYPES = {"token_id_mismatch", "shape_mismatch"}
 _KNOWN_TYPES = {*_ID_TYPES, "decode_mismatch", "conversion_error", "genai"}
 
 
-def deciding_audiences(plan: Plan) -> tuple[Audience, ...]:
+def deciding_inputs(plan: Plan) -> tuple[FoundIn, ...]:
     """Whose inputs bear on the verdict."""
     if plan.has_inputs or plan.reports_a_failure:
         return ("caller", "checker")
-    return AUDIENCES
+    return EVERY_INPUT
 
 
 def answers(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
     """The causes that go in `findings`."""
-    chosen = [cause for cause in causes if cause.audience in deciding_audiences(plan)]
+    chosen = [cause for cause in causes if cause.found_in in deciding_inputs(plan)]
     # Our wrapper straying on an input of ours says nothing about the user's tokenizer.
     chosen = [
-        cause for cause in chosen if cause.audience == "caller" or not isinstance(cause.fault.kind, WrapperStrays)
+        cause for cause in chosen if cause.found_in == "caller" or not isinstance(cause.fault.kind, WrapperStrays)
     ]
     if not plan.checker:
-        chosen = [cause for cause in chosen if cause.audience == "caller" or _is_of_a_reported_type(plan, cause)]
-    chosen = [cause for cause in chosen if cause.audience != "crafted"] or chosen
+        chosen = [cause for cause in chosen if cause.found_in == "caller" or _is_of_a_reported_type(plan, cause)]
+    chosen = [cause for cause in chosen if cause.found_in != "crafted"] or chosen
     # Every input lacks a missing output, so it is the answer only when nothing else is.
     return [cause for cause in chosen if not isinstance(cause.fault.kind, MissingOutput)] or chosen
 
@@ -48,7 +48,7 @@ def ranked(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
         fault = cause.fault
         return (
             min(wanted, default=len(plan.failure_types)),
-            (cause.audience != "caller", cause.audience == "crafted"),
+            (cause.found_in != "caller", cause.found_in == "crafted"),
             fault.is_skew,
             HARMS.index(cause.harm),
             (-cause.counts["caller"], -cause.groups.total(), not fault.is_proven, -cause.counts.total()),

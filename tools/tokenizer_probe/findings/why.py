@@ -380,18 +380,18 @@ def _(kind: kinds.ConversionFails, facts: _Facts) -> str:
         said = f"The converter's Python raised {breakdown.underlying or breakdown.message}"
     else:
         said = breakdown.message
-    return f"{said.rstrip('.')}. {_cure_text(kind.cure)}"
+    return f"{said.rstrip('.')}. {_remedy_text(kind.remedy)}"
 
 
-def _cure_text(cure: kinds.Change | None) -> str:
-    if cure is None:
+def _remedy_text(remedy: kinds.Change | None) -> str:
+    if remedy is None:
         return "No change to the tokenizer that was tried makes this error go, so the cause is a guess."
-    if cure.step is None:
+    if remedy.step is None:
         return "This tokenizer has no added tokens, and with one it converts."
-    if cure.setting:
-        value = show(cure.step.config[cure.setting])
-        return f"The error goes without the {cure.step.type} model's {cure.setting}={value}."
-    return f"The error goes without {clip(step_text(cure.step), 200)}."
+    if remedy.setting:
+        value = show(remedy.step.config[remedy.setting])
+        return f"The error goes without the {remedy.step.type} model's {remedy.setting}={value}."
+    return f"The error goes without {clip(step_text(remedy.step), 200)}."
 
 
 @_say.register

@@ -10,7 +10,7 @@ from ..blame import kinds
 from ..blame.fault import Fault
 from ..channel import Budget
 from ..records import IN_CONVERTER, Options, ProbeError
-from ..search.smallest import Smallest
+from ..search.ledger import FailingInput
 from ..sides import converter
 from ..sides.bench import Bench
 from ..sides.session import Session
@@ -34,7 +34,7 @@ def advice(fault: Fault) -> str | None:
     return None
 
 
-def try_flags(session: Session, budget: Budget, found: list[Smallest]) -> dict[str, str]:
+def try_flags(session: Session, budget: Budget, found: list[FailingInput]) -> dict[str, str]:
     """The conversion flags that avoid each of the converter's faults, by its key."""
     plain = [each for each in found if each.fault.options == session.options and each.fault.symptom != "hang"]
     ours = [each for each in plain if each.fault.layer in IN_CONVERTER]
@@ -52,7 +52,7 @@ def try_flags(session: Session, budget: Budget, found: list[Smallest]) -> dict[s
     return workarounds
 
 
-def needed_options(session: Session, budget: Budget, found: Smallest) -> list[str]:
+def needed_options(session: Session, budget: Budget, found: FailingInput) -> list[str]:
     """Those of the caller's options without which the input passes."""
     fault, usual = found.fault, converter.resolve(Options())
     if fault.layer not in IN_CONVERTER or fault.symptom not in ("mismatch", "exception"):
@@ -66,7 +66,7 @@ def needed_options(session: Session, budget: Budget, found: Smallest) -> list[st
     return needed
 
 
-def _candidates(session: Session, found: list[Smallest]) -> Iterator[tuple[dict[str, Any], list[Smallest]]]:
+def _candidates(session: Session, found: list[FailingInput]) -> Iterator[tuple[dict[str, Any], list[FailingInput]]]:
     """Only flags that could matter, since each costs a conversion."""
     tokenizer, options = session.original.tokenizer, session.options
     decoding = [each for each in found if each.fault.stage == "decoding"]

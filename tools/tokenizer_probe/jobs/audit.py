@@ -12,13 +12,13 @@ from typing import TextIO
 from ..blame.kinds import StoredSettingIsOld
 from ..blame.signature import signature
 from ..channel import Budget
-from ..findings import Conclusion, conclude, describe
+from ..findings import conclude, describe
 from ..findings.selection import ranked
 from ..records import HARMS, OUT_OF_TIME, Case, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.ledger import KEPT_CRASHING, Account, Cause, Settled, size_of
+from ..search.ledger import KEPT_CRASHING, Cause, FailingInput, Outcome, Tally, size_of
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
@@ -45,25 +45,25 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     has_chats = False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
 
-        def on_row(row: SpooledRow, settled: Settled) -> None:
+        def on_row(row: SpooledRow, outcome: Outcome) -> None:
             nonlocal has_chats
             has_chats |= row.is_chat
-            if settled.state == "failed":
-                harms.setdefault(row.group, set()).update(filter(None, [settled.harm]))
+            if outcome.state == "failed":
+                harms.setdefault(row.group, set()).update(filter(None, [outcome.harm]))
                 if job.failures:
-                    _write(failures, row, settled)
+                    _write(failures, row, outcome)
 
-        account = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
-    result.rows, result.failed = account.states.total(), account.states["failed"]
+        tally = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
+    result.rows, result.failed = tally.states.total(), tally.states["failed"]
     result.unfinished = ledger.unfinished()
-    result.obstacle = obstacle(account, budget) if result.unfinished and bench.graphs.encoder else None
+    result.obstacle = obstacle(tally, budget) if result.unfinished and bench.graphs.encoder else None
     result.groups = _groups(ledger.group_sizes, ledger.group_failures, harms)
     causes = ranked(Plan(), ledger.causes.values())
     aside = [cause for cause in causes if not _bears_on_rows(cause, has_chats)]
     causes = [cause for cause in causes if _bears_on_rows(cause, has_chats)]
-    conclusions = conclude(trials, causes, advise=causes)
-    result.findings = [without_rows(each) for each in conclusions]
-    result.failed_for, result.untraced = rows_by_signature(conclusions, account)
+    findings = conclude(trials, causes, advise=causes)
+    result.findings = [without_rows(each, ledger.causes[each.cause]) for each in findings]
+    result.failed_for, result.untraced = rows_by_signature(findings, tally)
     result.notes = [*_setting_notes(session, aside), *_graph_notes(bench), *standing_notes(session)]
     return result
 
@@ -73,20 +73,20 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def obstacle(account: Account, budget: Budget) -> Obstacle:
-    if account.why_left == KEPT_CRASHING:
+def obstacle(tally: Tally, budget: Budget) -> Obstacle:
+    if tally.why_left == KEPT_CRASHING:
         return "crashes"
-    if account.why_left == OUT_OF_TIME or (account.untraced and budget.spent(TRACE_SHARE)):
+    if tally.why_left == OUT_OF_TIME or (tally.untraced and budget.spent(TRACE_SHARE)):
         return "time"
-    if account.untraced:
+    if tally.untraced:
         return "untraced"
-    return "unconfirmed" if account.states["unconfirmed"] else "bad_rows"
+    return "unconfirmed" if tally.states["unconfirmed"] else "bad_rows"
 
 
-def _write(file: TextIO, row: SpooledRow, settled: Settled) -> None:
-    signatures = sorted({signature(each.fault) for each in settled.blamed})
+def _write(file: TextIO, row: SpooledRow, outcome: Outcome) -> None:
+    signatures = sorted({signature(each.fault) for each in outcome.blamed})
     group = {} if row.group is None else {"group": row.group}
-    record = {"row": row.number, **group, "harm": settled.harm, "signatures": signatures, "text": row.case.texts[0]}
+    record = {"row": row.number, **group, "harm": outcome.harm, "signatures": signatures, "text": row.case.texts[0]}
     file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
 
 
@@ -104,11 +104,11 @@ def _bears_on_rows(cause: Cause, has_chats: bool) -> bool:
     return not isinstance(kind, StoredSettingIsOld) or (has_chats and kind.name == "chat_template")
 
 
-def rows_by_signature(conclusions: list[Conclusion], account: Account) -> tuple[dict[str, int], int]:
+def rows_by_signature(findings: list[Finding], tally: Tally) -> tuple[dict[str, int], int]:
     """How many rows fail for each signature, and how many for none: `conclude` can drop a cause."""
-    signatures = {each.cause.fault.key: each.finding.signature for each in conclusions}
+    signatures = {each.cause: each.signature for each in findings}
     failed_for, untraced = dict.fromkeys(signatures.values(), 0), 0
-    for keys, count in account.failures.items():
+    for keys, count in tally.failures.items():
         named = {signatures[key] for key in keys if key in signatures}
         for name in named:
             failed_for[name] += count
@@ -117,14 +117,14 @@ def rows_by_signature(conclusions: list[Conclusion], account: Account) -> tuple[
     return failed_for, untraced
 
 
-def without_rows(conclusion: Conclusion) -> Finding:
+def without_rows(finding: Finding, cause: Cause) -> Finding:
     """The result is meant to be committed, so it may hold a shrunk input and nothing else of the caller's data."""
-    finding, smallest, shown = conclusion.finding, conclusion.smallest, conclusion.cause.shown
-    assert finding.impact
+    smallest, shown = cause.smallest, cause.shown
+    assert finding.impact and smallest
     finding = dataclasses.replace(finding, impact=dataclasses.replace(finding.impact, example=None))
     if shown.case == Case():
         return finding
-    if not _is_shrunk(conclusion):
+    if not _is_shrunk(smallest, shown):
         finding = dataclasses.replace(finding, texts=[], ids=[], passing_text=None)
         return _without_values(finding, "on a row that could not be shrunk, so the row and its values are left out")
     # A crash is not traced again as it shrinks, so its values are still those of the whole row.
@@ -133,12 +133,11 @@ def without_rows(conclusion: Conclusion) -> Finding:
     return finding
 
 
-def _is_shrunk(conclusion: Conclusion) -> bool:
-    smallest = conclusion.smallest
+def _is_shrunk(smallest: FailingInput, shown: FailingInput) -> bool:
     did_not_recur = any(doubt.reason == "not_afresh" for doubt in smallest.fault.doubts)
     if not smallest.minimal or smallest.fault.symptom == "hang" or did_not_recur:
         return False
-    return smallest.case != conclusion.cause.shown.case or size_of(smallest.case) <= _ALREADY_SMALL
+    return smallest.case != shown.case or size_of(smallest.case) <= _ALREADY_SMALL
 
 
 def _without_values(finding: Finding, where: str) -> Finding:

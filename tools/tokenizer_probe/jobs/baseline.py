@@ -26,15 +26,15 @@ def run(session: Session, budget: Budget, job: RecordBaseline | RecordFamilies) 
     trials, bench = Trials(session, budget), session.bench()
     convert_and_explore(trials, job.plan)
     ledger = trials.ledger
-    unfinished = ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.accounts) else None
+    unfinished = ledger.unfinished() if any(each.why_left == OUT_OF_TIME for each in ledger.tallies) else None
     if job.sweeps_every_script and bench.graphs.encoder and not budget.spent(_SHARE_BEFORE_SWEEPING):
         try_every_script(trials, bench)
-    accounts = {account.name: account for account in ledger.accounts if account.total and not account.was_cut_short}
-    sweeps = [accounts[name] for name in ("common_characters", EVERY_SCRIPT) if name in accounts]
-    batches = accounts.get("batches")
+    tallies = {tally.name: tally for tally in ledger.tallies if tally.total and not tally.was_cut_short}
+    sweeps = [tallies[name] for name in ("common_characters", EVERY_SCRIPT) if name in tallies]
+    batches = tallies.get("batches")
     return Baseline(
         agreed=digests.of_agreeing_inputs(session.options, ledger),
-        failing_characters={account.name: spans_of(account.failed_points) for account in sweeps},
+        failing_characters={tally.name: spans_of(tally.failed_points) for tally in sweeps},
         batches_agreed=bool(batches and not batches.failed),
         had_detokenizer=bench.graphs.decoder is not None,
         signatures=sorted({signature(cause.fault) for cause in ledger.causes.values()}),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..blame.lab import Lab
+from ..blame.tracer import Tracer
 from ..channel import Budget
-from ..findings import Conclusion, conclude
-from ..findings.selection import answers, deciding_audiences, ranked
-from ..records import Case, Diagnosis, Plan, Replay, Way
+from ..findings import conclude
+from ..findings.selection import answers, deciding_inputs, ranked
+from ..records import CalledWith, Case, Diagnosis, Finding, Plan, Replay
 from ..records.jobs import Diagnose
 from ..search.plan import search
 from ..search.starting import checker_texts, corpus_texts
@@ -26,21 +26,21 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     standing_notes(session)  # They need no graph, so they are made while the engine gets ready.
     search(trials, plan)
 
-    ledger, audiences = trials.ledger, deciding_audiences(plan)
+    ledger, whose = trials.ledger, deciding_inputs(plan)
     causes = ranked(plan, ledger.causes.values())
     chosen = answers(plan, causes)
     keys = {cause.fault.key for cause in chosen}
-    conclusions = conclude(trials, sorted(causes, key=lambda cause: cause.fault.key not in keys), advise=chosen)
+    found = conclude(trials, sorted(causes, key=lambda cause: cause.fault.key not in keys), advise=chosen)
     result = Diagnosis(
         session.options,
-        findings=[each.finding for each in conclusions if each.cause.fault.key in keys],
-        other_findings=[each.finding for each in conclusions if each.cause.fault.key not in keys],
+        findings=[each for each in found if each.cause in keys],
+        other_findings=[each for each in found if each.cause not in keys],
         checked=ledger.checks(),
-        mapping=[] if session.export else map_steps(Lab(session, bench)),
+        mapping=[] if session.export else map_steps(Tracer(session, bench)),
         loading=loading.describe(session.setup, session.original, bench.graphs.provenance.path),
-        failures=[(list(keys), count) for keys, count in ledger.failures(audiences).items()],
-        unfinished=ledger.unfinished(audiences),
-        replay=_replay(trials, plan, conclusions),
+        failures=[(list(keys), count) for keys, count in ledger.failures(whose).items()],
+        unfinished=ledger.unfinished(whose),
+        replay=_replay(trials, plan, found),
     )
     if plan.reports_a_failure:
         result.not_reproduced_because = why_not_reproduced(session, plan, ledger, bool(result.findings))
@@ -49,33 +49,32 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
         result.unfinished = result.unfinished or why_not_a_match(plan, ledger)
     if bench.graphs.encoder and not session.export:
         texts = plan.texts or checker_texts(plan.categories) or corpus_texts(bench, ())
-        result.normalizer_differences = count_chain_differences(Lab(session, bench), texts)
+        result.normalizer_differences = count_chain_differences(Tracer(session, bench), texts)
     result.notes = remarks(trials, plan, result)
-    if cut_short := sum(not each.smallest.minimal for each in conclusions):
+    if cut_short := sum(not cause.smallest.minimal for cause in causes if cause.smallest):
         result.notes.append(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
     return result
 
 
-def _replay(trials: Trials, plan: Plan, conclusions: list[Conclusion]) -> Replay:
+def _replay(trials: Trials, plan: Plan, findings: list[Finding]) -> Replay:
     """The inputs that a later search would not make again by itself."""
     plain, replay = trials.session.options, Replay()
-    for account in trials.ledger.accounts:
-        if not account.options or not account.passed or (account.options == plain and account.audience == "crafted"):
+    for tally in trials.ledger.tallies:
+        if not tally.options or not tally.passed or (tally.options == plain and tally.found_in == "crafted"):
             continue
-        if account.name in ("real_text", "saved_by_command"):
+        if tally.name in ("real_text", "saved_by_command"):
             continue
-        if account.options == plain and account.passed[0].texts:
-            replay.passed += [case.texts[0] for case in account.passed]
+        if tally.options == plain and tally.passed[0].texts:
+            replay.passed += [case.texts[0] for case in tally.passed]
         else:
-            replay.passed_ways.append(Way(account.options.changes_from(plain), account.passed))
+            replay.passed_ways.append(CalledWith(tally.options.changes_from(plain), tally.passed))
     replay.passed = list(dict.fromkeys(replay.passed))
-    for each in conclusions:
-        if each.finding.symptom == "conversion_error":
-            replay.failed[each.finding.cause] = [Case((text,)) for text in plan.texts or ()]
+    for finding in findings:
+        cause = trials.ledger.causes[finding.cause]
+        if finding.symptom == "conversion_error":
+            replay.failed[finding.cause] = [Case((text,)) for text in plan.texts or ()]
         else:
             # A batch or a pair means nothing under the options of a cause that single texts show.
-            is_single = not (each.cause.shown.options.batch or each.cause.shown.options.pair)
-            replay.failed[each.finding.cause] = [
-                case for case in each.cause.cases if len(case.texts) <= 1 or not is_single
-            ]
+            is_single = not (cause.shown.options.batch or cause.shown.options.pair)
+            replay.failed[finding.cause] = [case for case in cause.cases if len(case.texts) <= 1 or not is_single]
     return replay

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..blame.conversion import refuses_the_class
 from ..blame.decoders import is_emulated
-from ..blame.lab import Lab
+from ..blame.tracer import Tracer
 from ..channel import Budget
 from ..records import Maps, Section, StepMapping
 from ..records.jobs import ReadMaps
@@ -29,29 +29,29 @@ def run(session: Session | None, budget: Budget, job: ReadMaps) -> Maps:
     if not session:
         return result
     bench = session.converted(session.options)
-    result.mapping = map_steps(Lab(session, bench))
+    result.mapping = map_steps(Tracer(session, bench))
     result.unsupported_types = list(
         dict.fromkeys(step.hf_type for step in result.mapping if step.status == "unsupported")
     )
     path, name = bench.graphs.provenance.path, type(session.original.tokenizer).__name__
     if breakdown := bench.graphs.breakdown:
         result.notes.append(f"Conversion fails, so what finalize() would do is not known: {breakdown.message}")
-        if refuses_the_class(Lab(session, bench), breakdown):
+        if refuses_the_class(Tracer(session, bench), breakdown):
             result.unsupported_types.append(name)
     if path not in (None, "fast"):
         result.notes.append(f"{name} takes the converter's {path} path, which does not use these maps.")
     return result
 
 
-def map_steps(lab: Lab) -> list[StepMapping]:
-    if not lab.stages or lab.bench.graphs.provenance.path not in (None, "fast"):
+def map_steps(tracer: Tracer) -> list[StepMapping]:
+    if not tracer.stages or tracer.bench.graphs.provenance.path not in (None, "fast"):
         return []
-    return [_map(lab, step) for section in _ORDER for step in lab.stages.steps[section]]
+    return [_map(tracer, step) for section in _ORDER for step in tracer.stages.steps[section]]
 
 
-def _map(lab: Lab, step: HfStep) -> StepMapping:
-    graphs, handler = lab.bench.graphs, converter.handler_source(step.section, step.type)
-    made = [each for each in graphs.provenance.steps if step.key in each.hf_steps] or _made_directly(lab, step)
+def _map(tracer: Tracer, step: HfStep) -> StepMapping:
+    graphs, handler = tracer.bench.graphs, converter.handler_source(step.section, step.type)
+    made = [each for each in graphs.provenance.steps if step.key in each.hf_steps] or _made_directly(tracer, step)
     mapping = StepMapping(
         step.section, step.type, "mapped", [each.name for each in made if not each.made_by], handler=handler
     )
@@ -61,23 +61,23 @@ def _map(lab: Lab, step: HfStep) -> StepMapping:
     elif not handler and not made:
         # A ByteLevel post-processor only trims offsets, which a graph does not return.
         needs_nothing = (step.section, step.type) == ("post_processor", "ByteLevel") and graphs.encoder
-        emulated = needs_nothing or (step.section == "decoder" and is_emulated(lab, step))
+        emulated = needs_nothing or (step.section == "decoder" and is_emulated(tracer, step))
         mapping.status = "emulated" if emulated else "unsupported"
     elif not made and graphs.provenance.origins and (graphs.decoder or step.section != "decoder") and graphs.encoder:
         mapping.status = "dropped"
     elif not made and step.section in ("normalizer", "pre_tokenizer"):
-        parsed = lab.session.parsed(step)
+        parsed = tracer.session.parsed(step)
         mapping.ov_steps = (
             [] if isinstance(parsed, Breakdown) else [origin.step.name for _, origin in parsed if origin.step]
         )
     return mapping
 
 
-def _made_directly(lab: Lab, step: HfStep) -> list[Step]:
+def _made_directly(tracer: Tracer, step: HfStep) -> list[Step]:
     """The parser adds a lone decoder's step without going through the map."""
     handler = converter.handlers("decoder").get(step.type) if step.section == "decoder" else None
     name = type(attempt(lambda: handler(step.config))).__name__ if handler else None
-    unclaimed = [each for each in lab.bench.graphs.provenance.steps if not each.hf_steps and not each.made_by]
+    unclaimed = [each for each in tracer.bench.graphs.provenance.steps if not each.hf_steps and not each.made_by]
     return [each for each in unclaimed if each.name == name and name != "RegexDecodingStep"]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..blame.conversion import has_handler
-from ..blame.lab import Lab
+from ..blame.tracer import Tracer
 from ..channel import Budget, progress, running
 from ..findings.values import op_text
 from ..graph.ops import Failure, Op
@@ -28,8 +28,8 @@ _SAMPLE = 200
 def run(session: Session, budget: Budget, job: CompareNormalizers) -> Normalization:
     plan = job.plan
     bench = session.converted(session.options)
-    lab = Lab(session, bench)
-    if not lab.stages or bench.graphs.provenance.path not in (None, "fast"):
+    tracer = Tracer(session, bench)
+    if not tracer.stages or bench.graphs.provenance.path not in (None, "fast"):
         raise ProbeError(
             f"{type(session.original.tokenizer).__name__} is not converted step by step, so it has no normalizer "
             "steps to compare. Use diagnose."
@@ -37,9 +37,9 @@ def run(session: Session, budget: Budget, job: CompareNormalizers) -> Normalizat
     texts = (
         plan.texts if plan.texts is not None else checker_texts(plan.categories) + corpus_texts(bench, plan.categories)
     )
-    if plan.texts is None and not plan.categories and lab.stages.steps["normalizer"]:
+    if plan.texts is None and not plan.categories and tracer.stages.steps["normalizer"]:
         texts += generate(normalized_characters, Material(bench))
-    texts, steps = list(dict.fromkeys(texts)), lab.stages.steps["normalizer"]
+    texts, steps = list(dict.fromkeys(texts)), tracer.stages.steps["normalizer"]
     checks, all_ops = [], []
     for step in steps:
         progress(f"Comparing {step.type}")
@@ -48,35 +48,35 @@ def run(session: Session, budget: Budget, job: CompareNormalizers) -> Normalizat
             checks.append(NormalizerCheck(step.type, not_run=parsed.message if parsed else "it has no handler"))
         else:
             all_ops += (ops := [op for op, _ in parsed])
-            checks.append(_compare(lab, step.type, [step], ops, texts, budget))
+            checks.append(_compare(tracer, step.type, [step], ops, texts, budget))
     if bench.graphs.encoder:
-        chain = _compare(lab, "chain", steps, _shipped_ops(lab), texts, budget)
+        chain = _compare(tracer, "chain", steps, _shipped_ops(tracer), texts, budget)
         for each in chain.mismatches:
             encoding = bench.check(Case((each.text.rstrip("\0"),))).encoding
             each.changes_output = bool(encoding and encoding.differing())
     else:
         chain = NormalizerCheck("chain", not_run="conversion fails, so there is no finished chain; use diagnose")
-    mapping = [step for step in map_steps(lab) if step.section == "normalizer"]
+    mapping = [step for step in map_steps(tracer) if step.section == "normalizer"]
     return Normalization(len(texts), mapping, checks, chain)
 
 
-def count_chain_differences(lab: Lab, texts: Sequence[str]) -> int:
+def count_chain_differences(tracer: Tracer, texts: Sequence[str]) -> int:
     """On a sample of short texts, whether or not an output changes."""
-    if not lab.stages or not lab.stages.steps["normalizer"] or lab.bench.graphs.provenance.path != "fast":
+    if not tracer.stages or not tracer.stages.steps["normalizer"] or tracer.bench.graphs.provenance.path != "fast":
         return 0
     sample = [text for text in texts[:_SAMPLE] if len(text) < 1000]
-    return _compare(lab, "chain", lab.stages.steps["normalizer"], _shipped_ops(lab), sample, None).failures
+    return _compare(tracer, "chain", tracer.stages.steps["normalizer"], _shipped_ops(tracer), sample, None).failures
 
 
-def _shipped_ops(lab: Lab) -> list[Op]:
-    assert lab.bench.graphs.encoder
-    return [op for op in lab.bench.graphs.encoder.ops if lab.stage(op) == "normalization"]
+def _shipped_ops(tracer: Tracer) -> list[Op]:
+    assert tracer.bench.graphs.encoder
+    return [op for op in tracer.bench.graphs.encoder.ops if tracer.stage(op) == "normalization"]
 
 
 def _compare(
-    lab: Lab, name: str, steps: list[HfStep], ops: list[Op], texts: Sequence[str], budget: Budget | None
+    tracer: Tracer, name: str, steps: list[HfStep], ops: list[Op], texts: Sequence[str], budget: Budget | None
 ) -> NormalizerCheck:
-    check = NormalizerCheck(name, [op_text(lab.summary(op)) for op in ops])
+    check = NormalizerCheck(name, [op_text(tracer.summary(op)) for op in ops])
     for start in range(0, len(texts), _CHUNK):
         if start and budget and budget.spent():
             check.not_run = f"{len(texts) - start} inputs not reached: the time budget ran out"
@@ -84,7 +84,7 @@ def _compare(
         chunk = texts[start : start + _CHUNK]
         pieces = [(text.encode(), False) for text in chunk]
         for op in ops:
-            result = lab.ops.run_on(op, pieces)
+            result = tracer.ops.run_on(op, pieces)
             if isinstance(result, Failure):
                 check.not_run = f"{op.type} failed ({result.message}); use diagnose"
                 return check

@@ -19,15 +19,15 @@ _MOST_IDS = 32
 def option_effects(trials: Trials, plan: Plan) -> Iterator[str]:
     """For the caller's inputs that passed."""
     session = trials.session
-    for account in trials.ledger.accounts:
-        if account.name not in ("caller", "caller_ids", "caller_pairs") or not account.passed or not account.options:
+    for tally in trials.ledger.tallies:
+        if tally.name not in ("caller", "caller_ids", "caller_pairs") or not tally.passed or not tally.options:
             continue
-        bench, cases = session.bench_with(account.options), account.passed[:_MOST_CASES]
+        bench, cases = session.bench_with(tally.options), tally.passed[:_MOST_CASES]
         if bench.options.truncation and cases[0].texts:
             yield from _truncated(bench, cases, is_export=session.export is not None)
         if bench.graphs.decoder and not bench.options.pair:
             yield from _skipped(bench, cases)
-            if cases[0].ids or not account.states["failed"]:
+            if cases[0].ids or not tally.states["failed"]:
                 yield from _decoded_one_at_a_time(bench, cases)
 
 

@@ -12,13 +12,13 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..findings import conclude
 from ..findings.selection import ranked
-from ..mending import scoring, writing
-from ..mending.choosing import Chooser, OutOfTime, Target
-from ..mending.ways import ON_PAIRS, WayTried
 from ..records import ENCODER_FILE, OUT_OF_TIME, Case, Plan
 from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
+from ..repairs import scoring, writing
 from ..repairs.base import Mending
+from ..repairs.choosing import Chooser, OutOfTime, Target
+from ..repairs.ways import ON_PAIRS, WayTried
 from ..search import calling
 from ..search.ledger import Cause
 from ..search.material import Material
@@ -58,7 +58,7 @@ def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles
     causes, _ = _causes(first)
     result = Repaired()
     if not enabled.bench().graphs.encoder:
-        result.remaining = [each.finding for each in conclude(first, causes)]
+        result.remaining = conclude(first, causes)
         result.ordinary_differs, result.checked = True, first.ledger.checks()
         return result
 
@@ -99,7 +99,7 @@ def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles
 def _causes(trials: Trials) -> tuple[list[Cause], list[Cause]]:
     """The faults, and apart from them our wrapper's straying on inputs of ours, which no graph can mend."""
     causes = ranked(Plan(), trials.ledger.causes.values())
-    strays = [each for each in causes if each.audience != "caller" and isinstance(each.fault.kind, WrapperStrays)]
+    strays = [each for each in causes if each.found_in != "caller" and isinstance(each.fault.kind, WrapperStrays)]
     return [each for each in causes if each not in strays], strays
 
 
@@ -115,7 +115,7 @@ def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad
         # Here a normalizer's rarer characters count too, since mending them costs no more.
         if session.original.stages and session.original.stages.steps["normalizer"]:
             try_every_script(trials, bench)
-    if any(account.why_left == OUT_OF_TIME for account in trials.ledger.accounts):
+    if any(tally.why_left == OUT_OF_TIME for tally in trials.ledger.tallies):
         raise OutOfTime
     return trials
 
@@ -131,7 +131,7 @@ def _target(trials: Trials, cause: Cause) -> Target:
 def _inputs(trials: Trials, job: RepairExport) -> list[Case]:
     """All that the search tried, the common characters, and the start of the caller's data."""
     session = trials.session
-    cases = [case for account in trials.ledger.accounts for case in account.passed + account.failed]
+    cases = [case for tally in trials.ledger.tallies for case in tally.passed + tally.failed]
     letter = Material(session.bench()).letter
     cases += [Case((framed(letter, point),)) for block in WRITTEN_CHARACTERS[:1] for point in block[:0x2200]]
     if job.spool:
@@ -187,9 +187,9 @@ def _search_what_was_written(
     _try_earlier_failures(last, earlier)
     if bench.graphs.encoder.inputs == 2:
         calling.try_way(last, "pairs", "crafted", {"pair": True}, calling.sample(last))
-        if failed := last.ledger.accounts[-1].states["failed"]:
+        if failed := last.ledger.tallies[-1].states["failed"]:
             result.warnings.append(
-                f"The graph takes pairs, and {failed} of the {last.ledger.accounts[-1].total} that were tried differ. "
+                f"The graph takes pairs, and {failed} of the {last.ledger.tallies[-1].total} that were tried differ. "
                 "Pairs count as made-up inputs, so the status leaves them out; see what remains."
             )
     if not bench.graphs.decoder:
@@ -200,9 +200,9 @@ def _search_what_was_written(
     templates = [each for each in causes if each.fault.kind == StoredSettingIsOld("chat_template")]
     causes = [each for each in causes if each not in templates]
     result.warnings += [_KEPT_TEMPLATE] if templates else []
-    result.warnings += [_warning_of_wrapper(each) for each in strays if each.audience != "crafted"][:1]
-    result.remaining = [each.finding for each in conclude(last, causes)]
-    result.ordinary_differs = any(cause.audience != "crafted" for cause in causes)
+    result.warnings += [_warning_of_wrapper(each) for each in strays if each.found_in != "crafted"][:1]
+    result.remaining = conclude(last, causes)
+    result.ordinary_differs = any(cause.found_in != "crafted" for cause in causes)
     result.checked, result.unfinished = last.ledger.checks(), last.ledger.unfinished(("caller", "checker", "ordinary"))
     if job.spool and result.bad.count == job.rows:
         result.unfinished = "No row of the data could be compared."

@@ -10,7 +10,7 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..families import FAMILIES
 from ..findings import conclude
-from ..records import IN_CONVERTER, OUT_OF_TIME, Case, Check, Finding, Plan, Way
+from ..records import IN_CONVERTER, OUT_OF_TIME, CalledWith, Case, Check, Finding, Plan
 from ..records.verification import Baseline, Breakage, Replayed, ReplayReport, is_about_an_export, is_about_characters
 from ..search import generators
 from ..search.ledger import Cause
@@ -19,9 +19,9 @@ from ..search.trials import SEARCH_SHARE, Trials, passable
 from ..sides import converter
 from ..sides.session import Session
 from ..verifying import digests
-from ..verifying.fates import Retrial, found_again, is_same, run_saved
 from ..verifying.other_tokenizers import FamilyRun
 from ..verifying.regressions import Agreed, find_regressions
+from ..verifying.saved_findings import Retrial, found_again, is_same, run_saved
 
 _FRESH_SEED = 1
 
@@ -56,9 +56,9 @@ class _Verification:
     def _close(self, trials: Trials) -> None:
         """Enters a search's checks in the result, and what it left undone."""
         self.result.checked += trials.ledger.checks()
-        if any(account.was_cut_short for account in trials.ledger.accounts):
+        if any(tally.was_cut_short for tally in trials.ledger.tallies):
             self.result.gaps.append(str(trials.ledger.unfinished()))
-        if unconfirmed := sum(account.states["unconfirmed"] for account in trials.ledger.accounts):
+        if unconfirmed := sum(tally.states["unconfirmed"] for tally in trials.ledger.tallies):
             self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
 
     def _retry(self, saved: Finding) -> None:
@@ -70,7 +70,7 @@ class _Verification:
 
     def _replay_what_passed(self) -> None:
         trials, replay = Trials(self.session, self.budget), self.job.replay
-        for way in [Way({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
+        for way in [CalledWith({}, [Case((text,)) for text in replay.passed]), *replay.passed_ways]:
             name = "passed_before" + "".join(f" {option}={value}" for option, value in way.options.items())
             if not way.cases or (way.options and not trials.has_time_for(name)):
                 continue
@@ -79,9 +79,9 @@ class _Verification:
             if bench.graphs.encoder:
                 run_saved(trials, name, bench, way.cases)
         broken = [cause for cause in trials.ledger.causes.values() if self._is_a_regression(cause)]
-        self.result.regressions += [each.finding for each in conclude(trials, broken)]
+        self.result.regressions += conclude(trials, broken)
         self._close(trials)
-        if trials.ledger.accounts and not trials.ledger.causes and (gap := trials.ledger.unfinished()):
+        if trials.ledger.tallies and not trials.ledger.causes and (gap := trials.ledger.unfinished()):
             self.result.gaps.append(gap)
 
     def _is_a_regression(self, cause: Cause) -> bool:
@@ -116,7 +116,7 @@ class _Verification:
             for saved, fate in zip(job.findings, result.findings, strict=True)
         ]
         self._judge_what_is_new(trials, gone)
-        if gone and (untraced := sum(account.untraced for account in trials.ledger.accounts)):
+        if gone and (untraced := sum(tally.untraced for tally in trials.ledger.tallies)):
             result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
         self._close(trials)
 
@@ -172,7 +172,7 @@ class _Verification:
             fault = cause.fault
             is_plain = "English" in cause.groups or cause.shown.case == Case()
             if is_plain and fault.stage in stages and not self._was_there(fault):
-                self.result.still_failing += [each.finding for each in conclude(trials, [cause])]
+                self.result.still_failing += conclude(trials, [cause])
                 self.result.gaps.append(
                     f"Plain English fails in {fault.stage}, the stage that was fixed, and the report has no record of "
                     "whether it agreed before. Diagnose again."
@@ -188,7 +188,7 @@ class _Verification:
         run_saved(trials, "caller", bench, cases)
         if plan.pairs and (paired := self.session.bench(pair=True)).graphs.encoder:
             run_saved(trials, "caller_pairs", paired, [Case(pair) for pair in plan.pairs])
-        self.result.still_failing[:0] = [each.finding for each in conclude(trials, list(trials.ledger.causes.values()))]
+        self.result.still_failing[:0] = conclude(trials, list(trials.ledger.causes.values()))
         self._close(trials)
 
     def _try_families(self, baseline: Baseline) -> None:

@@ -30,7 +30,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
             "It came through OpenVINO GenAI, which this environment lacks. Pass the checker's environment as `venv`.",
         ),
         (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + _SAME_CALL),
-        (any(each.was_cut_short for each in ledger.accounts if each.audience != "crafted"), ledger.unfinished()),
+        (any(each.was_cut_short for each in ledger.tallies if each.found_in != "crafted"), ledger.unfinished()),
         (
             "conversion" in steps or set(plan.failure_types) == {"conversion_error"},
             f"The tokenizer converts here, with openvino-tokenizers {converter.module().__version__}. " + _SAME_CALL,

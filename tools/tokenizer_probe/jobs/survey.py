@@ -19,7 +19,7 @@ from ..sides.bench import Bench
 from ..sides.observation import TEXT_OUTPUT
 from ..sides.session import Session
 from ..verifying import digests
-from ..verifying.fates import Retrial
+from ..verifying.saved_findings import Retrial
 from ..wording import clip, first_difference
 
 _TOKENS_BEFORE, _TOKENS_SHOWN = 4, 24
@@ -75,7 +75,7 @@ def _examples(trials: Trials, job: ShowExamples) -> Examples:
     if bench.graphs.encoder and any(finding.impact and finding.impact.groups for finding in job.findings):
         try_real_text(trials, bench, job.plan)
         ledger = trials.ledger
-        failed = {case.texts[0] for account in ledger.accounts for case in account.failed}
+        failed = {case.texts[0] for tally in ledger.tallies for case in tally.failed}
         for name, count in (+ledger.group_failures).items():
             shortest = min(failed.intersection(job.plan.real_text[name]), key=len)
             found.by_group[name] = GroupResult(count, ledger.group_sizes[name], _example(bench, Case((shortest,))))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..blame import explain
 from ..blame.conversion import blame_conversion
 from ..blame.encoding import hybrid_of, original_ids
-from ..blame.lab import Lab
+from ..blame.tracer import Tracer
 from ..channel import Budget, running
 from ..findings import describe
 from ..findings.values import named
@@ -29,19 +29,19 @@ def run(session: Session, budget: Budget, job: Trace) -> Tracing:
     case = Case(tuple(map(passable, job.case.texts)), job.case.ids)
     bench = session.bench(pair=len(case.texts) == 2)
     wrapped = bench.original.wrapper if isinstance(bench.original, Referenced) else bench.original
-    lab = Lab(session, Bench(wrapped, bench.graphs, bench.options))
+    tracer = Tracer(session, Bench(wrapped, bench.graphs, bench.options))
     original: _Side = {}
     converted: _Side = {}
-    findings = [describe(session, fault, Case()) for fault in blame_conversion(lab)]
+    findings = [describe(session, fault, Case()) for fault in blame_conversion(tracer)]
     seen = _observe(bench, case)
     if seen:
         findings += [describe(session, fault, case) for fault in explain(session, bench, seen)]
-        _ends(lab, seen.encoding, "post_processing", "input_ids", original, converted)
-        _ends(lab, seen.decoding, "decoding", TEXT_OUTPUT, original, converted)
+        _ends(tracer, seen.encoding, "post_processing", "input_ids", original, converted)
+        _ends(tracer, seen.decoding, "decoding", TEXT_OUTPUT, original, converted)
     if case.ids:
         original["model"] = converted["model"] = named(wrapped, case.ids)
     for text in case.texts:
-        _inner_stages(lab, text, original, converted if seen and not seen.graph_failure else None)
+        _inner_stages(tracer, text, original, converted if seen and not seen.graph_failure else None)
 
     stages = [_compared(stage, original.get(stage), converted.get(stage)) for stage in _STAGES]
     is_whole = case.ids or not seen or set(_FRONT) <= set(converted) & set(original)
@@ -67,44 +67,44 @@ def _compared(stage: Stage, original: list[str] | None, converted: list[str] | N
     return StageValues(stage, original, converted, place)
 
 
-def _inner_stages(lab: Lab, text: str, original: _Side, converted: _Side | None) -> None:
+def _inner_stages(tracer: Tracer, text: str, original: _Side, converted: _Side | None) -> None:
     """The second text of a pair is added after the first."""
     theirs: _Side = {}
     ours: _Side = {}
     with running("original", [text]):
-        attempt(lambda: _original_front(lab, text, theirs))
-    ids = original_ids(lab, text)
+        attempt(lambda: _original_front(tracer, text, theirs))
+    ids = original_ids(tracer, text)
     if not isinstance(ids, Failure):
-        theirs["model"] = named(lab.bench.original, ids)
+        theirs["model"] = named(tracer.bench.original, ids)
         if converted is not None:
-            _converted_front(Lab(lab.session, lab.bench.with_options(pair=False)), text, ids, ours)
+            _converted_front(Tracer(tracer.session, tracer.bench.with_options(pair=False)), text, ids, ours)
     for side, found in ((original, theirs), (converted if converted is not None else {}, ours)):
         for stage, values in found.items():
             side[stage] = side.get(stage, []) + values
 
 
-def _original_front(lab: Lab, text: str, side: _Side) -> None:
-    if lab.stages:
-        given, normalized = lab.stages.segments(text)
+def _original_front(tracer: Tracer, text: str, side: _Side) -> None:
+    if tracer.stages:
+        given, normalized = tracer.stages.segments(text)
         side["special_tokens"], side["normalization"] = ([text for text, _ in each] for each in (given, normalized))
-        side["pre_tokenization"] = [word for word, _ in lab.stages.words(text)]
+        side["pre_tokenization"] = [word for word, _ in tracer.stages.words(text)]
 
 
-def _converted_front(lab: Lab, text: str, ids: list[int], side: _Side) -> None:
-    assert lab.bench.graphs.encoder
-    runs = lab.bench.graphs.encoder.inside(lab.bench.feed(Case((text,))))
-    model = next((run for run in runs if lab.stage(run.op) == "model"), None)
-    if model and model is not runs[-1] and (got := lab.ops.judge(model).got):
-        side["model"] = named(lab.bench.original, got[0])
-    if hybrid := hybrid_of(lab, text, runs, ids):
+def _converted_front(tracer: Tracer, text: str, ids: list[int], side: _Side) -> None:
+    assert tracer.bench.graphs.encoder
+    runs = tracer.bench.graphs.encoder.inside(tracer.bench.feed(Case((text,))))
+    model = next((run for run in runs if tracer.stage(run.op) == "model"), None)
+    if model and model is not runs[-1] and (got := tracer.ops.judge(model).got):
+        side["model"] = named(tracer.bench.original, got[0])
+    if hybrid := hybrid_of(tracer, text, runs, ids):
         for stage in _FRONT:
             cut = max(place for place, slot in enumerate(hybrid.slots) if slot.stage == stage)
             side[stage] = [piece for piece, _ in hybrid.segments(hybrid.pieces(cut), cut)]
 
 
 def _ends(
-    lab: Lab, comparison: Comparison | None, stage: Stage, output: str, original: _Side, converted: _Side
+    tracer: Tracer, comparison: Comparison | None, stage: Stage, output: str, original: _Side, converted: _Side
 ) -> None:
     for values, side in ((comparison.expected, original), (comparison.actual, converted)) if comparison else ():
         if not isinstance(values, Failure):
-            side[stage] = values[output] if output == TEXT_OUTPUT else named(lab.bench.original, values[output][0])
+            side[stage] = values[output] if output == TEXT_OUTPUT else named(tracer.bench.original, values[output][0])

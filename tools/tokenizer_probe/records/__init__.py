@@ -12,7 +12,7 @@ Stage = Literal[
 Section = Literal["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
 Location = Literal["python", "cpp", "usage", "export", "original", "genai", "unconvertible"]
 Evidence = Literal["proven", "inferred"]
-Audience = Literal["caller", "checker", "ordinary", "crafted"]
+FoundIn = Literal["caller", "checker", "ordinary", "crafted"]
 Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
 FixKind = Literal["missing_handler", "wrong_parameters", "merged_steps", "finalization", "operation", "missing_feature"]
 Harm = Literal["error", "changed", "resplit"]
@@ -178,7 +178,7 @@ class Impact:
     example: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Finding:
     """One cause of a difference."""
 
@@ -201,7 +201,7 @@ class Finding:
     fix_kind: FixKind | None = None
     known_as: Literal["regex_dialect", "unicode_version_skew"] | None = None
     unsupported_type: bool = False
-    found_in: Audience | None = None
+    found_in: FoundIn | None = None
     count: int = 0
     passing_text: str | None = None
     characters: Characters | None = None
@@ -216,6 +216,11 @@ class Finding:
     proof: str | None = None
     # Whether `repair` has something to try.
     repairable: bool = False
+
+
+def make_finding(stage: Stage, location: Location, why: str, proof: str | None, **facts: Any) -> Finding:
+    """The one place where a finding is built. It is `proven` only if `proof` names the experiment that showed it."""
+    return Finding(stage, location, "proven" if proof else "inferred", why, proof=proof, **facts)
 
 
 @dataclass
@@ -281,7 +286,7 @@ class Case:
 
 
 @dataclass
-class Way:
+class CalledWith:
     """Inputs that were called with options other than the caller's."""
 
     options: dict[str, bool | int | str]
@@ -293,7 +298,7 @@ class Replay:
     """The inputs behind a report: those that passed, and those that failed, by cause."""
 
     passed: list[str] = field(default_factory=list)
-    passed_ways: list[Way] = field(default_factory=list)
+    passed_ways: list[CalledWith] = field(default_factory=list)
     failed: dict[str, list[Case]] = field(default_factory=dict)
 
 

@@ -46,7 +46,7 @@ class Baseline:
 
 
 @dataclass
-class Fate:
+class SavedFindingResult:
     """What became of a saved finding."""
 
     cause: str
@@ -72,7 +72,7 @@ class Breakage:
 class Replayed:
     """The result of replaying a saved report."""
 
-    findings: list[Fate]
+    findings: list[SavedFindingResult]
     regressions: list[Finding]
     checked: list[Check]
     # What could not be checked, and so rules out `fixed`.

@@ -41,7 +41,7 @@ def _proposer(original: Original, fault: Fault) -> Callable[[Original, Fault], P
         return None
     kind: Any = fault.kind
     if isinstance(kind, kinds.ConversionFails):
-        return _for_conversion if kind.cure and kind.cure.how != "replaced" else None
+        return _for_conversion if kind.remedy and kind.remedy.how != "replaced" else None
     if isinstance(kind, (kinds.ClassChangesText, kinds.ClassRefused, kinds.MissingOutput, kinds.WrongOverall)):
         return None
     if fault.stage == "model":
@@ -91,18 +91,18 @@ def _for_front(original: Original, fault: Fault) -> Proposals:
 
 
 def _for_conversion(original: Original, fault: Fault) -> Proposals:
-    assert original.stages and isinstance(fault.kind, kinds.ConversionFails) and fault.kind.cure
-    cure = fault.kind.cure
-    if cure.step is None:
+    assert original.stages and isinstance(fault.kind, kinds.ConversionFails) and fault.kind.remedy
+    remedy = fault.kind.remedy
+    if remedy.step is None:
         yield [added_tokens.RebuiltTokenSplit(original.stages)]
-    elif cure.setting == "continuing_subword_prefix":
+    elif remedy.setting == "continuing_subword_prefix":
         yield [bpe.MarkedWordStarts(original), decoder.LearnedDecoder(original, fault.options)]
-    elif cure.step.section == "decoder":
+    elif remedy.step.section == "decoder":
         yield from _for_decoding(original, fault)
-    elif cure.step.section == "post_processor":
+    elif remedy.step.section == "post_processor":
         yield [post_processor.LearnedTemplate(original)]
-    elif cure.step.section != "model":
-        yield from ([repair] for repair in _for_step(cure.step))
+    elif remedy.step.section != "model":
+        yield from ([repair] for repair in _for_step(remedy.step))
 
 
 def _for_added_tokens(original: Original, fault: Fault) -> Proposals:

@@ -7,12 +7,12 @@ import dataclasses
 from ..blame import explain
 from ..channel import Budget
 from ..graph.runner import stopped
-from ..records import Audience, Case
+from ..records import Case, FoundIn
 from ..sides.bench import Bench
 from ..sides.observation import Observation
 from ..sides.session import Session
 from .harm import failure_types_of, harm_of
-from .ledger import Blamed, Settled, size_of
+from .ledger import FailingInput, Outcome, size_of
 from .likeness import Likeness
 
 # The share of the budget at which tracing must stop.
@@ -25,41 +25,41 @@ _WINDOW = 10_000
 
 
 class Attribution:
-    def __init__(self, session: Session, budget: Budget, bench: Bench, audience: Audience) -> None:
-        self.session, self.budget, self.bench, self.audience = session, budget, bench, audience
+    def __init__(self, session: Session, budget: Budget, bench: Bench, found_in: FoundIn) -> None:
+        self.session, self.budget, self.bench, self.found_in = session, budget, bench, found_in
         self._likeness = Likeness(bench.original)
-        self._known: dict[str, Blamed] = {}
+        self._known: dict[str, FailingInput] = {}
         self._explained = 0
 
-    def settle(self, seen: Observation) -> Settled:
+    def settle(self, seen: Observation) -> Outcome:
         if seen.passes:
-            return Settled(seen.case, "passed")
+            return Outcome(seen.case, "passed")
         failure = seen.original_failure
-        if failure and failure.symptom == "exception" and self.audience != "caller":
-            return Settled(seen.case, "refused")
+        if failure and failure.symptom == "exception" and self.found_in != "caller":
+            return Outcome(seen.case, "refused")
         features = self._likeness.features(seen)
-        is_given = self.audience in ("caller", "checker")
+        is_given = self.found_in in ("caller", "checker")
         keys = None if is_given and self._explained < _ALWAYS_EXPLAINED else self._likeness.recognise(features)
         if keys:
             blamed = tuple(self._known[key] for key in sorted(keys))
-            return Settled(seen.case, "failed", blamed, harm_of(self.bench.original, seen))
+            return Outcome(seen.case, "failed", blamed, harm_of(self.bench.original, seen))
         if not self._may_explain():
-            return Settled(seen.case, "failed")
-        settled = self.explain(seen)
-        self._known |= {each.fault.key: each for each in settled.blamed}
-        self._likeness.learn(features, frozenset(each.fault.key for each in settled.blamed))
-        return settled
+            return Outcome(seen.case, "failed")
+        outcome = self.explain(seen)
+        self._known |= {each.fault.key: each for each in outcome.blamed}
+        self._likeness.learn(features, frozenset(each.fault.key for each in outcome.blamed))
+        return outcome
 
     def _may_explain(self) -> bool:
         if not self._explained:
             return True
         if self.budget.spent(TRACE_SHARE):
             return False
-        if self.session.runner.memory_damaged and self.audience != "caller":
+        if self.session.runner.memory_damaged and self.found_in != "caller":
             return self._explained < _MOST_EXPLAINED_AFTER_DAMAGE
-        return self.audience != "crafted" or self._explained < _MOST_CRAFTED_EXPLAINED
+        return self.found_in != "crafted" or self._explained < _MOST_CRAFTED_EXPLAINED
 
-    def explain(self, seen: Observation) -> Settled:
+    def explain(self, seen: Observation) -> Outcome:
         """Runs the input again, alone and if need be in a batch, and traces it."""
         self._explained += 1
         bench = self.bench
@@ -69,9 +69,9 @@ class Attribution:
             bench = self.session.bench_with(dataclasses.replace(bench.options, batch=True))
             again = self._in_a_batch(bench, seen) or again
         if again.passes:
-            return Settled(seen.case, "unconfirmed")
+            return Outcome(seen.case, "unconfirmed")
         self._stop_at_our_memory_limit(again)
-        found: dict[str, Blamed] = {}
+        found: dict[str, FailingInput] = {}
         for part in _failing_windows(bench, again):
             if found and self.budget.spent(TRACE_SHARE):
                 break
@@ -79,8 +79,8 @@ class Attribution:
                 types = failure_types_of(part, fault.stage == "decoding") | (
                     {"genai"} if bench.options.genai else set()
                 )
-                found.setdefault(fault.key, Blamed(fault, part.case, bench.options, frozenset(types)))
-        return Settled(seen.case, "failed", tuple(found.values()), harm_of(bench.original, again))
+                found.setdefault(fault.key, FailingInput(fault, part.case, bench.options, frozenset(types)))
+        return Outcome(seen.case, "failed", tuple(found.values()), harm_of(bench.original, again))
 
     def _in_a_batch(self, bench: Bench, seen: Observation) -> Observation | None:
         """Beside texts that pass alone, so that no fault of theirs is taken for its own."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import health
-from ..records import Audience, Case, Options
+from ..records import Case, FoundIn, Options
 from ..sides import converter, shipping
 from ..sides.bench import Bench
 from ..sides.genai import GenaiBench
@@ -31,7 +31,7 @@ def special_tokens_switched(options: Options) -> dict[str, bool]:
     }
 
 
-def try_batches(trials: Trials, audience: Audience, deep: bool) -> None:
+def try_batches(trials: Trials, found_in: FoundIn, deep: bool) -> None:
     """Short of `deep`, a tokenizer with no padding token is not converted again: its rows are only unpadded."""
     session, texts = trials.session, sample(trials)
     if len(texts) < 2 and not deep:
@@ -39,9 +39,9 @@ def try_batches(trials: Trials, audience: Audience, deep: bool) -> None:
     if not texts:
         trials.ledger.skip("batches", _NO_TEXT_PASSES)
     elif deep or not session.original.lacks_padding:
-        try_way(trials, "batches", audience, {"batch": True}, texts)
+        try_way(trials, "batches", found_in, {"batch": True}, texts)
     else:
-        trials.texts("batches", audience, session.bench(), texts, batched=True)
+        trials.texts("batches", found_in, session.bench(), texts, batched=True)
 
 
 def ships_rounded(session: Session) -> bool:
@@ -52,14 +52,14 @@ def ships_rounded(session: Session) -> bool:
     return "f32" in shipping.constant_types(encoder.path) and shipping.command_compresses()
 
 
-def try_as_shipped(trials: Trials, audience: Audience, real_text: dict[str, list[str]]) -> None:
+def try_as_shipped(trials: Trials, found_in: FoundIn, real_text: dict[str, list[str]]) -> None:
     """`convert_tokenizer -o` rounds a graph's scores, so the texts that passed are run on a graph saved that way."""
     session = trials.session
     if ships_rounded(session) and trials.has_time_for("saved_by_command"):
         texts = trials.ledger.passed_texts(session.options, ["caller", "checker", "ordinary"])
         group_of = {text: name for name, passages in real_text.items() for text in passages}
         cases, groups = [Case((text,)) for text in texts], [group_of.get(text) for text in texts]
-        trials.cases("saved_by_command", audience, session.bench(compress_to_fp16=True), cases, groups, batched=True)
+        trials.cases("saved_by_command", found_in, session.bench(compress_to_fp16=True), cases, groups, batched=True)
 
 
 def try_prefixes(trials: Trials, texts: list[str]) -> None:
@@ -119,27 +119,27 @@ def cases_of_way(changes: dict[str, Any], texts: list[str]) -> list[Case]:
     return list(dict.fromkeys(cases))
 
 
-def try_way(trials: Trials, name: str, audience: Audience, changes: dict[str, Any], texts: list[str]) -> None:
+def try_way(trials: Trials, name: str, found_in: FoundIn, changes: dict[str, Any], texts: list[str]) -> None:
     if changes.get("pair") and not changes.get("genai") and not converter.can_pair():
         trials.ledger.skip(name, "this release cannot convert for pairs")
     elif trials.has_time_for(name):
-        try_cases(trials, name, audience, trials.session.bench(**changes), cases_of_way(changes, texts))
+        try_cases(trials, name, found_in, trials.session.bench(**changes), cases_of_way(changes, texts))
 
 
-def try_cases(trials: Trials, name: str, audience: Audience, bench: Bench, cases: list[Case]) -> None:
+def try_cases(trials: Trials, name: str, found_in: FoundIn, bench: Bench, cases: list[Case]) -> None:
     """For a bench with options of its own, which may not convert."""
     options, encoder = bench.options, bench.graphs.encoder
     declines_pairs = (
         options.pair and not options.genai and not trials.session.export and (not encoder or encoder.inputs != 2)
     )
-    if declines_pairs and (encoder or audience != "caller"):
-        account = trials.ledger.open(name, audience, len(cases) if audience == "caller" else 0)
-        account.why_left = "the converter makes no graph for this tokenizer's pairs"
+    if declines_pairs and (encoder or found_in != "caller"):
+        tally = trials.ledger.open(name, found_in, len(cases) if found_in == "caller" else 0)
+        tally.why_left = "the converter makes no graph for this tokenizer's pairs"
     elif not encoder:
-        trials.conversion(bench, audience)
+        trials.conversion(bench, found_in)
         trials.ledger.skip(name, "conversion fails with these options")
     else:
-        trials.cases(name, audience, bench, cases)
+        trials.cases(name, found_in, bench, cases)
 
 
 def can_try_genai(trials: Trials) -> bool:
@@ -163,7 +163,7 @@ def can_try_chat(trials: Trials) -> bool:
     return False
 
 
-def try_genai(trials: Trials, audience: Audience) -> None:
+def try_genai(trials: Trials, found_in: FoundIn) -> None:
     session, texts = trials.session, sample(trials)
     if not can_try_genai(trials):
         return
@@ -187,8 +187,8 @@ def try_genai(trials: Trials, audience: Audience) -> None:
         if needs and not bench.takes(needs):
             trials.ledger.skip(name, f"this release of openvino-genai has no {needs}")
         else:
-            whose: Audience = "crafted" if changes.get("pair") else audience
+            whose: FoundIn = "crafted" if changes.get("pair") else found_in
             try_way(trials, name, whose, {"genai": "text", **changes}, texts if changes else sample(trials, 200))
     if can_try_chat(trials):
         chats = [Case(tuple(texts[:turns])) for turns in (1, 3)]
-        trials.cases("genai_chat_template", audience, session.bench(genai="chat"), list(dict.fromkeys(chats)))
+        trials.cases("genai_chat_template", found_in, session.bench(genai="chat"), list(dict.fromkeys(chats)))

@@ -46,7 +46,7 @@ def try_checker(trials: Trials, plan: Plan) -> None:
         _try_chats(trials, through_genai)
     # The last step can fail on a sound tokenizer, so it is not guessed at once there is another answer.
     has_answer = any(
-        "genai" in each.failure_types and each.audience == "checker" for each in trials.ledger.causes.values()
+        "genai" in each.failure_types and each.found_in == "checker" for each in trials.ledger.causes.values()
     )
     if "padding" in steps and not (is_guessing and has_answer):
         _try_padding(trials, through_genai, log)

@@ -1,7 +1,7 @@
 """The record of a search. Every input ends in it as passed, failed, unconfirmed or not run.
 
-- `Settled`: what became of one input.
-- `Account`: the counts of one check. What was not entered counts as not run, so no input can vanish.
+- `Outcome`: what became of one input.
+- `Tally`: the counts of one check. What was not entered counts as not run, so no input can vanish.
 - `Cause`: one fault, with the inputs that it explains.
 """
 
@@ -14,39 +14,46 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from ..blame.fault import Fault
-from ..records import HARMS, OUT_OF_TIME, Audience, Case, Check, Harm, Options
+from ..records import HARMS, OUT_OF_TIME, Case, Check, FoundIn, Harm, Options
 from ..wording import first_few
 
-AUDIENCES: tuple[Audience, ...] = get_args(Audience)
+EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
 KEPT_CRASHING = "the graph kept crashing or hanging"
 _MOST_CASES_KEPT = 5000
 
 
 @dataclass(frozen=True)
-class Blamed:
-    """A fault, with the input and options on which an experiment showed it."""
+class FailingInput:
+    """A fault, with an input and options on which an experiment showed it."""
 
     fault: Fault
     case: Case
     options: Options
     # In the checker's words.
     failure_types: frozenset[str] = frozenset()
+    # The rest is learned by shrinking. Whether that finished:
+    minimal: bool = False
+    # A readable stretch of the first input that fails too.
+    phrase: str | None = None
+    passing_text: str | None = None
+    # It did not recur in a new process: it was only the after-effect of another op's damage to memory.
+    is_damage: bool = False
 
 
 @dataclass(frozen=True)
-class Settled:
+class Outcome:
     """A failed input with nothing `blamed` was not traced. `refused` is an input that the original will not take."""
 
     case: Case
     state: Literal["passed", "failed", "unconfirmed", "refused"]
-    blamed: tuple[Blamed, ...] = ()
+    blamed: tuple[FailingInput, ...] = ()
     harm: Harm | None = None
 
 
 @dataclass
-class Account:
+class Tally:
     name: str
-    audience: Audience
+    found_in: FoundIn
     total: int
     options: Options | None = None
     # Why the inputs that were never entered did not run.
@@ -72,13 +79,13 @@ class Account:
     def was_cut_short(self) -> bool:
         return self.left > 0 or self.why_left == OUT_OF_TIME
 
-    def keep(self, settled: Settled, point: int | None) -> None:
-        if settled.state == "failed" and point is not None:
+    def keep(self, outcome: Outcome, point: int | None) -> None:
+        if outcome.state == "failed" and point is not None:
             self.failed_points.append(point)
-        elif settled.state == "failed":
-            self.failed.append(settled.case)
-        elif settled.state == "passed" and point is None:
-            self.passed.append(settled.case)
+        elif outcome.state == "failed":
+            self.failed.append(outcome.case)
+        elif outcome.state == "passed" and point is None:
+            self.passed.append(outcome.case)
 
     def as_check(self) -> Check:
         gaps = []
@@ -96,10 +103,12 @@ class Account:
 
 @dataclass
 class Cause:
-    # The best input on which it was shown: that of the audience that matters most, and then the shortest.
-    shown: Blamed
-    audience: Audience
-    counts: Counter[Audience] = field(default_factory=Counter)
+    # The best input on which it was shown: the caller's before ours, and then the shortest.
+    shown: FailingInput
+    found_in: FoundIn
+    # That input once it is shrunk.
+    smallest: FailingInput | None = None
+    counts: Counter[FoundIn] = field(default_factory=Counter)
     cases: list[Case] = field(default_factory=list)
     code_points: list[int] = field(default_factory=list)
     groups: Counter[str] = field(default_factory=Counter)
@@ -118,14 +127,14 @@ class Cause:
             return "error" if self.fault.symptom != "mismatch" else "changed"
         return max(self.harms, key=lambda seen: (*seen[:2], -HARMS.index(seen[2])))[2]
 
-    def offer(self, shown: Blamed, audience: Audience) -> None:
-        if _worth(shown, audience) < _worth(self.shown, self.audience):
-            self.shown, self.audience = shown, audience
+    def offer(self, shown: FailingInput, found_in: FoundIn) -> None:
+        if _worth(shown, found_in) < _worth(self.shown, self.found_in):
+            self.shown, self.found_in = shown, found_in
 
 
-def _worth(shown: Blamed, audience: Audience) -> tuple[object, ...]:
+def _worth(shown: FailingInput, found_in: FoundIn) -> tuple[object, ...]:
     """Lower is better."""
-    return AUDIENCES.index(audience), not shown.fault.is_proven, bool(shown.case.ids), size_of(shown.case)
+    return EVERY_INPUT.index(found_in), not shown.fault.is_proven, bool(shown.case.ids), size_of(shown.case)
 
 
 def size_of(case: Case) -> int:
@@ -136,57 +145,57 @@ class Ledger:
     def __init__(self) -> None:
         # Without this it only counts, and does not grow.
         self.keeps_inputs = True
-        self.accounts: list[Account] = []
+        self.tallies: list[Tally] = []
         self.causes: dict[str, Cause] = {}
         # How many inputs of each group of real text were compared, and how many of those failed.
         self.group_sizes: Counter[str] = Counter()
         self.group_failures: Counter[str] = Counter()
 
-    def open(self, name: str, audience: Audience, total: int, options: Options | None = None) -> Account:
-        self.accounts.append(Account(name, audience, total, options))
-        return self.accounts[-1]
+    def open(self, name: str, found_in: FoundIn, total: int, options: Options | None = None) -> Tally:
+        self.tallies.append(Tally(name, found_in, total, options))
+        return self.tallies[-1]
 
     def skip(self, name: str, reason: str) -> None:
         self.open(name, "crafted", 0).why_left = reason
 
-    def enter(self, account: Account, settled: Settled, group: str | None = None, point: int | None = None) -> None:
+    def enter(self, tally: Tally, outcome: Outcome, group: str | None = None, point: int | None = None) -> None:
         """`point` is the code point that the input stands for, in a sweep."""
-        account.states[settled.state] += 1
-        if group is not None and settled.state != "refused":
-            self.group_sizes[group] += not account.repeats
-            self.group_failures[group] += settled.state == "failed"
+        tally.states[outcome.state] += 1
+        if group is not None and outcome.state != "refused":
+            self.group_sizes[group] += not tally.repeats
+            self.group_failures[group] += outcome.state == "failed"
         if self.keeps_inputs:
-            account.keep(settled, point)
-        if settled.state != "failed":
+            tally.keep(outcome, point)
+        if outcome.state != "failed":
             return
-        account.failures[tuple(each.fault.key for each in settled.blamed)] += 1
-        for blamed in settled.blamed:
-            cause = self.blame(blamed, account.audience)
-            cause.counts[account.audience] += 1
+        tally.failures[tuple(each.fault.key for each in outcome.blamed)] += 1
+        for blamed in outcome.blamed:
+            cause = self.blame(blamed, tally.found_in)
+            cause.counts[tally.found_in] += 1
             cause.groups.update([] if group is None else [group])
-            if settled.harm:
-                cause.harms.add((account.audience != "crafted", len(settled.blamed) == 1, settled.harm))
+            if outcome.harm:
+                cause.harms.add((tally.found_in != "crafted", len(outcome.blamed) == 1, outcome.harm))
             if point is not None:
                 cause.code_points.append(point)
             elif self.keeps_inputs and len(cause.cases) < _MOST_CASES_KEPT:
-                cause.cases.append(settled.case)
+                cause.cases.append(outcome.case)
 
-    def blame(self, blamed: Blamed, audience: Audience) -> Cause:
+    def blame(self, blamed: FailingInput, found_in: FoundIn) -> Cause:
         """On its own, for a fault that needs no input, such as a failed conversion."""
         cause = self.causes.get(blamed.fault.key)
         if cause is None:
-            cause = self.causes[blamed.fault.key] = Cause(blamed, audience)
-        cause.offer(blamed, audience)
+            cause = self.causes[blamed.fault.key] = Cause(blamed, found_in)
+        cause.offer(blamed, found_in)
         cause.failure_types |= blamed.failure_types
         return cause
 
     def absorb(self, other: Ledger) -> None:
         """Adds another search to this one, and leaves the other as it is."""
-        self.accounts += map(copy.copy, other.accounts)
+        self.tallies += map(copy.copy, other.tallies)
         self.group_sizes += other.group_sizes
         self.group_failures += other.group_failures
         for theirs in other.causes.values():
-            ours = self.blame(theirs.shown, theirs.audience)
+            ours = self.blame(theirs.shown, theirs.found_in)
             ours.counts += theirs.counts
             ours.cases += theirs.cases
             ours.code_points += theirs.code_points
@@ -195,25 +204,25 @@ class Ledger:
             ours.harms |= theirs.harms
 
     def checks(self) -> list[Check]:
-        return [account.as_check() for account in self.accounts]
+        return [tally.as_check() for tally in self.tallies]
 
-    def passed_texts(self, options: Options, audiences: Collection[Audience] = AUDIENCES) -> list[str]:
-        accounts = [each for each in self.accounts if each.options == options and each.audience in audiences]
-        return list(dict.fromkeys(text for each in accounts for case in each.passed for text in case.texts))
+    def passed_texts(self, options: Options, whose: Collection[FoundIn] = EVERY_INPUT) -> list[str]:
+        tallies = [each for each in self.tallies if each.options == options and each.found_in in whose]
+        return list(dict.fromkeys(text for each in tallies for case in each.passed for text in case.texts))
 
-    def failures(self, audiences: Iterable[Audience]) -> Counter[tuple[str, ...]]:
-        return sum((each.failures for each in self.accounts if each.audience in audiences), Counter())
+    def failures(self, whose: Iterable[FoundIn]) -> Counter[tuple[str, ...]]:
+        return sum((each.failures for each in self.tallies if each.found_in in whose), Counter())
 
-    def unfinished(self, audiences: Collection[Audience] = AUDIENCES) -> str | None:
-        """Why this is no record of agreement, if it is not. Failures of other audiences do not bear on that."""
-        if cut := [each for each in self.accounts if each.was_cut_short]:
+    def unfinished(self, whose: Collection[FoundIn] = EVERY_INPUT) -> str | None:
+        """Why this is no record of agreement, if it is not. Only failures of `whose` inputs bear on that."""
+        if cut := [each for each in self.tallies if each.was_cut_short]:
             names = first_few([each.name for each in cut], 4)
             return f"These checks did not finish, because {cut[0].why_left}: {names}."
-        deciding = [each for each in self.accounts if each.audience in audiences]
+        deciding = [each for each in self.tallies if each.found_in in whose]
         if untraced := sum(each.untraced for each in deciding):
             return f"{untraced} input(s) failed, and were not traced to a cause."
         if unconfirmed := sum(each.states["unconfirmed"] for each in deciding):
             return f"{unconfirmed} input(s) differed once, and agreed when they were run again."
-        if not any(each.states["passed"] or each.states["failed"] for each in self.accounts):
+        if not any(each.states["passed"] or each.states["failed"] for each in self.tallies):
             return "No input was compared."
         return None

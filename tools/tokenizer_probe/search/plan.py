@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..blame.exports import blame_stored_settings
-from ..blame.lab import Lab
-from ..records import Audience, Case, Plan
+from ..blame.tracer import Tracer
+from ..records import Case, FoundIn, Plan
 from ..sides import converter
 from ..sides.bench import Bench
 from . import calling, generators
 from .checker import mentions_genai, try_checker
-from .ledger import Blamed
+from .ledger import FailingInput
 from .material import Material, Skipped
 from .starting import checker_texts, corpus_texts
 from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
@@ -23,7 +23,7 @@ _TEXTS_DECODED_BY_PREFIX = 3
 def search(trials: Trials, plan: Plan) -> None:
     session, ledger = trials.session, trials.ledger
     bench, deep = session.bench(), plan.depth == "deep"
-    trials.conversion(bench, _audience_of_conversion(plan))
+    trials.conversion(bench, _whose_conversion(plan))
     if not bench.graphs.encoder:
         ledger.skip("inputs", "conversion fails")
         return
@@ -45,7 +45,7 @@ def search(trials: Trials, plan: Plan) -> None:
         ledger.skip("ways_of_calling", "padding, truncation and pairs need depth=deep")
 
 
-def _audience_of_conversion(plan: Plan) -> Audience:
+def _whose_conversion(plan: Plan) -> FoundIn:
     if plan.has_inputs or not plan.reports_a_failure:
         return "caller"
     log = plan.checker
@@ -68,9 +68,9 @@ def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
 def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
     trials.texts("caller", "caller", bench, plan.texts or ())
     # Other ways to run the caller's texts are the answer only if the plain way gives none.
-    audience: Audience = "ordinary" if trials.has_answer else "caller"
-    calling.try_batches(trials, audience, plan.depth == "deep")
-    calling.try_as_shipped(trials, audience, {})
+    found_in: FoundIn = "ordinary" if trials.has_answer else "caller"
+    calling.try_batches(trials, found_in, plan.depth == "deep")
+    calling.try_as_shipped(trials, found_in, {})
     if mentions_genai(plan) or (plan.failure_types and not trials.has_answer):
         calling.try_genai(trials, "caller")
     calling.try_prefixes(trials, calling.sample(trials, _TEXTS_DECODED_BY_PREFIX))
@@ -86,14 +86,14 @@ def _try_pairs(trials: Trials, plan: Plan) -> None:
 
 def try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
     """They matter only to GenAI, so they answer a report only if that names GenAI."""
-    for fault in blame_stored_settings(Lab(trials.session, bench)):
-        audience: Audience = "checker" if mentions_genai(plan) else "ordinary"
-        trials.ledger.blame(Blamed(fault, Case(), bench.options, frozenset({"genai"})), audience)
+    for fault in blame_stored_settings(Tracer(trials.session, bench)):
+        found_in: FoundIn = "checker" if mentions_genai(plan) else "ordinary"
+        trials.ledger.blame(FailingInput(fault, Case(), bench.options, frozenset({"genai"})), found_in)
 
 
 def _measure(trials: Trials, bench: Bench, plan: Plan) -> None:
     """How far the faults that were found reach."""
-    faults = [cause.fault for cause in trials.ledger.causes.values() if cause.audience in ("caller", "checker")]
+    faults = [cause.fault for cause in trials.ledger.causes.values() if cause.found_in in ("caller", "checker")]
     faults = [
         fault for fault in faults if fault.symptom in ("mismatch", "exception") and fault.options == bench.options
     ]
@@ -113,7 +113,7 @@ def convert_and_explore(trials: Trials, plan: Plan) -> None:
 
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
     """The quick search. When it is all that was asked, a baseline that follows need not run it again."""
-    if trials.ledger.accounts or plan.categories or plan.reports_a_failure:
+    if trials.ledger.tallies or plan.categories or plan.reports_a_failure:
         _explore(trials, bench, plan)
     else:
         key = ("explore", plan.depth, plan.seed, *plan.real_text)
@@ -140,7 +140,7 @@ def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 
 def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
-    if not any(account.name.startswith("genai") for account in trials.ledger.accounts):
+    if not any(tally.name.startswith("genai") for tally in trials.ledger.tallies):
         calling.try_genai(trials, "ordinary")
     calling.try_ways_of_calling(trials)
     if plan.has_inputs or plan.categories:

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from ..blame import explain
 from ..blame.fault import Doubt, Fault
@@ -16,7 +16,7 @@ from ..graph.runner import stopped
 from ..records import Case
 from ..sides.observation import Observation
 from ..sides.session import Session
-from .ledger import Blamed
+from .ledger import FailingInput
 from .shrink import shrink
 
 _MOST_TRIES = 600
@@ -25,25 +25,10 @@ _SLOW_SHRINK_SECONDS = 5.0
 _PHRASE = 60
 
 
-@dataclass(frozen=True)
-class Smallest:
-    """`fault` is as it shows on `case`."""
-
-    fault: Fault
-    case: Case
-    # Whether shrinking finished.
-    minimal: bool = True
-    # A readable stretch of the first input that fails too.
-    phrase: str | None = None
-    passing_text: str | None = None
-    # It did not recur in a new process: it was only the after-effect of another op's damage to memory.
-    is_damage: bool = False
-
-
-def find_smallest(session: Session, budget: Budget, shown: Blamed, earlier: Sequence[str]) -> Smallest:
+def find_smallest(session: Session, budget: Budget, shown: FailingInput, earlier: Sequence[str]) -> FailingInput:
     """`earlier` is every text that ran, in order, for a failure that depends on what an op remembers."""
     if shown.fault.symptom in ("hang", "conversion_error") or shown.case == Case():
-        return Smallest(shown.fault, shown.case)
+        return dataclasses.replace(shown, minimal=True)
     problem = _Problem(session, budget, shown)
     found = problem.solve(earlier)
     if found.fault.symptom == "crash" or len(found.case.texts) != 1 or not problem.bench.in_turn or budget.spent():
@@ -53,21 +38,21 @@ def find_smallest(session: Session, budget: Budget, shown: Blamed, earlier: Sequ
 
 
 class _Problem:
-    def __init__(self, session: Session, budget: Budget, shown: Blamed) -> None:
+    def __init__(self, session: Session, budget: Budget, shown: FailingInput) -> None:
         self.session, self.budget, self.start, self.fault = session, budget, shown.case, shown.fault
         self.bench = session.bench_with(shown.options)
         self.crashes = self.fault.symptom == "crash" and self.fault.layer != "original"
         self._faults: dict[tuple[Case, bool], Fault | None] = {}
 
-    def solve(self, earlier: Sequence[str]) -> Smallest:
+    def solve(self, earlier: Sequence[str]) -> FailingInput:
         fault, start = self.fault, self.start
         suspect = fault.layer == "cpp" or isinstance(fault.kind, Unexplained)
         remembers = suspect and self.bench.remembers and fault.stage in ("model", "conversion")
         damaged = self.session.runner.memory_damaged and fault.layer != "original"
         if self.budget.spent():
-            return Smallest(fault.doubted(Doubt("no_time")) if remembers or damaged else fault, start, minimal=False)
+            return self._found(fault.doubted(Doubt("no_time")) if remembers or damaged else fault, start, minimal=False)
         if damaged and not self.fault_on(start, afresh=True):
-            return Smallest(fault.doubted(Doubt("not_afresh")), start, is_damage=not self.crashes)
+            return self._found(fault.doubted(Doubt("not_afresh")), start, is_damage=not self.crashes)
         if not self.crashes:
             small = self._shrink(afresh=False)
             if not (remembers or damaged) or self.fault_on(small.case, afresh=True):
@@ -75,6 +60,9 @@ class _Problem:
         if damaged or self.fault_on(start, afresh=True):
             return self._shrink(afresh=True)
         return self._with_earlier_texts(earlier)
+
+    def _found(self, fault: Fault, case: Case, minimal: bool = True, **facts: Any) -> FailingInput:
+        return FailingInput(fault, case, self.bench.options, minimal=minimal, **facts)
 
     def fault_on(self, case: Case, afresh: bool) -> Fault | None:
         """The same fault, as it shows on this case; None if it does not."""
@@ -109,7 +97,7 @@ class _Problem:
         tries, deadline = itertools.count(), time.monotonic() + _SLOW_SHRINK_SECONDS
         return lambda: next(tries) >= _MOST_TRIES or self.budget.spent() or (slow and time.monotonic() > deadline)
 
-    def _shrink(self, afresh: bool) -> Smallest:
+    def _shrink(self, afresh: bool) -> FailingInput:
         case, stop, phrase = self.start, self._stop(afresh), None
 
         def fails(case: Case) -> bool:
@@ -126,9 +114,9 @@ class _Problem:
                 phrase = _phrase(texts[0], lambda text: not stop() and fails(Case((text,))))
                 texts = (phrase,)
             case, minimal = _shrink_each(texts, fails, stop)
-        return Smallest(self._faults.get((case, afresh)) or self.fault, case, minimal, phrase)
+        return self._found(self._faults.get((case, afresh)) or self.fault, case, minimal, phrase=phrase)
 
-    def _with_earlier_texts(self, earlier: Sequence[str]) -> Smallest:
+    def _with_earlier_texts(self, earlier: Sequence[str]) -> FailingInput:
         start = self.start
         before = list(itertools.takewhile(lambda text: (text,) != start.texts, earlier))
         alone = self._afresh(start).encoding
@@ -138,9 +126,9 @@ class _Problem:
             return seen.differs and seen.encoding != alone
 
         if not self.bench.in_turn or not fails_after(before):
-            return Smallest(self.fault.doubted(Doubt("not_afresh")), start)
+            return self._found(self.fault.doubted(Doubt("not_afresh")), start)
         needed, minimal = shrink(before, fails_after, self._stop(slow=True))
-        return Smallest(self.fault, Case((*needed, *start.texts)), minimal)
+        return self._found(self.fault, Case((*needed, *start.texts)), minimal)
 
 
 def _shrink_each(texts: tuple[str, ...], fails: Callable[[Case], bool], stop: Callable[[], bool]) -> tuple[Case, bool]:

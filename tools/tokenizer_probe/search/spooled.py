@@ -16,7 +16,7 @@ from ..sides.loading import processor_template
 from ..sides.original import attempt
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, Account, Settled
+from .ledger import KEPT_CRASHING, Outcome, Tally
 from .trials import SEARCH_SHARE, Trials, passable, settle_all
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16
@@ -34,30 +34,30 @@ def try_rows(
     path: str,
     total: int,
     bad: BadRows,
-    on_row: Callable[[SpooledRow, Settled], None] | None = None,
+    on_row: Callable[[SpooledRow, Outcome], None] | None = None,
     bench: Bench | None = None,
-) -> Account:
+) -> Tally:
     """On the session's own bench, unless another is given."""
     session, ledger = trials.session, trials.ledger
-    account, bench = ledger.open("rows", "caller", total), bench or session.bench()
-    account.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
+    tally, bench = ledger.open("rows", "caller", total), bench or session.bench()
+    tally.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
     attribution = Attribution(session, trials.budget, bench, "caller")
     for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
-        if account.states and trials.budget.spent(SEARCH_SHARE):
-            account.why_left = OUT_OF_TIME
+        if tally.states and trials.budget.spent(SEARCH_SHARE):
+            tally.why_left = OUT_OF_TIME
             break
-        progress(f"Row {account.states.total():,} of {total:,}: {account.states['failed']:,} differ")
-        settled = settle_all(attribution, [row.case for row in rows], batched=True)
+        progress(f"Row {tally.states.total():,} of {total:,}: {tally.states['failed']:,} differ")
+        outcome = settle_all(attribution, [row.case for row in rows], batched=True)
         for row in rows:
-            if each := settled.get(row.case):
-                ledger.enter(account, each, row.group)
+            if each := outcome.get(row.case):
+                ledger.enter(tally, each, row.group)
                 if on_row:
                     on_row(row, each)
-        if any(row.case not in settled for row in rows):
-            account.why_left = KEPT_CRASHING
+        if any(row.case not in outcome for row in rows):
+            tally.why_left = KEPT_CRASHING
             break
-    account.total -= bad.count
-    return account
+    tally.total -= bad.count
+    return tally
 
 
 def read_spool(session: Session, path: str, bad: BadRows) -> Iterator[list[SpooledRow]]:

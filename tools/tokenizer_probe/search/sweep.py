@@ -14,7 +14,7 @@ from ..records import OUT_OF_TIME, Case
 from ..sides.bench import Bench
 from ..sides.observation import Observation
 from .attribution import TRACE_SHARE, Attribution
-from .ledger import KEPT_CRASHING, Settled
+from .ledger import KEPT_CRASHING, Outcome
 from .material import Material
 from .trials import SEARCH_SHARE, Trials
 
@@ -55,7 +55,7 @@ def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range]) -> N
 class _Sweep:
     def __init__(self, trials: Trials, bench: Bench, name: str, letter: str, blocks: Sequence[range]) -> None:
         self.trials, self.bench, self.letter = trials, bench, letter
-        self.account = trials.ledger.open(name, "crafted", sum(map(len, blocks)))
+        self.tally = trials.ledger.open(name, "crafted", sum(map(len, blocks)))
         self.attribution = Attribution(trials.session, trials.budget, bench, "crafted")
         room = bench.original.tokenizer.model_max_length // _MOST_TOKENS_EACH if bench.options.truncation else _PACK
         size = max(1, min(_PACK, room))
@@ -64,24 +64,24 @@ class _Sweep:
         self.clusters: dict[Hashable, list[int]] = defaultdict(list)
 
     def run(self) -> None:
-        self.account.why_left = KEPT_CRASHING  # Unless time runs out, nothing else leaves a character untried.
+        self.tally.why_left = KEPT_CRASHING  # Unless time runs out, nothing else leaves a character untried.
         for start in range(0, len(self.packs), _PACKS_AT_ONCE):
             if self.trials.budget.spent(SEARCH_SHARE):
-                self.account.why_left = OUT_OF_TIME
+                self.tally.why_left = OUT_OF_TIME
                 break
             progress(f"Trying characters from U+{self.packs[start][0]:04X}")
             self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
         for points in self.clusters.values():
-            for point, settled in zip(points, self._settle_row(points), strict=True):
-                self.trials.ledger.enter(self.account, settled, point=point)
+            for point, outcome in zip(points, self._settle_row(points), strict=True):
+                self.trials.ledger.enter(self.tally, outcome, point=point)
 
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
         failing = []
         for seen in self.bench.screen(list(by_text), batched=True):
             if seen.passes:
-                self.account.states["passed"] += len(by_text[seen.case.texts[0]])
+                self.tally.states["passed"] += len(by_text[seen.case.texts[0]])
             else:
                 failing.append(seen)
         points = {framed(self.letter, point): point for seen in failing for point in by_text[seen.case.texts[0]]}
@@ -91,13 +91,13 @@ class _Sweep:
         for seen in failing:
             if seen.differs and guilty.isdisjoint(by_text[seen.case.texts[0]]):
                 # It fails only along with its neighbours, so the pack is an input of its own.
-                self.account.total += 1
-                self.trials.ledger.enter(self.account, self.attribution.settle(seen))
+                self.tally.total += 1
+                self.trials.ledger.enter(self.tally, self.attribution.settle(seen))
 
     def _sort(self, point: int, seen: Observation) -> bool:
         """Whether the character fails."""
         if seen.passes or seen.original_failure:
-            self.account.states["passed" if seen.passes else "refused"] += 1
+            self.tally.states["passed" if seen.passes else "refused"] += 1
             return not seen.passes
         lengths = [
             None if isinstance(side, Failure) else len(next(iter(side.values()))[0])
@@ -109,9 +109,9 @@ class _Sweep:
         self.clusters[(kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
         return True
 
-    def _settle_row(self, points: list[int]) -> list[Settled]:
+    def _settle_row(self, points: list[int]) -> list[Outcome]:
         """Like characters most likely share a cause: where two that were traced agree, those between them follow."""
-        known: dict[int, Settled] = {}
+        known: dict[int, Outcome] = {}
 
         def traced(place: int) -> list[str]:
             if place not in known:
@@ -128,10 +128,10 @@ class _Sweep:
         fill(0, len(points) - 1)
         return [known[place] for place in range(len(points))]
 
-    def _trace(self, point: int) -> Settled:
+    def _trace(self, point: int) -> Outcome:
         text = framed(self.letter, point)
         if self.trials.budget.spent(TRACE_SHARE):
-            return Settled(Case((text,)), "failed")
+            return Outcome(Case((text,)), "failed")
         # It failed in a batch, so if it passes alone it is tried beside a longer text.
         seen = dataclasses.replace(self.bench.check(Case((text,))), batch=(text, f"{self.letter} " * 12))
         return self.attribution.explain(seen)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from ..blame.conversion import blame_conversion
-from ..blame.lab import Lab
+from ..blame.tracer import Tracer
 from ..channel import Budget, progress
-from ..records import OUT_OF_TIME, Audience, Case
+from ..records import OUT_OF_TIME, Case, FoundIn
 from ..sides.bench import Bench
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, Blamed, Ledger, Settled, size_of
+from .ledger import KEPT_CRASHING, FailingInput, Ledger, Outcome, size_of
 
 # The share of the budget at which running inputs must stop.
 SEARCH_SHARE = 0.8
@@ -30,49 +30,49 @@ class Trials:
     @property
     def has_answer(self) -> bool:
         """Whether an input of the caller or the checker has shown a fault."""
-        return any(cause.audience in ("caller", "checker") for cause in self.ledger.causes.values())
+        return any(cause.found_in in ("caller", "checker") for cause in self.ledger.causes.values())
 
-    def texts(self, name: str, audience: Audience, bench: Bench, texts: Iterable[str], batched: bool = False) -> None:
+    def texts(self, name: str, found_in: FoundIn, bench: Bench, texts: Iterable[str], batched: bool = False) -> None:
         """Leaves out texts that this graph has had, unless they are now batched."""
         unique = dict.fromkeys(map(passable, texts))
         is_new = batched or bench.options != self.session.options
         cases = [Case((text,)) for text in unique if is_new or text not in self.given]
-        self.cases(name, audience, bench, cases, batched=batched)
+        self.cases(name, found_in, bench, cases, batched=batched)
 
     def cases(
         self,
         name: str,
-        audience: Audience,
+        found_in: FoundIn,
         bench: Bench,
         cases: Sequence[Case],
         groups: Sequence[str | None] = (),
         batched: bool = False,
     ) -> None:
         """`groups` has the name of each case's kind of real text."""
-        account = self.ledger.open(name, audience, len(cases), bench.options)
-        account.repeats = bench.options != self.session.options
-        attribution = Attribution(self.session, self.budget, bench, audience)
+        tally = self.ledger.open(name, found_in, len(cases), bench.options)
+        tally.repeats = bench.options != self.session.options
+        attribution = Attribution(self.session, self.budget, bench, found_in)
         for start, chunk in chunks(cases, 1 if self.budget.one_by_one else _CHUNK):
-            is_asked_for = audience in ("caller", "checker") and not start
+            is_asked_for = found_in in ("caller", "checker") and not start
             if self.budget.spent(SEARCH_SHARE) and not is_asked_for:
-                account.why_left = OUT_OF_TIME
+                tally.why_left = OUT_OF_TIME
                 return
             progress(f"Trying {name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {name}")
             if bench.options == self.session.options:
                 self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
-            together = batched or audience == "crafted" or start >= _RUN_ALONE
-            settled = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
+            together = batched or found_in == "crafted" or start >= _RUN_ALONE
+            outcome = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
             for place, case in enumerate(chunk, start):
-                if case in settled:
-                    self.ledger.enter(account, settled[case], groups[place] if groups else None)
-            if any(case not in settled for case in chunk):
-                account.why_left = KEPT_CRASHING
+                if case in outcome:
+                    self.ledger.enter(tally, outcome[case], groups[place] if groups else None)
+            if any(case not in outcome for case in chunk):
+                tally.why_left = KEPT_CRASHING
                 return
 
-    def conversion(self, bench: Bench, audience: Audience) -> None:
+    def conversion(self, bench: Bench, found_in: FoundIn) -> None:
         """Enters the faults of a conversion that failed, if it did."""
-        for fault in blame_conversion(Lab(self.session, bench)):
-            self.ledger.blame(Blamed(fault, Case(), bench.options, frozenset({"conversion_error"})), audience)
+        for fault in blame_conversion(Tracer(self.session, bench)):
+            self.ledger.blame(FailingInput(fault, Case(), bench.options, frozenset({"conversion_error"})), found_in)
 
     def has_time_for(self, name: str) -> bool:
         """If not, the check is entered as one that did not run."""
@@ -95,15 +95,15 @@ class Trials:
         self.ledger.absorb(ledger)
 
 
-def settle_all(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Settled]:
+def settle_all(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     """The shortest failures are explained first, and the others are then recognised by them."""
     observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched)
     return {seen.case: attribution.settle(seen) for seen in sorted(observed, key=lambda seen: size_of(seen.case))}
 
 
-def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Settled]:
+def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     return {
-        each.case: Settled(each.case, "passed" if each.passes else "failed") for each in bench.observe(cases, batched)
+        each.case: Outcome(each.case, "passed" if each.passes else "failed") for each in bench.observe(cases, batched)
     }
 
 

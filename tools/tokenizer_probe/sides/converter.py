@@ -177,3 +177,14 @@ def checker_strings() -> dict[Category, list[str]]:
         found["english"] += [text for text in names.get("ALL_TEST_STRINGS", []) if text not in sorted_in]
         return found
     return {}
+
+
+def in_checkout(place: Source) -> Source:
+    """An op's `evaluate` with its file and line, if the converter or the workspace is in a checkout."""
+    roots = [folder().parents[1], Path.cwd(), *Path.cwd().parents]
+    checkout = next((root for root in roots if (root / "python/openvino_tokenizers").is_dir()), None)
+    for path in sorted(checkout.glob("src/*.cpp")) if checkout and place.file.startswith("src/") else ():
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if match := re.search(rf"\b{re.escape(place.symbol)}\b", text):
+            return Source(f"src/{path.name}", place.symbol, text.count("\n", 0, match.start()) + 1)
+    return place

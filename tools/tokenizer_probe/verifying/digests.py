@@ -38,9 +38,9 @@ def unpack(packed: str) -> set[bytes]:
 
 
 def of_agreeing_inputs(plain: Options, ledger: Ledger) -> str:
-    accounts = [(account, account.options) for account in ledger.accounts if account.options]
-    passed = {of_input(plain, options, case) for account, options in accounts for case in account.passed}
-    failed = {of_input(plain, options, case) for account, options in accounts for case in account.failed}
+    tallies = [(tally, tally.options) for tally in ledger.tallies if tally.options]
+    passed = {of_input(plain, options, case) for tally, options in tallies for case in tally.passed}
+    failed = {of_input(plain, options, case) for tally, options in tallies for case in tally.failed}
     return pack(passed - failed)
 
 

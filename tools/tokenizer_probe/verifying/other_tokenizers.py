@@ -70,7 +70,7 @@ class FamilyRun:
 
     def as_check(self) -> Check:
         checks = self.trials.ledger.checks()
-        cut_short = any(account.was_cut_short for account in self.trials.ledger.accounts)
+        cut_short = any(tally.was_cut_short for tally in self.trials.ledger.tallies)
         return Check(
             f"small tokenizer: {self.name}",
             sum(check.inputs for check in checks),

@@ -7,7 +7,7 @@ from pathlib import Path
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .candidate import Candidate, Request
+from .file import FileArguments, TokenizerFile
 from .json_files import character_vocabulary, tokenizer_json
 from .mammoth import mammoth_configuration
 from .opennmt import opennmt_data_configuration, opennmt_tokenizer
@@ -16,23 +16,23 @@ from .tiktoken_ranks import tiktoken_ranks
 
 
 @dataclass(frozen=True)
-class Kind:
+class Format:
     """`setup` returns None for a file of another kind. `takes` names the optional arguments that it has a use for."""
 
     name: str
-    setup: Callable[[Candidate, Request], Setup | None]
+    setup: Callable[[TokenizerFile, FileArguments], Setup | None]
     takes: tuple[str, ...] = ()
 
 
 # The first two look only at how a file starts, which spares their large files a parse as YAML.
-KINDS = [
-    Kind("a SentencePiece model", sentencepiece_model),
-    Kind("a tiktoken rank file", tiktoken_ranks, takes=("split_pattern", "special_tokens")),
-    Kind("a tokenizer.json", tokenizer_json),
-    Kind("a MAMMOTH training configuration", mammoth_configuration, takes=("entry",)),
-    Kind("an OpenNMT-tf data configuration", opennmt_data_configuration, takes=("entry",)),
-    Kind("an OpenNMT-tf tokenizer configuration", opennmt_tokenizer),
-    Kind("a character vocabulary (a JSON object from character to id)", character_vocabulary),
+FORMATS = [
+    Format("a SentencePiece model", sentencepiece_model),
+    Format("a tiktoken rank file", tiktoken_ranks, takes=("split_pattern", "special_tokens")),
+    Format("a tokenizer.json", tokenizer_json),
+    Format("a MAMMOTH training configuration", mammoth_configuration, takes=("entry",)),
+    Format("an OpenNMT-tf data configuration", opennmt_data_configuration, takes=("entry",)),
+    Format("an OpenNMT-tf tokenizer configuration", opennmt_tokenizer),
+    Format("a character vocabulary (a JSON object from character to id)", character_vocabulary),
 ]
 
 
@@ -48,18 +48,18 @@ def recognise(
 ) -> Setup:
     """`sample` holds the texts to be tried; a tokenizer that has no vocabulary gets one made from them."""
     workspace = workspace.absolute()
-    file = Candidate(workspace / path)
-    request = Request(workspace, entry, split_pattern, special_tokens, use_sentencepiece_backend, sample)
+    file = TokenizerFile(workspace / path)
+    request = FileArguments(workspace, entry, split_pattern, special_tokens, use_sentencepiece_backend, sample)
     optional = {"entry": entry, "split_pattern": split_pattern, "special_tokens": special_tokens}
-    for kind in KINDS:
-        setup = kind.setup(file, request)
+    for known in FORMATS:
+        setup = known.setup(file, request)
         if setup is None:
             continue
         for name, value in optional.items():
-            if value and name not in kind.takes:
-                raise DiagnosisError(f"{file.path} is {kind.name}, which has no use for `{name}`. Leave it out.")
+            if value and name not in known.takes:
+                raise DiagnosisError(f"{file.path} is {known.name}, which has no use for `{name}`. Leave it out.")
         return replace(setup, watched=tuple(dict.fromkeys([str(file.path), *setup.watched])))
     raise DiagnosisError(
         f"{file.problem or f'{file.path} is no known kind of tokenizer file.'} `model_id` can be a hub id, "
-        f"a model folder, or one of these files: {'; '.join(kind.name for kind in KINDS)}."
+        f"a model folder, or one of these files: {'; '.join(known.name for known in FORMATS)}."
     )

@@ -12,8 +12,8 @@ from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
-from .candidate import Candidate, Request
 from .configurations import choose_entry, locate
+from .file import FileArguments, TokenizerFile
 from .sentencepiece_model import sentencepiece_model
 
 # Models with several inputs number them (source_1_2_vocabulary); language models have no prefix.
@@ -33,7 +33,7 @@ class Tokenization:
     vocabulary: Path | None = None
 
 
-def opennmt_tokenizer(file: Candidate, request: Request) -> Setup | None:
+def opennmt_tokenizer(file: TokenizerFile, request: FileArguments) -> Setup | None:
     settings = file.mapping
     type_name = settings.get("type")
     typed = isinstance(type_name, str) and (type_name.lower().endswith("tokenizer") or "params" in settings)
@@ -42,7 +42,7 @@ def opennmt_tokenizer(file: Candidate, request: Request) -> Setup | None:
     return setup_of(Tokenization(settings, file.path, [request.workspace, file.path.parent]), request)
 
 
-def opennmt_data_configuration(file: Candidate, request: Request) -> Setup | None:
+def opennmt_data_configuration(file: TokenizerFile, request: FileArguments) -> Setup | None:
     data = file.mapping.get("data", file.mapping)
     if not isinstance(data, dict):
         return None
@@ -74,7 +74,7 @@ def key_for(data: dict[str, Any], prefix: str, name: str) -> str:
     return next((key for key in keys if key in data), keys[0])
 
 
-def tokenization_of(value: object, entry: str, path: Path, folders: list[Path], request: Request) -> Tokenization:
+def tokenization_of(value: object, entry: str, path: Path, folders: list[Path], request: FileArguments) -> Tokenization:
     """An entry is missing, a mapping, the same as a JSON string, or the path of a file."""
     if not value:
         return Tokenization({"type": "SpaceTokenizer"}, path, folders)
@@ -82,7 +82,7 @@ def tokenization_of(value: object, entry: str, path: Path, folders: list[Path], 
         value = parse_json(value, f"{entry!r} in {path}")
     if isinstance(value, dict):
         return Tokenization(value, path, folders)
-    named = Candidate(locate(value, folders, entry, path))
+    named = TokenizerFile(locate(value, folders, entry, path))
     if not named.mapping:
         cause = named.problem or f"{named.path} holds no settings."
         raise DiagnosisError(f"{cause} {entry!r} in {path} must name a YAML file with a tokenizer's `type`.")
@@ -106,7 +106,7 @@ def check_vocabulary(path: Path) -> None:
         raise DiagnosisError(f"The vocabulary {path} is empty. List one token on each line.")
 
 
-def setup_of(tokenization: Tokenization, request: Request) -> Setup:
+def setup_of(tokenization: Tokenization, request: FileArguments) -> Setup:
     settings, path = tokenization.settings, tokenization.path
     if settings.get("type") is None:
         type_name, params = "OpenNMTTokenizer", settings
@@ -121,16 +121,16 @@ def setup_of(tokenization: Tokenization, request: Request) -> Setup:
     return replace(setup, watched=(*also_read, *setup.watched))
 
 
-def plain_split(unit: str, params: dict[str, Any], tokenization: Tokenization, request: Request) -> Setup:
+def plain_split(unit: str, params: dict[str, Any], tokenization: Tokenization, request: FileArguments) -> Setup:
     if tokenization.vocabulary:
         return Setup("opennmt_split", {"unit": unit, "vocabulary": str(tokenization.vocabulary)})
     return Setup("opennmt_split", {"unit": unit, "sample": request.sample})
 
 
-def sentencepiece(params: dict[str, Any], tokenization: Tokenization, request: Request) -> Setup:
+def sentencepiece(params: dict[str, Any], tokenization: Tokenization, request: FileArguments) -> Setup:
     # `nbest_size` and `alpha` only add noise during training.
     model = locate(params.get("model"), tokenization.folders, "params.model", tokenization.path)
-    setup = sentencepiece_model(Candidate(model), request)
+    setup = sentencepiece_model(TokenizerFile(model), request)
     if setup is None:
         raise DiagnosisError(
             f"{model} is not a SentencePiece model. Set `params.model` in {tokenization.path} to the .model file."
@@ -140,7 +140,7 @@ def sentencepiece(params: dict[str, Any], tokenization: Tokenization, request: R
     return setup
 
 
-def external(params: dict[str, Any], tokenization: Tokenization, request: Request) -> Setup:
+def external(params: dict[str, Any], tokenization: Tokenization, request: FileArguments) -> Setup:
     for name, value in params.items():
         items = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str | int | float | None) for item in items):
@@ -156,7 +156,7 @@ def external(params: dict[str, Any], tokenization: Tokenization, request: Reques
     return Setup("opennmt_external", {"params": params | files}, tuple(files.values()))
 
 
-TYPES: dict[str, Callable[[dict[str, Any], Tokenization, Request], Setup]] = {
+TYPES: dict[str, Callable[[dict[str, Any], Tokenization, FileArguments], Setup]] = {
     "SpaceTokenizer": partial(plain_split, "word"),
     "CharacterTokenizer": partial(plain_split, "character"),
     "SentencePieceTokenizer": sentencepiece,

@@ -7,9 +7,9 @@ from tokenizer_probe.records import IN_CONVERTER, Check, Finding, GroupImpact
 from tokenizer_probe.records.verification import Breakage, Replayed
 from tokenizer_probe.wording import quote
 
-from ..reports.report import Report
-from .call import Call
-from .losses import run_diagnosis
+from .calls.call import Call
+from .diagnosing import run_diagnosis
+from .reports.report import Report
 
 
 def check_other_model(call: Call, saved: Report, model_id: str, found: Replayed, deadline: float) -> list[str]:

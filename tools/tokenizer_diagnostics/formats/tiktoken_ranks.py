@@ -7,7 +7,7 @@ from reprlib import repr as brief
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .candidate import Candidate, Request
+from .file import FileArguments, TokenizerFile
 from .ids import check_distinct_ids
 
 # Every token is built from single bytes, so these come first and set the file apart from a list of word counts.
@@ -17,7 +17,7 @@ RANK = re.compile(r"(?=\S)((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-
 TOKEN_WITH_ID = re.compile(r"(.+)=(-?[0-9]{1,100})", re.DOTALL)
 
 
-def tiktoken_ranks(file: Candidate, request: Request) -> Setup | None:
+def tiktoken_ranks(file: TokenizerFile, request: FileArguments) -> Setup | None:
     if not FIRST_RANK.match(file.text):
         return None
     if not request.split_pattern:
@@ -33,7 +33,7 @@ def tiktoken_ranks(file: Candidate, request: Request) -> Setup | None:
     return Setup("tiktoken_ranks", arguments)
 
 
-def read_ranks(file: Candidate) -> dict[str, int]:
+def read_ranks(file: TokenizerFile) -> dict[str, int]:
     ranks: dict[str, int] = {}
     for number, line in enumerate(map(str.strip, file.text.splitlines()), 1):
         if not line or line.startswith("#"):

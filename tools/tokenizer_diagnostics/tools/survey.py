@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 from tokenizer_probe.records import Harm, Location, Source, Stage
 
 from ..calls.call import ConverterCall
-from ..calls.request import SHARED, Name
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..reports.report import Result
+from ..request import SHARED, Name
 from ..surveying import page
-from ..surveying.causes import Cause, causes_of
+from ..surveying.causes import GroupedCause, causes_of
 from ..surveying.entries import MOST_MODELS, read_entries
 from ..surveying.places import place_for
 from ..surveying.running import Survey
@@ -148,7 +148,7 @@ def _publish(run: Survey) -> SurveyResult:
     )
 
 
-def _survey_cause(cause: Cause) -> SurveyCause:
+def _survey_cause(cause: GroupedCause) -> SurveyCause:
     hit = cause.models if cause.change == "fixed" else cause.models_where("new", "remaining", None)
     return SurveyCause(
         signature=cause.signature,

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from tokenizer_probe.records import OPTION_ARGUMENTS, Category, Depth, Options
 from tokenizer_probe.wording import clip, visible
 
-from ..errors import DiagnosisError
+from .errors import DiagnosisError
 
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_TEXTS = 2_000_000

@@ -4,14 +4,14 @@ import re
 
 from tokenizer_probe.records import Setup
 
-from .candidate import Candidate, Request
+from .file import FileArguments, TokenizerFile
 
 # Field 1 (a piece) and its length, then that piece's own field 1 (its text) and the text's length.
 FIRST_PIECE = re.compile(rb"\x0a.\x0a(.)", re.DOTALL)
 SCORE_TAG = b"\x15"
 
 
-def sentencepiece_model(file: Candidate, request: Request) -> Setup | None:
+def sentencepiece_model(file: TokenizerFile, request: FileArguments) -> Setup | None:
     start = FIRST_PIECE.match(file.data)
     if not start or not file.data.startswith(SCORE_TAG, start.end() + ord(start[1])):
         return None

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 
 from ..blame.conversion import blame_conversion
 from ..blame.fault import Fault
-from ..blame.lab import Lab
 from ..blame.signature import signature
+from ..blame.tracer import Tracer
 from ..channel import Budget, progress
 from ..records import Case
 from ..records.repairing import AppliedRepair
-from ..repairs import proposals
-from ..repairs.base import Mending, Repair
 from ..search.material import Material
 from ..search.trials import SEARCH_SHARE, passable
 from ..sides.original import attempt
 from ..sides.session import Session
-from . import scoring
+from . import proposals, scoring
+from .base import Mending, Repair
 from .ways import WayTried, try_ways
 
 _MOST_OBSTACLES = 8
@@ -94,7 +93,7 @@ class Chooser:
         return bool(self._removals)
 
     def _obstacles(self, session: Session) -> list[Fault]:
-        return blame_conversion(Lab(session, session.bench()))
+        return blame_conversion(Tracer(session, session.bench()))
 
     def _remove_obstacle(self, fault: Fault) -> bool:
         before = self.session.bench().graphs.breakdown

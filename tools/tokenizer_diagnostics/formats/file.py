@@ -15,7 +15,7 @@ JSON_START = re.compile(r'\s*\{\s*"')
 
 
 @dataclass(frozen=True)
-class Request:
+class FileArguments:
     workspace: Path
     entry: str | None
     split_pattern: str | None
@@ -24,7 +24,7 @@ class Request:
     sample: list[str]
 
 
-class Candidate:
+class TokenizerFile:
     """A file whose kind is not known yet. `problem` says why it could not be parsed, once that has been tried."""
 
     def __init__(self, path: Path) -> None:

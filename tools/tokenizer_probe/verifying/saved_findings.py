@@ -8,11 +8,11 @@ from typing import Any
 
 from ..blame.exports import blame_stored_settings
 from ..blame.fault import Fault
-from ..blame.lab import Lab
 from ..blame.signature import signature
+from ..blame.tracer import Tracer
 from ..findings import conclude, describe
 from ..records import IN_CONVERTER, Case, Finding
-from ..records.verification import Fate, is_about_an_export
+from ..records.verification import SavedFindingResult, is_about_an_export
 from ..search.ledger import Cause
 from ..search.material import Material
 from ..search.sweep import framed
@@ -45,23 +45,23 @@ class Retrial:
         # Why it could not be settled.
         self.gap: str | None = None
 
-    def fate(self) -> Fate:
+    def fate(self) -> SavedFindingResult:
         bench = self.trials.session.bench(**self.saved.options)
         return self._without_inputs(bench) or self._on_inputs(bench)
 
-    def _as(self, fate: Any, detail: str, now: Finding | None = None, passes: bool | None = None) -> Fate:
+    def _as(self, fate: Any, detail: str, now: Finding | None = None, passes: bool | None = None) -> SavedFindingResult:
         saved = self.saved
-        return Fate(saved.cause, saved.stage, saved.location, saved.texts, fate, detail, now, passes)
+        return SavedFindingResult(saved.cause, saved.stage, saved.location, saved.texts, fate, detail, now, passes)
 
-    def _unsettled(self, detail: str) -> Fate:
+    def _unsettled(self, detail: str) -> SavedFindingResult:
         self.gap = detail
         return self._as("changed", detail)
 
-    def _without_inputs(self, bench: Bench) -> Fate | None:
+    def _without_inputs(self, bench: Bench) -> SavedFindingResult | None:
         session, saved, graphs = self.trials.session, self.saved, bench.graphs
         self.trials.conversion(bench, "caller")
         broken = [cause.fault for cause in self.trials.ledger.causes.values()]
-        stored = blame_stored_settings(Lab(session, bench)) if graphs is session.export else []
+        stored = blame_stored_settings(Tracer(session, bench)) if graphs is session.export else []
         if same := next((fault for fault in broken + stored if is_same(saved, fault)), None):
             detail = "Conversion still fails in the same way." if same in broken else "The export still stores it."
             return self._as("unchanged", detail, describe(session, same, Case()), False)
@@ -76,7 +76,7 @@ class Retrial:
             return self._unsettled("The report has no input that shows it, so it could not be tried. Diagnose again.")
         return None
 
-    def _on_inputs(self, bench: Bench) -> Fate:
+    def _on_inputs(self, bench: Bench) -> SavedFindingResult:
         saved = self.saved
         smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
         letter = Material(bench).letter
@@ -91,19 +91,19 @@ class Retrial:
             if is_about_an_export([saved]):  # Mending an export or a flag cannot cure a fault of the converter.
                 new = [cause for cause in new if cause.fault.layer not in IN_CONVERTER]
             if same or new:
-                now = conclude(self.trials, (same or new)[:1])[0].finding
+                now = conclude(self.trials, (same or new)[:1])[0]
                 detail = f"{which}." if same else f"{which}, for a new reason."
                 return self._as("unchanged" if same else "changed", detail, now, cases is not smallest)
         if self.others is None and saved.count:
             return self._unsettled("The report no longer holds this finding's other inputs. Diagnose again.")
-        if any(account.states["refused"] for account in self.trials.ledger.accounts):
+        if any(tally.states["refused"] for tally in self.trials.ledger.tallies):
             return self._unsettled("The original refuses some of its inputs.")
         if (smallest or others) and (gap := self.trials.ledger.unfinished()):
             return self._unsettled(f"Its inputs were not all checked. {gap}")
         return self._as("fixed", "No input fails for this cause.", passes=True)
 
 
-def found_again(searched: Trials, saved: Finding, fate: Fate, new: Iterable[Cause]) -> Fate:
+def found_again(searched: Trials, saved: Finding, fate: SavedFindingResult, new: Iterable[Cause]) -> SavedFindingResult:
     """A fix that spares the report's inputs may leave the cause, or put one of the `new` in its place."""
     if fate.fate != "fixed":
         return fate
@@ -111,10 +111,10 @@ def found_again(searched: Trials, saved: Finding, fate: Fate, new: Iterable[Caus
     can_be_told = saved.signature or saved.location != "cpp"
     if same := [cause for cause in searched.ledger.causes.values() if can_be_told and is_same(saved, cause.fault)]:
         detail = "The report's inputs pass, but a new search found the same cause on others."
-        return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0].finding)
+        return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0])
     if heirs := [cause for cause in new if _takes_its_place(saved, cause.fault)]:
         detail = "The report's inputs pass, but the same step is now wrong on others, for a new reason."
-        return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(searched, heirs[:1])[0].finding)
+        return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(searched, heirs[:1])[0])
     return fate
 
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ..calls.call import Call, resolve_workspace
 from ..errors import DiagnosisError
 from ..inputs.files import locate
-from ..reports.report import Report
-from ..reports.saving import load_report
-from .call import Call, resolve_workspace
+from .report import Report
+from .saving import load_report
 
 # Remote code is never run on a file's say-so. The inputs are in the report's replay.
 _NOT_REPEATED = {"trust_remote_code", "texts", "texts_file", "column", "checker_output", "save_to", "time_budget"}

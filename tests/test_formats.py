@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import trained
 from tokenizer_diagnostics.errors import DiagnosisError
-from tokenizer_diagnostics.kinds import KINDS, recognise
+from tokenizer_diagnostics.formats import FORMATS, recognise
 from tokenizer_probe.records import Unconvertible
 from trained import SPLIT_PATTERN, write, write_yaml
 
@@ -226,7 +226,7 @@ def test_an_unknown_file_lists_the_kinds(tmp_path):
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(DiagnosisError) as raised:
             setup_of(tmp_path / "file")
-        assert all(kind.name in str(raised.value) for kind in KINDS)
+        assert all(kind.name in str(raised.value) for kind in FORMATS)
 
 
 MAMMOTH = "use_hf_tokenizer: true\nsrc_vocab: {en: absent.json}\ntgt_vocab: {fi: file}\n"

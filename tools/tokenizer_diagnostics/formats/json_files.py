@@ -6,13 +6,13 @@ from reprlib import repr as brief
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .candidate import Candidate, Request
+from .file import FileArguments, TokenizerFile
 from .ids import check_distinct_ids, check_id
 
 CHARACTER_OR_MARKER = re.compile(r"[^\ud800-\udfff]|<[!-~]+>|\[[!-~]+\]")
 
 
-def tokenizer_json(file: Candidate, request: Request) -> Setup | None:
+def tokenizer_json(file: TokenizerFile, request: FileArguments) -> Setup | None:
     model = file.mapping.get("model")
     if not file.is_json or not isinstance(model, dict) or "vocab" not in model:
         return None
@@ -27,7 +27,7 @@ def tokenizer_json(file: Candidate, request: Request) -> Setup | None:
     return Setup("tokenizer_json", {"path": str(file.path)}, (str(file.path),))
 
 
-def character_vocabulary(file: Candidate, request: Request) -> Setup | None:
+def character_vocabulary(file: TokenizerFile, request: FileArguments) -> Setup | None:
     ids = file.mapping
     if not file.is_json or not any(len(token) == 1 for token in ids):
         return None

@@ -5,7 +5,7 @@ from typing import Any
 from tokenizer_probe.records import Category, Depth
 
 from ..calls.call import Call
-from ..calls.reporting import report_for
+from ..diagnosing import report_for
 from ..reports.report import Report
 from ..reports.saving import check_target, is_report, save_report
 

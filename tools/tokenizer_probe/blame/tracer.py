@@ -17,7 +17,7 @@ from .fault import Fault, Proof, Site
 from .kinds import Kind, OpSummary
 
 
-class Lab:
+class Tracer:
     def __init__(self, session: Session, bench: Bench) -> None:
         self.session, self.bench, self.ops = session, bench, session.ops
         self.stages = bench.original.stages

@@ -14,15 +14,15 @@ from tokenizer_probe.records.repairing import REPAIRS_KEY, AppliedRepair, Repair
 
 from ..calls.call import Call
 from ..calls.command import command_for
-from ..calls.request import Name
+from ..calls.environments import Environment
 from ..errors import DiagnosisError
 from ..inputs.files import locate, read_bytes
 from ..inputs.real_text import real_text
 from ..inputs.spool import spool_rows
-from ..reports.cpp_lines import add_cpp_lines
-from ..reports.report import Environment, Result
+from ..reports.report import Result
 from ..reports.summary import bad_rows_sentence, count, reach_of
 from ..reports.verdict import environment_notes
+from ..request import Name
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 
@@ -78,7 +78,6 @@ def repair(
                 f"on the command line, which has no limit: {shlex.join(command)}"
             )
         written = _move(Path(scratch, "graphs"), folder)
-    add_cpp_lines(call, found.remaining)
     agrees = not found.ordinary_differs and not found.unfinished
     status = _status(found, agrees)
     return RepairResult(

@@ -11,54 +11,54 @@ from ..sides.conversion import Breakdown, convert
 from ..sides.original import Original, Referenced, attempt
 from ..sides.stages import MEMBERS, HfStep, component
 from .kinds import Change
-from .lab import Lab
+from .tracer import Tracer
 
 _STAND_IN = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}
 
 
-def breakdown_after(lab: Lab, changes: Sequence[Change]) -> Breakdown | None:
+def breakdown_after(tracer: Tracer, changes: Sequence[Change]) -> Breakdown | None:
     """None if the altered tokenizer converts. One that cannot be altered so breaks down as before."""
-    altered = attempt(lambda: _altered(lab, changes))
+    altered = attempt(lambda: _altered(tracer, changes))
     if not isinstance(altered, Original):
-        return lab.bench.graphs.breakdown
-    graphs = convert(altered, lab.bench.options, lab.session.runner, lab.session.alteration)
+        return tracer.bench.graphs.breakdown
+    graphs = convert(altered, tracer.bench.options, tracer.session.runner, tracer.session.alteration)
     graphs.discard()
     return graphs.breakdown
 
 
-def candidates(lab: Lab, suspect: HfStep | None, skipped: Sequence[HfStep]) -> Iterator[Change]:
+def candidates(tracer: Tracer, suspect: HfStep | None, skipped: Sequence[HfStep]) -> Iterator[Change]:
     """The least drastic and the likeliest first. `skipped` are the decoders that have no handler."""
-    assert lab.stages
+    assert tracer.stages
     # A decoder that the converter skips inside a Sequence may be one that it knows on its own.
     yield from (Change("alone", step) for step in skipped)
-    if not lab.stages.added:
+    if not tracer.stages.added:
         yield Change("token_added")
-    steps = [step for section in lab.stages.steps.values() for step in section]
+    steps = [step for section in tracer.stages.steps.values() for step in section]
     for step in sorted(steps, key=lambda step: step is not suspect):
         if step.section == "model":
             is_set = [name for name, value in step.config.items() if value and name not in ("type", "unk_token")]
             yield from (Change("setting_off", step, name) for name in is_set)
         else:
             yield Change("dropped", step)
-    yield Change("replaced", lab.stages.steps["model"][0])
+    yield Change("replaced", tracer.stages.steps["model"][0])
 
 
-def _altered(lab: Lab, changes: Sequence[Change]) -> Original:
-    given = lab.bench.original
+def _altered(tracer: Tracer, changes: Sequence[Change]) -> Original:
+    given = tracer.bench.original
     given = given.wrapper if isinstance(given, Referenced) else given
-    tokenizer = copy.deepcopy(given.for_conversion(lab.bench.options, always_truncates=False))
+    tokenizer = copy.deepcopy(given.for_conversion(tracer.bench.options, always_truncates=False))
     for change in changes:
-        _apply(lab, tokenizer.backend_tokenizer, change, changes)
+        _apply(tracer, tokenizer.backend_tokenizer, change, changes)
         if change.how == "token_added":
             tokenizer.add_special_tokens({"additional_special_tokens": ["<added>"]})
     return Original(tokenizer)
 
 
-def _apply(lab: Lab, backend: Any, change: Change, changes: Sequence[Change]) -> None:
+def _apply(tracer: Tracer, backend: Any, change: Change, changes: Sequence[Change]) -> None:
     from tokenizers import Tokenizer
 
     step = change.step
-    assert lab.stages
+    assert tracer.stages
     if step is None:
         return
     if change.how == "replaced":
@@ -70,6 +70,6 @@ def _apply(lab: Lab, backend: Any, change: Change, changes: Sequence[Change]) ->
         setattr(backend, step.section, component(step.section, step.config))
     else:
         dropped = [each.step for each in changes if each.how == "dropped"]
-        others = [other.config for other in lab.stages.steps[step.section] if other not in dropped]
+        others = [other.config for other in tracer.stages.steps[step.section] if other not in dropped]
         sequence = {"type": "Sequence", MEMBERS[step.section]: others}
         setattr(backend, step.section, component(step.section, sequence) if others else None)

@@ -8,22 +8,28 @@ from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding
 from tokenizer_probe.records.jobs import Order
-from tokenizer_probe.records.verification import Breakage, Fate, Replayed, ReplayReport, is_about_an_export
+from tokenizer_probe.records.verification import (
+    Breakage,
+    Replayed,
+    ReplayReport,
+    SavedFindingResult,
+    is_about_an_export,
+)
 
 from ..calls.call import Call, resolve_workspace
-from ..calls.losses import key_of
-from ..calls.other_models import check_other_model
-from ..calls.request import Name
-from ..calls.saved_call import reopen
+from ..calls.environments import Environment
+from ..diagnosing import key_of
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
+from ..other_models import check_other_model
 from ..reports import verification_words as words
-from ..reports.cpp_lines import add_cpp_lines
-from ..reports.report import Environment, Report, Result
+from ..reports.reopening import reopen
+from ..reports.report import Report, Result
 from ..reports.saving import is_report
 from ..reports.summary import count
 from ..reports.verdict import environment_notes
-from ..reports.verification_words import Outcome
+from ..reports.verification_words import FixOutcome
+from ..request import Name
 from ..workers.worker import WorkerLost
 
 _NO_BASELINE = (
@@ -34,11 +40,11 @@ _NO_BASELINE = (
 
 class Verification(Result):
     fixed: bool = Field(description="True only if every cause is gone, nothing regressed and nothing was left undone.")
-    outcome: Outcome
+    outcome: FixOutcome
     description: str
     inputs: int = Field(description="How many inputs stand behind the outcome.")
     tokenizers: int = Field(description="How many tokenizers stand behind the outcome.")
-    findings: list[Fate]
+    findings: list[SavedFindingResult]
     regressions: list[Finding] = Field(description="The causes of failure on inputs that agreed before.")
     broken: list[Breakage] = Field(description="The other tokenizers on which an input that agreed now differs.")
     still_failing: list[Finding] = Field(description="Other causes, not of the fix's making, for which inputs fail.")
@@ -81,8 +87,6 @@ def verify_fix(
         found.gaps.append("The saved report has no verdict to verify.")
     notes = ([] if saved.baseline else [_NO_BASELINE]) + found.notes
     notes += _check_others(saved, call, also, workspace, found, deadline)
-    now = [fate.now for fate in found.findings if fate.now]
-    add_cpp_lines(call, [*found.regressions, *found.still_failing, *now, *(each.finding for each in found.broken)])
 
     outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
     inputs = sum(check.inputs for check in found.checked)
@@ -122,11 +126,11 @@ def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Repl
         return Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened])
 
 
-def _fate_after_loss(saved: Finding, lost: WorkerLost) -> Fate:
+def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
     where = (saved.cause, saved.stage, saved.location, saved.texts)
     if lost.recurred and saved.cause == key_of(lost):
-        return Fate(*where, "unchanged", lost.happened, example_passes=False)
-    return Fate(*where, "changed", "The replay did not finish.")
+        return SavedFindingResult(*where, "unchanged", lost.happened, example_passes=False)
+    return SavedFindingResult(*where, "changed", "The replay did not finish.")
 
 
 def _check_others(
@@ -159,7 +163,7 @@ def _check_other_report(call: Call, path: Path, found: Replayed, deadline: float
     found.checked.append(Check(f"also: {other.model_id}", *totals))
 
 
-def _outcome(found: Replayed) -> Outcome:
+def _outcome(found: Replayed) -> FixOutcome:
     if found.regressions or found.broken:
         return "regressed"
     still_fail = [fate for fate in found.findings if fate.fate != "fixed" and fate.example_passes is not None]

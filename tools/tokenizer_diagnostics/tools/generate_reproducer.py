@@ -11,18 +11,19 @@ from tokenizer_probe.records.jobs import IsolateOp
 from tokenizer_probe.wording import clip, visible
 
 from ..calls.call import Call
-from ..calls.losses import run_diagnosis
-from ..calls.request import Name
-from ..calls.saved_call import reopen
+from ..calls.environments import Environment
+from ..diagnosing import run_diagnosis
 from ..errors import DiagnosisError
-from ..reports.report import Environment, Result
+from ..reports.reopening import reopen
+from ..reports.report import Result
 from ..reports.saving import check_target, save
+from ..request import Name
 from ..scripts import is_script, op_script, pipeline_script
 from ..workers import monitor
 from ..workers.child import Child
 from ..workers.keeper import deadline_for
 
-Kind = Literal["pipeline", "op", "pytest"]
+ScriptKind = Literal["pipeline", "op", "pytest"]
 _KINDS = (
     "pipeline: both sides end to end. op: the one C++ op, with no model and no transformers. pytest: a regression test."
 )
@@ -31,7 +32,7 @@ _OUTPUT_LINES = 30
 
 class Reproducer(Result):
     script: str
-    kind: Kind
+    kind: ScriptKind
     reproduces: bool = Field(description="Whether the script, run just now, showed the mismatch.")
     script_exit_code: int | None = Field(description="None if it did not finish in time.")
     output: str = Field(description="The end of what it printed.")
@@ -48,7 +49,7 @@ def generate_reproducer(
     model_id: str | None = None,
     *,
     texts: Sequence[str] = (),
-    kind: Annotated[Kind, Field(description=_KINDS)] = "pipeline",
+    kind: Annotated[ScriptKind, Field(description=_KINDS)] = "pipeline",
     report: Annotated[
         Name | None, Field(description="A saved report to take a finding from, in place of model_id.")
     ] = None,
@@ -108,7 +109,7 @@ def generate_reproducer(
     )
 
 
-def _write(call: Call, options: Options, finding: Finding | None, kind: Kind) -> str:
+def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKind) -> str:
     if finding and finding.location == "unconvertible":
         raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
     if kind != "pipeline" and finding and finding.location == "cpp":

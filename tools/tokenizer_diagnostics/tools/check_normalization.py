@@ -7,7 +7,8 @@ from tokenizer_probe.records import Category, NormalizerCheck, StepMapping
 from tokenizer_probe.records.jobs import CompareNormalizers
 
 from ..calls.call import Call
-from ..reports.report import EXIT_CODES, Environment, Result, Status
+from ..calls.environments import Environment
+from ..reports.report import EXIT_CODES, Result, Status
 
 
 class NormalizationResult(Result):

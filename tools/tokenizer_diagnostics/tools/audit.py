@@ -10,15 +10,14 @@ from tokenizer_probe.records.auditing import Audit, Audited
 from tokenizer_probe.records.jobs import Order
 
 from ..calls.call import Call
-from ..calls.request import Name
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..inputs.spool import Spool, spool_rows
 from ..reports.audit_result import AuditResult, Gate, decide, is_audit, load_baseline
 from ..reports.audit_summary import describe, next_step
-from ..reports.cpp_lines import add_cpp_lines
 from ..reports.saving import check_target, draft_of, save
 from ..reports.verdict import environment_notes
+from ..request import Name
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 
@@ -60,7 +59,6 @@ def audit(
         check_target(failures, _is_a_list_of_failures, "failures_to")
 
     found, spool = _run(call, rows, group_by, failures)
-    add_cpp_lines(call, found.findings)
     result = _result(call, found, spool, decide(found, before, max_rate))
     if target:
         save(target, result.model_dump_json(indent=1) + "\n", is_audit)

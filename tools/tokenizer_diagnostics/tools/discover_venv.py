@@ -57,7 +57,7 @@ def discover_venv(workspace: str | None = None) -> Discovery:
     return Discovery(venvs=venvs, selected=selected, next_step=next_step)
 
 
-def _describe(candidate: environments.Candidate, workspace: Path) -> Venv:
+def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv:
     found = environments.survey(candidate, workspace)
     return Venv(
         path=str(candidate.folder),
@@ -72,7 +72,7 @@ def _describe(candidate: environments.Candidate, workspace: Path) -> Venv:
     )
 
 
-def _activation(candidate: environments.Candidate) -> Activation:
+def _activation(candidate: environments.FoundEnvironment) -> Activation:
     def for_powershell(path: Path) -> str:
         return "'" + str(path).replace("'", "''") + "'"
 

@@ -6,7 +6,8 @@ from tokenizer_probe.records import Source, StepMapping
 from tokenizer_probe.records.jobs import Order, ReadMaps
 
 from ..calls.call import Call, ConverterCall
-from ..reports.report import Environment, Result
+from ..calls.environments import Environment
+from ..reports.report import Result
 
 
 class MapsResult(Result):

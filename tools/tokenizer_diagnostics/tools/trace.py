@@ -7,11 +7,11 @@ from tokenizer_probe.records import Case, Finding, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
 
 from ..calls.call import Call
-from ..calls.request import Text
+from ..calls.environments import Environment
 from ..errors import DiagnosisError
-from ..reports.cpp_lines import add_cpp_lines
-from ..reports.report import EXIT_CODES, Environment, Result, Status
+from ..reports.report import EXIT_CODES, Result, Status
 from ..reports.verdict import status_of
+from ..request import Text
 
 # Enough around the first difference to read, of a text that may have a million characters.
 _ITEMS_BEFORE, _MOST_ITEMS = 20, 200
@@ -55,7 +55,6 @@ def trace(
     if len(cases) != 1:
         raise DiagnosisError("trace follows one input. Pass `text`, or one row of `ids` or of `pairs`.")
     found = call.run(Trace(cases[0]))
-    add_cpp_lines(call, found.findings)
     for values in found.stages:
         if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:
             start = max(0, (values.first_difference or 0) - _ITEMS_BEFORE)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .candidate import Candidate, Request
 from .configurations import choose_entry, locate
+from .file import FileArguments, TokenizerFile
 from .json_files import tokenizer_json
 
 
-def mammoth_configuration(file: Candidate, request: Request) -> Setup | None:
+def mammoth_configuration(file: TokenizerFile, request: FileArguments) -> Setup | None:
     entries = {
         f"{side}.{language}": path
         for side in ("src_vocab", "tgt_vocab")
@@ -31,7 +31,7 @@ def mammoth_configuration(file: Candidate, request: Request) -> Setup | None:
             f"{file.path} is a MAMMOTH configuration without `use_hf_tokenizer: true`, and {entry!r} is no .json file, "
             "so it is a word list and not a tokenizer. Pass the SentencePiece model that its transforms use."
         )
-    named = Candidate(locate(entries[entry], [request.workspace, file.path.parent], entry, file.path))
+    named = TokenizerFile(locate(entries[entry], [request.workspace, file.path.parent], entry, file.path))
     setup = tokenizer_json(named, request)
     if setup is None:
         cause = named.problem or f"{named.path} is not a tokenizer.json."

@@ -1,0 +1,126 @@
+"""Runs a diagnosis and makes its report: with reproducers, with a baseline if it is to be saved, and out of a worker's
+death if need be."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Hashable
+
+from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
+from tokenizer_probe.records.jobs import Diagnose, Order
+from tokenizer_probe.records.verification import (
+    Baseline,
+    FamilyBaseline,
+    RecordBaseline,
+    RecordFamilies,
+    is_about_an_export,
+    is_about_characters,
+)
+
+from .calls.call import Call
+from .inputs.real_text import real_text
+from .reports.report import Report
+from .reports.verdict import make_report
+from .scripts import pipeline_script
+from .workers.worker import WorkerLost
+
+# The share of a call's time that its diagnosis gets, when a baseline is to follow.
+DIAGNOSIS_SHARE = 0.65
+# The small tokenizers depend only on the converter, so those of the latest few are kept.
+_CONVERTERS_KEPT = 4
+_families: dict[Hashable, dict[str, FamilyBaseline]] = {}
+
+
+def report_for(call: Call, with_baseline: bool) -> Report:
+    deadline = time.monotonic() + call.seconds
+    report = make_report(call, run_diagnosis(call, DIAGNOSIS_SHARE if with_baseline else 1.0))
+    add_reproducers(call, report)
+    if with_baseline:
+        report.baseline = record_baseline(call, report.findings, deadline)
+        if report.baseline is None and report.root_cause_location != "none":
+            report.notes.append("No baseline could be recorded, so verify_fix will check less for regressions.")
+    return report
+
+
+def add_reproducers(call: Call, report: Report) -> None:
+    def with_script(finding: Finding) -> Finding:
+        assert report.options
+        if finding.location == "unconvertible" or (finding.location == "export" and not finding.found_in):
+            return finding
+        script = pipeline_script(call.setup, report.options, finding, finding.texts)
+        return dataclasses.replace(finding, reproducer=script)
+
+    report.findings = [*map(with_script, report.findings)]
+    report.other_findings = [*map(with_script, report.other_findings)]
+
+
+def run_diagnosis(call: Call, share: float = 1.0) -> Diagnosis:
+    """Whatever happens to the worker, the result is a diagnosis. It may take `share` of the call's time."""
+    try:
+        diagnosis = call.send(Order(Diagnose(call.plan), call.setup, call.seconds, share=share))
+    except WorkerLost as lost:
+        call.installation, call.worker_survived = lost.installation, False
+        diagnosis = _from_loss(call, lost)
+    return diagnosis
+
+
+def key_of(lost: WorkerLost) -> str:
+    return f"lost/{lost.activity.party}"
+
+
+def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
+    """A loss is a finding only if a second worker was lost in the same place, and not at a limit of ours."""
+    diagnosis = Diagnosis(call.setup.options, checked=[Check("inputs", not_run="the worker was lost")])
+    party = lost.activity.party
+    if party == "probe" or not lost.recurred:
+        diagnosis.unfinished = lost.happened
+        return diagnosis
+    converting = party == "conversion"
+    why = lost.happened + " A second worker did the same."
+    if converting:
+        why += " No op had run yet, so the converter's Python, or a library that it calls, is the likeliest cause."
+    symptom: Symptom = "hang" if lost.hung else "crash"
+    finding = make_finding(
+        "conversion",
+        "python" if converting else "original",
+        why,
+        texts=lost.activity.texts,
+        cause=key_of(lost),
+        symptom=symptom,
+        signature=f"lost:{party}:{symptom}",
+        impact=Impact("ordinary" if call.texts or not lost.activity.texts else "crafted", "error"),
+        proof=None if converting else "It happened again in a fresh process, with no graph taking part.",
+    )
+    diagnosis.findings = [finding]
+    diagnosis.replay.failed[finding.cause] = [Case((text,)) for text in call.texts]
+    return diagnosis
+
+
+def record_baseline(call: Call, findings: list[Finding], deadline: float) -> Baseline | None:
+    """None if the worker is lost, as it is when the original hangs or the converter crashes."""
+    if any(finding.location == "unconvertible" for finding in findings) or not call.worker_survived:
+        return None
+    plan, on_export = Plan(real_text=real_text()), is_about_an_export(findings)
+
+    def seconds_left() -> float:
+        return max(deadline - time.monotonic(), 0.001)
+
+    baseline: Baseline | None = None
+    with contextlib.suppress(WorkerLost):
+        job = RecordBaseline(plan, on_export, is_about_characters(findings))
+        baseline = call.send(Order(job, call.setup, seconds_left()))
+        if baseline and not (on_export and call.setup.exported):
+            baseline.families = _small_tokenizers(call, baseline, plan, seconds_left)
+    return baseline
+
+
+def _small_tokenizers(
+    call: Call, baseline: Baseline, plan: Plan, seconds_left: Callable[[], float]
+) -> dict[str, FamilyBaseline]:
+    converter = (baseline.library, *baseline.functions.items(), *call.installation.versions.items())
+    families = _families.get(converter) or call.send(Order(RecordFamilies(plan), call.setup, seconds_left()))
+    if baseline.library and len(families) == baseline.family_count:
+        _families[converter] = families
+        for old in list(_families)[:-_CONVERTERS_KEPT]:
+            _families.pop(old, None)
+    return families
