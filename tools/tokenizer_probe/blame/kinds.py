@@ -18,13 +18,18 @@ OpSummary = tuple[str, dict[str, Any]]
 class Kind:
     # Whether it is one cause wherever it shows, in the ids or in the decoded text.
     spans_stages: ClassVar[bool] = False
+    code: ClassVar[str]
+
+    def __init_subclass__(cls, code: str) -> None:
+        """`code` is the kind's part of a signature. Users' baselines hold it, so it never changes. A base has none."""
+        cls.code = code
 
     @property
     def fix_kind(self) -> FixKind | None:
         return None
 
 
-class InOp(Kind):
+class InOp(Kind, code=""):
     """The C++ op is wrong."""
 
     @property
@@ -32,7 +37,7 @@ class InOp(Kind):
         return "operation"
 
 
-class InPython(Kind):
+class InPython(Kind, code=""):
     """The converter's Python asks for the wrong thing."""
 
     @property
@@ -40,7 +45,7 @@ class InPython(Kind):
         return "wrong_parameters"
 
 
-class Unhandled(Kind):
+class Unhandled(Kind, code=""):
     """The converter has no code for something that the original does."""
 
     @property
@@ -49,7 +54,7 @@ class Unhandled(Kind):
 
 
 @dataclass(frozen=True)
-class OpDeviates(InOp):
+class OpDeviates(InOp, code="op-deviates"):
     """`rule` is the part of the op's meaning that accounts for the difference, if one does."""
 
     run: OpRun
@@ -58,14 +63,14 @@ class OpDeviates(InOp):
 
 
 @dataclass(frozen=True)
-class OpFails(InOp):
+class OpFails(InOp, code="op-fails"):
     run: OpRun
     given: Any
     failure: Failure
 
 
 @dataclass(frozen=True)
-class StrayOffsets(InOp):
+class StrayOffsets(InOp, code="stray-offsets"):
     """Its pieces overlap or lie outside the text. `then` is what became of the graph."""
 
     run: OpRun
@@ -74,26 +79,26 @@ class StrayOffsets(InOp):
 
 
 @dataclass(frozen=True)
-class MaskUnwritten(InOp):
+class MaskUnwritten(InOp, code="mask-unwritten"):
     """It does not say which strings are added tokens, and the op `reader` goes wrong for that."""
 
     reader: str
 
 
 @dataclass(frozen=True)
-class KeepsState(InOp):
+class KeepsState(InOp, code="keeps-state"):
     pass
 
 
 @dataclass(frozen=True)
-class GraphFails(InOp):
+class GraphFails(InOp, code="graph-fails"):
     """The whole graph fails, and no part of it does."""
 
     failure: Failure
 
 
 @dataclass(frozen=True)
-class OpCannotExpress(Kind):
+class OpCannotExpress(Kind, code="op-cannot-express"):
     """No value of the op's parameters does what this setting of the original's model does."""
 
     setting: str
@@ -106,13 +111,13 @@ class OpCannotExpress(Kind):
 
 
 @dataclass(frozen=True)
-class UnusableParameters(InPython):
+class UnusableParameters(InPython, code="unusable-parameters"):
     reason: str
     failure: Failure | None = None
 
 
 @dataclass(frozen=True)
-class SettingIgnored(InPython):
+class SettingIgnored(InPython, code="setting-ignored"):
     """The handler's steps act as if `setting` had the value `acts_as`."""
 
     step: HfStep
@@ -121,7 +126,7 @@ class SettingIgnored(InPython):
 
 
 @dataclass(frozen=True)
-class WrongSteps(InPython):
+class WrongSteps(InPython, code="wrong-steps"):
     """What a handler made of `step` does something else."""
 
     step: HfStep
@@ -134,7 +139,7 @@ class WrongSteps(InPython):
 
 
 @dataclass(frozen=True)
-class PassChangedResult(Kind):
+class PassChangedResult(Kind, code="pass-changed-result"):
     """Each handler is right alone, and a pass of `finalize()` then spoils their steps."""
 
     steps: tuple[HfStep, ...]
@@ -147,7 +152,7 @@ class PassChangedResult(Kind):
 
 
 @dataclass(frozen=True)
-class StepsMisplaced(Kind):
+class StepsMisplaced(Kind, code="steps-misplaced"):
     """Each handler is right alone, but steps were left out, combined or put in another order."""
 
     steps: tuple[HfStep, ...]
@@ -160,12 +165,12 @@ class StepsMisplaced(Kind):
 
 
 @dataclass(frozen=True)
-class AddedTokensNotSplit(Unhandled):
+class AddedTokensNotSplit(Unhandled, code="added-tokens-not-split"):
     pass
 
 
 @dataclass(frozen=True)
-class AddedTokenMisread(InPython):
+class AddedTokenMisread(InPython, code="added-token-misread"):
     token: str | None
     flags: tuple[str, ...]
     # The converter's step holds the token rightly, and builds a wrong pattern from it.
@@ -175,7 +180,7 @@ class AddedTokenMisread(InPython):
 
 
 @dataclass(frozen=True)
-class WrongVocabulary(InPython):
+class WrongVocabulary(InPython, code="wrong-vocabulary"):
     """The op has `held` where the original has `token`."""
 
     index: int
@@ -185,7 +190,7 @@ class WrongVocabulary(InPython):
 
 
 @dataclass(frozen=True)
-class WrongModelSettings(InPython):
+class WrongModelSettings(InPython, code="wrong-model-settings"):
     """`settings` are the original's that the op did not receive. With none, its merges or scores were changed."""
 
     word: bytes
@@ -193,25 +198,25 @@ class WrongModelSettings(InPython):
 
 
 @dataclass(frozen=True)
-class WrongOverall(InPython):
+class WrongOverall(InPython, code="wrong-overall"):
     """The original's stages cannot be seen, so the stage is read off `sign`."""
 
     sign: Literal["op_changes_text", "added_token", "frame", "tokens"]
 
 
 @dataclass(frozen=True)
-class WrongPostProcessing(InPython):
+class WrongPostProcessing(InPython, code="wrong-post-processing"):
     part: Literal["padding", "truncation", "template"]
     output: str
 
 
 @dataclass(frozen=True)
-class MissingOutput(InPython):
+class MissingOutput(InPython, code="missing-output"):
     name: str
 
 
 @dataclass(frozen=True)
-class NoHandler(Unhandled):
+class NoHandler(Unhandled, code="no-handler"):
     """`breakdown` is set if conversion fails for it. Otherwise the step is skipped without a word."""
 
     step: HfStep
@@ -219,7 +224,7 @@ class NoHandler(Unhandled):
 
 
 @dataclass(frozen=True)
-class StepDropped(Kind):
+class StepDropped(Kind, code="step-dropped"):
     """The step has a handler, and yet no op."""
 
     step: HfStep
@@ -230,7 +235,7 @@ class StepDropped(Kind):
 
 
 @dataclass(frozen=True)
-class WrongSkipping(InPython):
+class WrongSkipping(InPython, code="wrong-skipping"):
     """Only one side turns this token's id into text."""
 
     token: str
@@ -238,14 +243,14 @@ class WrongSkipping(InPython):
 
 
 @dataclass(frozen=True)
-class WrongDecoding(InPython):
+class WrongDecoding(InPython, code="wrong-decoding"):
     """A difference in the decoded text that belongs to no step of the original's decoder."""
 
     how: Literal["not_joined", "no_decoder", "extra_op", "removes_too_much", "clean_up", "no_clean_up", "whole"]
 
 
 @dataclass(frozen=True)
-class WrongEmulation(InPython):
+class WrongEmulation(InPython, code="wrong-emulation"):
     """The converter imitates some decoders by rewriting the tokens: `tokens` became `rewritten`."""
 
     step: HfStep | None
@@ -254,12 +259,12 @@ class WrongEmulation(InPython):
 
 
 @dataclass(frozen=True)
-class ClassChangesText(Unhandled):
+class ClassChangesText(Unhandled, code="class-changes-text"):
     name: str
 
 
 @dataclass(frozen=True)
-class ClassRefused(Unhandled):
+class ClassRefused(Unhandled, code="class-refused"):
     name: str
     breakdown: Breakdown
 
@@ -274,7 +279,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class ConversionFails(Kind):
+class ConversionFails(Kind, code="conversion-fails"):
     breakdown: Breakdown
     remedy: Change | None
     refusal: Refusal | None
@@ -285,49 +290,49 @@ class ConversionFails(Kind):
 
 
 @dataclass(frozen=True)
-class SavedCompressed(InPython):
+class SavedCompressed(InPython, code="saved-compressed"):
     pass
 
 
 @dataclass(frozen=True)
-class Unexplained(Kind):
+class Unexplained(Kind, code="unexplained"):
     output: str
 
 
 @dataclass(frozen=True)
-class FlagDiffers(Kind):
+class FlagDiffers(Kind, code="flag-differs"):
     name: str
     exported: Any
     expected: Any
 
 
 @dataclass(frozen=True)
-class FlagsWithoutMatch(Kind):
+class FlagsWithoutMatch(Kind, code="flags-without-match"):
     """The export was made with flags for which the original has no setting."""
 
     flags: dict[str, str]
 
 
 @dataclass(frozen=True)
-class ExportTakesNoPairs(Kind):
+class ExportTakesNoPairs(Kind, code="export-takes-no-pairs"):
     pass
 
 
 @dataclass(frozen=True)
-class ExportOfOtherClass(Kind):
+class ExportOfOtherClass(Kind, code="export-of-other-class"):
     exported: str
     compared: str
     exported_is_fast: bool
 
 
 @dataclass(frozen=True)
-class CheckerIsWrong(Kind):
+class CheckerIsWrong(Kind, code="checker-is-wrong"):
     how: Literal["one_sided", "no_truncation"]
     flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class StaleExport(Kind):
+class StaleExport(Kind, code="stale-export"):
     """`release` is the one that made it, if that is not the installed one; "" if it is too old to say."""
 
     spans_stages = True
@@ -335,7 +340,7 @@ class StaleExport(Kind):
 
 
 @dataclass(frozen=True)
-class ForeignExport(Kind):
+class ForeignExport(Kind, code="foreign-export"):
     spans_stages = True
     tokens: int
     shared: int
@@ -343,40 +348,40 @@ class ForeignExport(Kind):
 
 
 @dataclass(frozen=True)
-class StoredSettingIsOld(Kind):
+class StoredSettingIsOld(Kind, code="stored-setting-is-old"):
     spans_stages = True
     name: str
 
 
 @dataclass(frozen=True)
-class ExportNotCompared(Kind):
+class ExportNotCompared(Kind, code="export-not-compared"):
     """This converter cannot make the fresh conversion that would tell."""
 
 
 @dataclass(frozen=True)
-class RepairFallsShort(Kind):
+class RepairFallsShort(Kind, code="repair-falls-short"):
     spans_stages = True
 
 
 @dataclass(frozen=True)
-class GenaiDiffers(Kind):
+class GenaiDiffers(Kind, code="genai-differs"):
     way: Literal["text", "batch", "pair", "chat", "stream"]
 
 
 @dataclass(frozen=True)
-class OriginalFails(Kind):
+class OriginalFails(Kind, code="original-fails"):
     failure: Failure
 
 
 @dataclass(frozen=True)
-class OriginalKeepsMarkers(Kind):
+class OriginalKeepsMarkers(Kind, code="original-keeps-markers"):
     """Its decoder leaves in `markers`, which its own encoding put there."""
 
     markers: str
 
 
 @dataclass(frozen=True)
-class WrapperStrays(Kind):
+class WrapperStrays(Kind, code="wrapper-strays"):
     """The transformers tokenizer that we build differs from `library`, which the user trains with."""
 
     library: str

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,11 @@ def signature(fault: Fault) -> str:
     """For example `python:CaseFoldStep:wrong-steps` or `cpp:UnigramTokenizer:op-deviates:tie`."""
     kind = fault.kind
     subject, *details = _PARTS.get(type(kind), _by_op)(fault, kind)
-    name = re.sub(r"(?<!^)(?=[A-Z])", "-", type(kind).__name__).lower()
     # Where neither side is plainly wrong, it is another matter than a plain bug in the same place.
     doubts = [
         doubt.reason.replace("_", "-") for doubt in fault.doubts if doubt.reason in ("unicode_version", "arguable")
     ]
-    return ":".join(str(part) for part in (fault.layer, subject, name, *details, *doubts) if part)
+    return ":".join(str(part) for part in (fault.layer, subject, kind.code, *details, *doubts) if part)
 
 
 def _op_type(fault: Fault) -> str | None:

@@ -1,0 +1,77 @@
+"""Users' baselines hold signatures, so a kind's code may be added here but never changed."""
+
+import dataclasses
+
+import pytest
+
+from tokenizer_probe.blame import kinds
+from tokenizer_probe.blame.fault import Fault, Site
+from tokenizer_probe.blame.signature import signature
+from tokenizer_probe.records import Options
+
+CODES = {
+    "AddedTokenMisread": "added-token-misread",
+    "AddedTokensNotSplit": "added-tokens-not-split",
+    "CheckerIsWrong": "checker-is-wrong",
+    "ClassChangesText": "class-changes-text",
+    "ClassRefused": "class-refused",
+    "ConversionFails": "conversion-fails",
+    "ExportNotCompared": "export-not-compared",
+    "ExportOfOtherClass": "export-of-other-class",
+    "ExportTakesNoPairs": "export-takes-no-pairs",
+    "FlagDiffers": "flag-differs",
+    "FlagsWithoutMatch": "flags-without-match",
+    "ForeignExport": "foreign-export",
+    "GenaiDiffers": "genai-differs",
+    "GraphFails": "graph-fails",
+    "KeepsState": "keeps-state",
+    "MaskUnwritten": "mask-unwritten",
+    "MissingOutput": "missing-output",
+    "NoHandler": "no-handler",
+    "OpCannotExpress": "op-cannot-express",
+    "OpDeviates": "op-deviates",
+    "OpFails": "op-fails",
+    "OriginalFails": "original-fails",
+    "OriginalKeepsMarkers": "original-keeps-markers",
+    "PassChangedResult": "pass-changed-result",
+    "RepairFallsShort": "repair-falls-short",
+    "SavedCompressed": "saved-compressed",
+    "SettingIgnored": "setting-ignored",
+    "StaleExport": "stale-export",
+    "StepDropped": "step-dropped",
+    "StepsMisplaced": "steps-misplaced",
+    "StoredSettingIsOld": "stored-setting-is-old",
+    "StrayOffsets": "stray-offsets",
+    "Unexplained": "unexplained",
+    "UnusableParameters": "unusable-parameters",
+    "WrapperStrays": "wrapper-strays",
+    "WrongDecoding": "wrong-decoding",
+    "WrongEmulation": "wrong-emulation",
+    "WrongModelSettings": "wrong-model-settings",
+    "WrongOverall": "wrong-overall",
+    "WrongPostProcessing": "wrong-post-processing",
+    "WrongSkipping": "wrong-skipping",
+    "WrongSteps": "wrong-steps",
+    "WrongVocabulary": "wrong-vocabulary",
+}
+
+
+def test_every_kind_has_its_pinned_code_and_shares_it_with_none():
+    found = {
+        name: each.code
+        for name, each in vars(kinds).items()
+        if dataclasses.is_dataclass(each) and issubclass(each, kinds.Kind)
+    }
+    assert found == CODES
+    assert len(set(found.values())) == len(found)
+
+
+def test_a_kind_must_state_its_code():
+    with pytest.raises(TypeError, match="code"):
+        type("Nameless", (kinds.InOp,), {})
+
+
+def test_renaming_a_kind_keeps_its_signature(monkeypatch):
+    monkeypatch.setattr(kinds.MissingOutput, "__name__", "Renamed")
+    fault = Fault("python", "post_processing", kinds.MissingOutput("mask"), Site(), (), Options(), None, None, None)
+    assert signature(fault) == "python:mask:missing-output"
