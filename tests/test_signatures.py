@@ -71,7 +71,9 @@ def test_a_kind_must_state_its_code():
         type("Nameless", (kinds.InOp,), {})
 
 
-def test_renaming_a_kind_keeps_its_signature(monkeypatch):
-    monkeypatch.setattr(kinds.MissingOutput, "__name__", "Renamed")
-    fault = Fault("python", "post_processing", kinds.MissingOutput("mask"), Site(), (), Options(), None, None, None)
-    assert signature(fault) == "python:mask:missing-output"
+def test_renaming_a_kind_keeps_its_signature():
+    class Renamed(kinds.KeepsState, code="keeps-state"):
+        pass
+
+    fault = Fault("cpp", "model", Renamed(), Site(), (), Options(), None, None, None)
+    assert signature(fault) == "cpp:keeps-state"
