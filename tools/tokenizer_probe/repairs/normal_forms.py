@@ -22,6 +22,8 @@ _TAG = "\ufdd0"
 _FIRST_CLASS = ord("0")
 # Enough to sort any four marks, and most longer runs.
 _SORTING_ROUNDS = 4
+# Unicode's limit for stream-safe text (UAX 15). A longer run of marks is left in its order.
+_LONGEST_RUN = 30
 # No character is made of more than three marks.
 _MOVING_ROUNDS = 3
 _AIMED = 20_000
@@ -80,7 +82,9 @@ class RebuiltForm(StepRewrite):
         top = max(self._ranks.values())
         swaps = [f"({self._marks(rank + 1, top)}++)({self._marks(rank, rank)}++)" for rank in range(top)]
         any_mark = self._marks(0, top)
-        return parts.replace(f"(?={any_mark}{{2}})(?|{'|'.join(swaps)})", "$2$1")
+        # Passed over in one match, since trying the swaps from each of its marks would take quadratic time.
+        too_long = f"({any_mark}{{{_LONGEST_RUN + 1}}}{any_mark}*+)()"
+        return parts.replace(f"(?={any_mark}{{2}})(?|{too_long}|{'|'.join(swaps)})", "$2$1")
 
     def _moving(self) -> Any:
         """Brings a mark next to the letter that it composes with, past marks of lower classes."""
