@@ -36,6 +36,7 @@ CODES = {
     "PassChangedResult": "pass-changed-result",
     "RepairFallsShort": "repair-falls-short",
     "SavedCompressed": "saved-compressed",
+    "SecondInputMissing": "second-input-missing",
     "SettingIgnored": "setting-ignored",
     "StaleExport": "stale-export",
     "StepDropped": "step-dropped",

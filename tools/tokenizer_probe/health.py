@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from . import channel
+from .machine import stop_if_at_fault
 from .records import Installation
 from .wording import error_text
 
@@ -111,6 +112,7 @@ def _extension_problem(versions: dict[str, str]) -> str | None:
         import_converter()
         build_op("FuzeRagged", {}, [_indices()] * 4, [0, 1, 2, 3])
     except Exception as error:
+        stop_if_at_fault(error)
         runtime, converter = versions.get("openvino", ""), versions.get("openvino-tokenizers", "")
         if runtime and converter and _release(runtime) != _release(converter):
             return (

@@ -12,7 +12,7 @@ import threading
 import traceback
 from typing import Any
 
-from . import channel, health
+from . import channel, health, machine
 from .channel import MEMORY_VARIABLE
 from .freshness import Watch
 from .graph.runner import Runner
@@ -123,8 +123,12 @@ def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
 
 def _event_for(error: BaseException) -> tuple[str, Any]:
     limit = f"our memory limit of {_memory_limit()} MB; set {MEMORY_VARIABLE} to raise it"
-    if isinstance(error, MemoryError) or isinstance(error.__cause__, MemoryError):
+    machines = machine.at_fault(error)
+    if isinstance(machines, MemoryError):
         return "fault", ("probe", f"reached {limit}")
+    # A ProbeError already names the file that was refused, and the next step.
+    if machines and not isinstance(error, ProbeError):
+        return "machine", error_text(str(machines), 200)
     if isinstance(error, EngineUnusable):
         return "fault", ("probe", f"stopped, since {error}. The cause may be {limit}")
     if isinstance(error, ProbeError) and isinstance(error.__cause__, SystemExit):

@@ -69,7 +69,8 @@ class Keeper:
         try:
             return self._ask(converter, dataclasses.replace(order, one_by_one=one_by_one), deadline)
         except WorkerLost as again:
-            again.recurred = again.is_worth_retrying and again.activity.party == first.activity.party
+            in_the_same_place = again.is_worth_retrying and again.activity.party == first.activity.party
+            again.recurred = in_the_same_place and not again.was_killed
             raise
 
     def _ask(self, converter: Converter, order: Order, deadline: float) -> tuple[Any, Installation]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from tokenizer_probe import machine
 from tokenizer_probe.channel import MARK, MEMORY_VARIABLE, Activity
 from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
 from tokenizer_probe.records import Installation, Setup
@@ -21,7 +22,6 @@ from .converter import Converter
 # The original is given small pieces of work, so this long a silence is a hang.
 ORIGINAL_SECONDS = 15.0
 _CONVERSION_SECONDS = 180.0
-_OUT_OF_MEMORY = ("memory allocation of", "MemoryError", "bad_alloc", "Cannot allocate memory")
 _WHERE = {
     "loading": "loading the original",
     "conversion": "converting",
@@ -43,15 +43,32 @@ class WorkerLost(DiagnosisError):
         self.is_worth_retrying = False
         # A second worker was lost in the same place.
         self.recurred = False
+        # From outside, as when the machine runs out of memory. That is nobody's fault, however often it happens.
+        self.was_killed = False
         self.happened = f"The worker {how} while {_WHERE[activity.party]}."
         advice = "If it is only slow, raise time_budget." if hung else "If it happens again, call diagnose."
         super().__init__(f"{self.happened} The next call starts a new one. {advice}")
 
 
+class MachineRefused(WorkerLost):
+    """Nobody is to blame, and a second worker would fare no better."""
+
+    def __init__(self, said: str, installation: Installation | None) -> None:
+        super().__init__(Activity(), False, "stopped", installation or Installation())
+        self.happened = (
+            f"This machine stopped the work ({said}). Check the free space and permissions of the temporary folder "
+            "(TMPDIR), and the free memory, then call again."
+        )
+        self.args = (self.happened,)
+
+
 class Worker:
     def __init__(self, converter: Converter, module: str = "worker") -> None:
         self.converter = converter
-        self.child = Child(converter, lambda _: [str(LAUNCHER), module])
+        try:
+            self.child = Child(converter, lambda _: [str(LAUNCHER), module])
+        except OSError as error:
+            raise MachineRefused(str(error), None) from error
         self.setup: Setup | None = None
         self.tokenizers_loaded = 0
         self.installation: Installation | None = None
@@ -91,6 +108,8 @@ class Worker:
             raise Stale
         elif event == "error":
             raise DiagnosisError(value)
+        elif event == "machine":
+            raise MachineRefused(value, self.installation)
         elif event == "fault":
             party, how = value
             lost = WorkerLost(Activity(party), False, how, self.installation or Installation())
@@ -103,11 +122,14 @@ class Worker:
         how = "ran out of time_budget" if at_deadline else "hung" if hung else f"died ({describe_exit(code)})"
         if log and not hung:
             how += f", last saying: {visible(clip(log[-1], 200))},"
-        if self.installation and not hung and any(words in line for line in log[-5:] for words in _OUT_OF_MEMORY):
+        if self.installation and not hung and any(map(machine.lacks_memory, log[-5:])):
             how = f"reached our memory limit (set {MEMORY_VARIABLE} to raise it)"
             return WorkerLost(activity, hung, how, self.installation)
+        if log and not hung and (said := machine.refusal_in(log[-1])):
+            return MachineRefused(said, self.installation)
         if self.installation:
             lost = WorkerLost(activity, hung, how, self.installation)
+            lost.was_killed = not hung and describe_exit(code) == "SIGKILL"
             lost.is_worth_retrying = not at_deadline
             return lost
         if any(TOO_OLD in line or "SyntaxError" in line for line in log):

@@ -38,6 +38,10 @@ def _blame(tracer: Tracer, breakdown: Breakdown) -> list[Fault]:
         site = Site(name, places=known(breakdown.frames[:1]), tested=True)
         proof = prove("no_path", tracer.bench.graphs.provenance.path, "a path")
         return [_fault(tracer, "conversion", kinds.ClassRefused(name, breakdown), site, ("class",), breakdown, proof)]
+    if breakdown.lacks_second_input:
+        site, kind = Site(places=known(breakdown.frames)), kinds.SecondInputMissing(breakdown)
+        proof = Proof("inputs_listed", "one input", "two inputs")
+        return [_fault(tracer, "post_processing", kind, site, ("second input",), breakdown, proof)]
     if not tracer.stages:
         return [_failure(tracer, breakdown, None, None)]
 
@@ -118,10 +122,12 @@ def _failure(tracer: Tracer, breakdown: Breakdown, remedy: Change | None, proof:
     if refusal and refusal.has_wrong_inputs:
         # The op's error names a .cpp file, but whoever called its builder dropped or added an input.
         places = _placers(tracer, step) + places[1:2] + places
-    elif refusal or not places:
+    elif refusal or breakdown.bad_field or not places:
         places = breakdown.step_frames + _placers(tracer, step) + places
     raised_on_step = step is not None and (step.key in breakdown.hf_steps or step.stage == breakdown.stage)
-    tested = bool(proof) and raised_on_step and breakdown.raised_by_converter and not refusal
+    tested = (
+        bool(proof) and raised_on_step and breakdown.raised_by_converter and places == breakdown.frames and not refusal
+    )
     op = Op("", refusal.op_type, refusal.attributes, []) if refusal else None
     site = Site(step.type if step else None, op, {}, known(places), tested)
     stage = step.stage if step else breakdown.stage or "conversion"

@@ -28,6 +28,7 @@ Experiment = Literal[
     "uncompressed",
     "round_trip",
     "parameters_read",
+    "inputs_listed",
     "outputs_listed",
     "template_rendered",
 ]

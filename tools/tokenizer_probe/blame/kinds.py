@@ -290,6 +290,11 @@ class ConversionFails(Kind, code="conversion-fails"):
 
 
 @dataclass(frozen=True)
+class SecondInputMissing(Unhandled, code="second-input-missing"):
+    breakdown: Breakdown
+
+
+@dataclass(frozen=True)
 class SavedCompressed(InPython, code="saved-compressed"):
     pass
 

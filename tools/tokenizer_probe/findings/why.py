@@ -11,7 +11,7 @@ from ..blame.fault import Doubt, Fault
 from ..sides import converter
 from ..sides.original import Original
 from ..sides.stages import HfStep
-from ..wording import clip, code_point_ranges, quote, show
+from ..wording import clip, code_point_ranges, quote, show, visible
 from .values import both_values, happened, op_text, plain, step_text
 
 _EXAMPLE = "Tea, 25 cups/day-ish; чай茶"
@@ -21,6 +21,7 @@ _RULES = {
     "entry_without_merge": "The op takes an entry that no merge makes as one token, wherever the text spells it.",
     "unknown_character": "The word has a character that is not in the vocabulary.",
     "empty_match": "The pattern can match the empty string here.",
+    "pattern_size": "The pattern is valid, but too large for the op's PCRE2 once compiled, so it silently never matches.",
     "combining_marks": "The results are the same letters, with their marks ordered or composed otherwise.",
 }
 _TROUBLES = {
@@ -60,6 +61,7 @@ PROOFS = {
     "uncompressed": "The same graph, saved without compression, does not have this difference.",
     "round_trip": "The graph decodes the ids to the text that they came from, and the original does not.",
     "parameters_read": "The op fails on this input, and its parameters ask for something that cannot be done.",
+    "inputs_listed": "The converter was asked for two inputs, and the graph that it returned has one.",
     "outputs_listed": "The graph was run, and has no output of this name.",
     "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
 }
@@ -380,7 +382,13 @@ def _(kind: kinds.ConversionFails, facts: _Facts) -> str:
         said = f"The converter's Python raised {breakdown.underlying or breakdown.message}"
     else:
         said = breakdown.message
-    return f"{said.rstrip('.')}. {_remedy_text(kind.remedy)}"
+    given = f" The step had been made with {visible(breakdown.bad_field)}." if breakdown.bad_field else ""
+    return f"{said.rstrip('.')}.{given} {_remedy_text(kind.remedy)}"
+
+
+@_say.register
+def _(kind: kinds.SecondInputMissing, facts: _Facts) -> str:
+    return kind.breakdown.message
 
 
 def _remedy_text(remedy: kinds.Change | None) -> str:

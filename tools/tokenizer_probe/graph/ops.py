@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .. import machine
+
 Array = Any
 # They only change how strings are carried, and are standard ops in later releases.
 _CARRIERS = ("StringTensorPack", "StringTensorUnpack")
@@ -37,7 +39,7 @@ class Failure:
 
     @property
     def is_out_of_memory(self) -> bool:
-        return any(words in self.message for words in ("bad_alloc", "MemoryError", "Failed to allocate"))
+        return machine.lacks_memory(self.message)
 
 
 @dataclass

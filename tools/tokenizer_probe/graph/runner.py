@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from .. import channel
+from .. import channel, machine
 from ..wording import describe_exit
 from .ops import Array, Failure, Op
 
@@ -40,13 +40,14 @@ class Runner:
         self.memory_damaged = False
         # The times that the engine stopped and a fresh one then did the same work.
         self.accidents: list[Failure] = []
+        self._was_killed = False
         self._start()
 
     def start_clean(self) -> None:
         """Between calls."""
         if self.memory_damaged:
             self.restart()
-        self.memory_damaged, self.accidents = False, []
+        self.memory_damaged, self._was_killed, self.accidents = False, False, []
 
     def _start(self) -> None:
         launcher = Path(__file__).parents[1] / "launch.py"
@@ -114,6 +115,8 @@ class Runner:
                 return self._after_death(hang)
             if not self._unwanted:
                 self._unread -= 1
+                if isinstance(reply, Failure) and machine.refusal_in(reply.message):
+                    raise machine.MachineError(reply.message)
                 return reply
             self._unwanted -= 1
 
@@ -124,7 +127,11 @@ class Runner:
         if sys.platform != "win32" and code == -signal.SIGPROF:
             return hang
         # A kill comes from outside. Any other death may follow from memory that an op had damaged.
-        self.memory_damaged |= sys.platform == "win32" or code != -signal.SIGKILL
+        is_killed = sys.platform != "win32" and code == -signal.SIGKILL
+        if is_killed and self._was_killed:
+            raise machine.MachineError("it killed the graph's process twice, as it does when memory runs out")
+        self._was_killed |= is_killed
+        self.memory_damaged |= not is_killed
         return Failure("crash", f"the process died ({describe_exit(code)})")
 
     def run_op(self, op: Op, fed: list[Array]) -> list[Array] | Failure:

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from .. import machine
 from ..graph.ops import Array, Failure, Op, OpRun
 from ..graph.runner import Runner
 from ..wording import error_text
@@ -75,11 +76,11 @@ class Ops:
             got = None if isinstance(run.outputs, Failure) else meaning.read_output(run.outputs)
             given = meaning.read_input(run.inputs)
             wanted = meaning.apply(given)
-        except InvalidParameters as error:
-            return Verdict("invalid", given, got, got, str(error))
-        except NoMeaning as error:
-            return Verdict("unknown", given, got, got, str(error))
-        except Exception as error:  # A release may lay an op's inputs out in a way that we do not know.
+        except Exception as error:
+            machine.stop_if_at_fault(error)
+            if isinstance(error, (InvalidParameters, NoMeaning)):
+                return Verdict("unknown" if isinstance(error, NoMeaning) else "invalid", given, got, got, str(error))
+            # A release may lay an op's inputs out in a way that we do not know.
             return Verdict("unknown", given, got, got, f"its tensors could not be read ({error_text(error, 80)})")
         if wanted == got:
             return Verdict("agrees", given, wanted, got)

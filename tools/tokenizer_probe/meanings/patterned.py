@@ -39,6 +39,8 @@ class _Patterned(Meaning):
             raise NoMeaning(f"its pattern could not be read ({error_text(error, 80)})") from error
 
     def broken_rule(self, rows: Rows, wanted: Rows, got: Rows) -> str | None:
+        if self.dialect.is_too_large(self.pattern()):
+            return "pattern_size"
         for text in (to_text(text) for row in rows for text, skipped in row if not skipped):
             if any(match.start() == match.end() for match in self.matches(text)):
                 return "empty_match"

@@ -9,6 +9,8 @@ from typing import Any
 
 # A pattern this long may fail to compile for its size alone, which is the op's limit and not the pattern's fault.
 _SIZE_LIMIT_RISK = 8000
+_COUNTED_GROUP = re.compile(r"(?<!\\)\)\{[\d,]+\}")
+_LARGEST_COUNT = 65535
 MATCH_SECONDS = 2.0
 
 _HORIZONTAL = r"\t\x20\xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000"
@@ -68,10 +70,16 @@ class Dialect:
 
     def refuses(self, pattern: str) -> bool:
         """Whether the syntax is not PCRE2's. Ops hide that, so this offers a first alternative that must match."""
-        if len(pattern) > _SIZE_LIMIT_RISK:
-            return False
+        return len(pattern) <= _SIZE_LIMIT_RISK and not self._compiles(pattern) and not self.is_too_large(pattern)
+
+    def is_too_large(self, pattern: str) -> bool:
+        """PCRE2 compiles a group once for each counted repeat. Whether the pattern works only with fewer of them."""
+        fewer = _COUNTED_GROUP.sub(lambda counts: re.sub(r"\d+", _fewer, counts.group()), pattern)
+        return fewer != pattern and not self._compiles(pattern) and self._compiles(fewer)
+
+    def _compiles(self, pattern: str) -> bool:
         # Settings such as (*UCP) are valid only at the very start.
-        return not self.ask(re.sub(r"\A(?:\(\*[A-Z_]+(?:=\d+)?\))*", r"\g<0>a|", pattern), "a")
+        return self.ask(re.sub(r"\A(?:\(\*[A-Z_]+(?:=\d+)?\))*", r"\g<0>a|", pattern), "a")
 
     def goes_to_re2(self, pattern: str) -> bool:
         """Releases before 2025 give RE2 every pattern that it can compile. Its \\w is ASCII."""
@@ -82,6 +90,11 @@ class Dialect:
         import regex
 
         return regex.compile(_Translation(self, pattern).run(), regex.V0)
+
+
+def _fewer(count: re.Match[str]) -> str:
+    """A count that PCRE2's syntax does not allow stays as it is."""
+    return "2" if 2 < int(count.group()) <= _LARGEST_COUNT else count.group()
 
 
 @cache

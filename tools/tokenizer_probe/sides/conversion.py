@@ -4,45 +4,55 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import linecache
+import re
 import shutil
 import tempfile
 import traceback
 from dataclasses import dataclass, field
+from functools import partial
+from numbers import Integral
 from pathlib import Path
+from types import FrameType
 from typing import Any, Protocol
 
-from .. import health
+from .. import health, machine
 from ..channel import progress, running
-from ..graph.ops import Op, read_ops
+from ..graph.ops import Failure, Op, extension_nodes, read_ops
 from ..graph.runner import Runner
 from ..graph.saved import Graph, UnreadableGraph
 from ..records import DECODER_FILE, ENCODER_FILE, FixKind, Options, ProbeError, Source, Stage
-from ..wording import clip, error_text, visible
+from ..wording import clip, error_text, quote, visible
 from . import converter
-from .original import Original
+from .original import Original, attempt
 from .provenance import Origin, Provenance, Refusal, source_at
 from .shipping import constant_types
 from .stages import HfStep, StepKey
 
 _COMPRESSED = "compressed"
+_PLAIN_TYPES: dict[str, Any] = {"str": (str, bytes), "int": Integral, "list": (list, tuple), "dict": dict}
 
 
 @dataclass
 class Breakdown:
-    """An exception out of the converter, and what it was working on."""
+    """Why a conversion gave no usable graph: most often an exception, with what the converter was working on."""
 
     message: str
     stage: Stage | None
-    hf_steps: frozenset[StepKey]
-    frames: list[Source]
     traceback: str
+    hf_steps: frozenset[StepKey] = frozenset()
+    frames: list[Source] = field(default_factory=list)
     # What the error was raised in place of, as when a handler's KeyError is reported as an unsupported type.
-    underlying: str | None
-    raised_by_converter: bool
+    underlying: str | None = None
+    raised_by_converter: bool = False
     # Where the step that was being built had been made.
-    step_frames: list[Source]
-    fix_kind: FixKind
+    step_frames: list[Source] = field(default_factory=list)
+    fix_kind: FixKind = "wrong_parameters"
     refusal: Refusal | None = None
+    # A field of that step which the failing line reads, and whose value is not of its declared type.
+    bad_field: str | None = None
+    # It was asked for two inputs, and returned a graph with one.
+    lacks_second_input: bool = False
 
 
 class Alteration(Protocol):
@@ -92,32 +102,71 @@ def convert(
         provenance = provenance if again else second
     if not models:
         return Graphs(provenance=provenance, breakdown=breakdown)
-    graphs = save_graphs(models, runner, compiles)
+    if options.pair and converter.can_pair() and len(models[0].inputs) == 1:
+        return Graphs(provenance=provenance, breakdown=_one_input(provenance))
+    graphs = save_graphs(models, runner, compiles, provenance)
     return dataclasses.replace(graphs, provenance=provenance, breakdown=breakdown or graphs.breakdown)
 
 
-def save_graphs(models: list[Any], runner: Runner, compiles: bool) -> Graphs:
-    """Graphs run from files, in the engine, as they would once shipped. One that does not compile is a breakdown."""
-    import openvino
+def _one_input(provenance: Provenance) -> Breakdown:
+    """The converter gives its reason only in a log, at a level that is not shown."""
+    adder = converter.source_of(getattr(converter.module("convert_tokenizer"), "add_second_input", None))
+    logged = [(said, place) for said, place in provenance.logged if place.file == adder.file][-1:]
+    message = "Asked for number_of_inputs=2, the converter returns a graph with one input, and raises no error."
+    message += "".join(f" It only logs {quote(said, 200)}." for said, _ in logged)
+    places = [place for _, place in logged] + ([adder] if adder.file else [])
+    return Breakdown(message, "post_processing", message, frames=places, lacks_second_input=True)
 
+
+def save_graphs(models: list[Any], runner: Runner, compiles: bool, provenance: Provenance) -> Graphs:
+    """Graphs run from files, in the engine, as they would once shipped. One that does not compile is a breakdown."""
     folder, graphs = Path(tempfile.mkdtemp()), Graphs()
     for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
-        openvino.save_model(model, str(folder / name), compress_to_fp16=False)
-        if "f32" in constant_types(folder / name):
-            # Now, since a graph that was saved whole is not compressed when it is read and saved again.
-            openvino.save_model(model, str(folder / _COMPRESSED / name), compress_to_fp16=True)
         is_encoder = name == ENCODER_FILE
         try:
+            _save(model, folder / name)
             graph = Graph(runner, folder / name, "a" if is_encoder else [0])
             if compiles:
                 graph.compile()
         except UnreadableGraph as error:
             stage: Stage | None = None if is_encoder else "decoding"
             message = f"It converts, but {error}"
-            graphs.breakdown = Breakdown(message, stage, frozenset(), [], message, None, False, [], "wrong_parameters")
+            makers = _makers_of_refused_op(model, provenance)
+            graphs.breakdown = Breakdown(message, stage, message, step_frames=makers)
             break
         graphs.encoder, graphs.decoder = (graph, None) if is_encoder else (graphs.encoder, graph)
     return graphs
+
+
+def _save(model: Any, path: Path) -> None:
+    import openvino
+
+    try:
+        openvino.save_model(model, str(path), compress_to_fp16=False)
+        machine.check_room(path.parent)
+        if "f32" in constant_types(path):
+            # Now, since a graph that was saved whole is not compressed when it is read and saved again.
+            openvino.save_model(model, str(path.parent / _COMPRESSED / path.name), compress_to_fp16=True)
+            machine.check_room(path.parent)
+    except Exception as error:
+        # Saving copies the graph first. It is the graph's fault only if that fails with no disk taking part.
+        if isinstance(copied := attempt(model.clone), Failure):
+            raise UnreadableGraph(f"{path.name} can be neither saved nor compiled: {copied.message}") from None
+        machine.check_room(path.parent)
+        raise machine.MachineError(f"{path} could not be written: {error_text(error, 100)}") from error
+
+
+def _makers_of_refused_op(model: Any, provenance: Provenance) -> list[Source]:
+    """The functions that chose the parameters of the first op that OpenVINO will not copy."""
+    for node in extension_nodes(model)[0]:
+        origin = provenance.origins.get(node.get_friendly_name())
+        if origin and isinstance(attempt(partial(_copy_up_to, node, model)), Failure):
+            return [*(origin.step.frames[:2] if origin.step else ()), *filter(None, [origin.builder])]
+    return []
+
+
+def _copy_up_to(node: Any, model: Any) -> Any:
+    return type(model)(node.outputs(), model.get_sinks(), model.get_parameters()).clone()
 
 
 def compressed(graphs: Graphs) -> Graphs:
@@ -160,8 +209,6 @@ def _convert_models(
         if alteration:
             alteration.finish(models[0])
         return models, provenance, None
-    except MemoryError:  # The limit is ours, so it says nothing about the converter.
-        raise
     except BaseException as error:  # A Rust panic is not an Exception.
         return [], provenance, _breakdown(error, provenance)
     finally:
@@ -169,6 +216,7 @@ def _convert_models(
 
 
 def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
+    machine.stop_if_at_fault(error)
     first = error.__context__ or error
     entries = [
         *traceback.walk_tb(error.__traceback__),
@@ -195,7 +243,22 @@ def _breakdown(error: BaseException, provenance: Provenance) -> Breakdown:
         step_frames=[place for step in steps[:1] for place in step.ancestors()[0].frames[:2]],
         fix_kind="wrong_parameters" if not finalizing else "merged_steps" if len(steps) > 1 else "finalization",
         refusal=provenance.refusal,
+        bad_field=next((name for frame in frames if (name := _bad_field(frame, lines[frame], provenance))), None),
     )
+
+
+def _bad_field(frame: FrameType, line: int, provenance: Provenance) -> str | None:
+    step = frame.f_locals.get("self")
+    if not provenance.step_of(step) or not dataclasses.is_dataclass(step):
+        return None
+    read = re.findall(r"\bself\.(\w+)", linecache.getline(frame.f_code.co_filename, line))
+    for each in dataclasses.fields(step):
+        # Releases differ in whether annotations are types or text.
+        declared = str(getattr(each.type, "__name__", each.type)).partition("[")[0].lower()
+        value = getattr(step, each.name, None)
+        if each.name in read and not isinstance(value, _PLAIN_TYPES.get(declared, object)):
+            return f"{type(step).__name__}.{each.name}={clip(repr(value), 60)}"
+    return None
 
 
 def parse_alone(step: HfStep) -> list[tuple[Op, Origin]] | Breakdown:

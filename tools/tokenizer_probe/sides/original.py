@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .. import machine
 from ..channel import running
 from ..graph.ops import Failure
 from ..records import Options
@@ -29,12 +30,9 @@ _SETTINGS = (
 def attempt(call: Callable[[], Result]) -> Result | Failure:
     try:
         return call()
-    except MemoryError:  # The limit is ours, so it says nothing about the original.
-        raise
-    except Exception as error:
-        return Failure("exception", error_text(error))
     except BaseException as error:  # A Rust panic is not an Exception.
-        return Failure("crash", error_text(error))
+        machine.stop_if_at_fault(error)
+        return Failure("exception" if isinstance(error, Exception) else "crash", error_text(error))
 
 
 def _by_row(encoded: Encoded, rows: int) -> list[Encoded]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -87,6 +88,8 @@ class Provenance:
         self.origins: dict[str, Origin] = {}
         self.refusal: Refusal | None = None
         self.path: str | None = None
+        # What the converter logged as information or as a warning, and where.
+        self.logged: list[tuple[str, Source]] = []
         # By id, with the object, which keeps its id from being used again.
         self._known: dict[int, tuple[Any, Step]] = {}
         self._pass: Source | None = None
@@ -99,6 +102,8 @@ class Provenance:
         factory = converter.module()._get_factory()
         with contextlib.ExitStack() as patches:
             patches.enter_context(_patched(factory, "create", self._watch_create))
+            patches.enter_context(_patched(logging.Logger, "info", self._watch_log))
+            patches.enter_context(_patched(logging.Logger, "warning", self._watch_log))
             for step_class in _subclasses(pipeline.BasePipelineStep):
                 for name, watch in (("__init__", self._watch_init), ("finalize", self._watch_pass)):
                     if name in vars(step_class):
@@ -165,6 +170,10 @@ class Provenance:
         step.fields = _small_fields(value)
         if not any(frame.f_code.co_name == "get_ov_subgraph" for frame in frames):
             self.steps.append(step)
+
+    def _watch_log(self, log: Callable[..., None], logger: Any, msg: Any, *arguments: Any, **keywords: Any) -> None:
+        self.logged += [(str(msg), source_at(frame)) for frame in self._stack()[:1]]
+        log(logger, msg, *arguments, **keywords)
 
     def _watch_finalize(self, finalize: Callable[..., Any], *arguments: Any) -> Any:
         self._finalizing = True
