@@ -13,7 +13,7 @@ os.environ.update(QUIET)
 # It saves each test the imports. The command and the server, which the tests also start, keep the default.
 KEEPER.reuses_workers = True
 # A few languages are enough for tiny tokenizers.
-real_text._MANY_SPEAKERS = 400_000_000
+DEFAULT_SPEAKERS, real_text._MANY_SPEAKERS = real_text._MANY_SPEAKERS, 400_000_000
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
