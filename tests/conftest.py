@@ -4,12 +4,14 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+import replace_bugs
 from tokenizer_diagnostics import diagnosing
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
 
 os.environ.update(QUIET)
+os.environ["PYTHONPATH"] = replace_bugs.plant()
 # It saves each test the imports. The command and the server, which the tests also start, keep the default.
 KEEPER.reuses_workers = True
 # A few languages are enough for tiny tokenizers.
@@ -34,7 +36,17 @@ def small_tokenizers_only_where_they_are_tested(request):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def other_environments_keep_their_own_converter(request):
+    """PYTHONPATH would hide theirs. In a module that makes some, a test that needs the Replace faults plants them."""
+    with pytest.MonkeyPatch.context() as patch:
+        # These two make only environments of the installed release.
+        if hasattr(request.module, "venvs") and request.module.__name__ not in ("test_packaging", "test_repair"):
+            patch.delenv("PYTHONPATH")
+        yield
+
+
 @pytest.fixture(scope="session")
 def here(tmp_path_factory):
-    """Arguments that diagnose the converter in the tests' own environment, from an empty workspace."""
+    """Arguments that diagnose the session's converter (see replace_bugs.py), from an empty workspace."""
     return {"venv": sys.executable, "workspace": str(tmp_path_factory.mktemp("workspace"))}

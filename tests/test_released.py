@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from in_process import session_for
 from tiny import planted, replace_handler
 from tokenizer_diagnostics import audit, diagnose, handoff, load_report, survey, verify_fix
 from tokenizer_diagnostics.reports.audit_result import load_audit
 from tokenizer_diagnostics.surveying.store import ModelRecord
+from tokenizer_probe.sides.export import recorded_repairs
 
 PROJECT = Path(__file__).parent / "released" / "project"
 SIGNATURE = "python:Replace:wrong-steps"
@@ -99,6 +101,8 @@ def test_the_survey_folder_resumes(moved):
 
 
 def test_the_repaired_export_is_accepted(moved):
+    record = recorded_repairs(session_for(PROJECT / "model", str(PROJECT / "repaired/openvino_tokenizer.xml")).export)
+    assert record.signatures == [SIGNATURE] and len(record.repairs) == 1 and record.fingerprint
     report = diagnose("model", exported="repaired", texts=["a quail in a zoo"], **moved)
     assert (report.status, report.findings) == ("match", [])
     assert diagnose("model", texts=["a quail in a zoo"], **moved).status == "diverges"

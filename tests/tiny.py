@@ -51,11 +51,11 @@ def word_piece(**parts):
 
 
 def scratch_converter(folder):
-    """A copy of the installed converter that can be edited. Put `folder` on PYTHONPATH to diagnose it."""
+    """A copy of the session's converter that can be edited. Put `folder` on PYTHONPATH to diagnose it."""
     installed = Path(find_spec("openvino_tokenizers").origin).parent
     copy = Path(folder) / "openvino_tokenizers"
     shutil.copytree(installed, copy, ignore=shutil.ignore_patterns("__pycache__", "lib"))
-    (copy / "lib").symlink_to(installed / "lib")
+    (copy / "lib").symlink_to((installed / "lib").resolve())
     return copy
 
 
