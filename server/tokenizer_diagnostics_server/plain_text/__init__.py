@@ -1,6 +1,6 @@
 """Each tool's result as Markdown. Importing a module registers its results with `lines_of`."""
 
-from . import audit, diagnosis, repair, survey, verification  # noqa: F401
+from . import audit, changes, diagnosis  # noqa: F401
 from .base import lines_of
 
 __all__ = ["lines_of"]

@@ -8,10 +8,9 @@ from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
 from .file import FileArguments, TokenizerFile
-from .json_files import character_vocabulary, tokenizer_json
 from .mammoth import mammoth_configuration
 from .opennmt import opennmt_data_configuration, opennmt_tokenizer
-from .sentencepiece_model import sentencepiece_model
+from .single_files import character_vocabulary, sentencepiece_model, tokenizer_json
 from .tiktoken_ranks import tiktoken_ranks
 
 

@@ -7,7 +7,7 @@ from tokenizer_probe.records import Setup
 from ..errors import DiagnosisError
 from .configurations import choose_entry, locate
 from .file import FileArguments, TokenizerFile
-from .json_files import tokenizer_json
+from .single_files import tokenizer_json
 
 
 def mammoth_configuration(file: TokenizerFile, request: FileArguments) -> Setup | None:

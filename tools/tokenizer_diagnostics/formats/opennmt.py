@@ -14,7 +14,7 @@ from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
 from .configurations import choose_entry, locate
 from .file import FileArguments, TokenizerFile
-from .sentencepiece_model import sentencepiece_model
+from .single_files import sentencepiece_model
 
 # Models with several inputs number them (source_1_2_vocabulary); language models have no prefix.
 DATA_KEY = re.compile(r"((?:source|target)_(?:[0-9]+_)*|)(?:tokenization|vocabulary)")

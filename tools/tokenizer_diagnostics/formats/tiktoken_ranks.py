@@ -7,8 +7,7 @@ from reprlib import repr as brief
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .file import FileArguments, TokenizerFile
-from .ids import check_distinct_ids
+from .file import FileArguments, TokenizerFile, check_distinct_ids
 
 # Every token is built from single bytes, so these come first and set the file apart from a list of word counts.
 FIRST_RANK = re.compile(r"(?:\s|#[^\r\n]*+)*+[A-Za-z0-9+/]{2}==[ \t]+[0-9]")

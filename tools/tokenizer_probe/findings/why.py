@@ -21,7 +21,7 @@ _RULES = {
     "entry_without_merge": "The op takes an entry that no merge makes as one token, wherever the text spells it.",
     "unknown_character": "The word has a character that is not in the vocabulary.",
     "empty_match": "The pattern can match the empty string here.",
-    "pattern_size": "The pattern is valid, but too large for the op's PCRE2 once compiled, so it silently never matches.",
+    "pattern_size": "The pattern is valid, but too large for the op's PCRE2, so it silently never matches.",
     "combining_marks": "The results are the same letters, with their marks ordered or composed otherwise.",
 }
 _TROUBLES = {

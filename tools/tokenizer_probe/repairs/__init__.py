@@ -14,10 +14,9 @@ from ..records import IN_CONVERTER, Options
 from ..sides.original import Original
 from ..sides.stages import HfStep
 from . import added_tokens, bpe, decoder, model_settings, post_processor
-from .base import Repair
+from .base import Repair, SkippedPass
 from .character_maps import LearnedMap, LiteralMap
 from .normal_forms import RebuiltForm
-from .passes import SkippedPass
 from .patterns import rewrites
 
 # Repairs that are tried together, made only when their turn comes, since some take seconds to learn.

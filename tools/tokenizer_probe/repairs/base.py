@@ -101,3 +101,16 @@ class Mending:
         for repair in self.repairs:
             repair.edit_graph(encoder)
         encoder.validate_nodes_and_infer_types()
+
+
+class SkippedPass(Repair):
+    """Leaves out a pass of `finalize()` that was shown to change the result."""
+
+    def __init__(self, name: str) -> None:
+        self.skips = (name,)
+        self.did = f"Left out the converter's pass {name}."
+        self.hint = f"The parser's steps are right as they are; {name} must leave these ones alone."
+
+    @property
+    def slot(self) -> Hashable:
+        return self.skips

@@ -1,4 +1,4 @@
-"""The kinds that are one JSON object."""
+"""The formats that are one file and name no other: a tokenizer.json, a character vocabulary, a SentencePiece model."""
 
 import re
 from reprlib import repr as brief
@@ -6,8 +6,7 @@ from reprlib import repr as brief
 from tokenizer_probe.records import Setup
 
 from ..errors import DiagnosisError
-from .file import FileArguments, TokenizerFile
-from .ids import check_distinct_ids, check_id
+from .file import FileArguments, TokenizerFile, check_distinct_ids, check_id
 
 CHARACTER_OR_MARKER = re.compile(r"[^\ud800-\udfff]|<[!-~]+>|\[[!-~]+\]")
 
@@ -39,3 +38,17 @@ def character_vocabulary(file: TokenizerFile, request: FileArguments) -> Setup |
             )
     check_distinct_ids(ids.items(), file.path)
     return Setup("character_vocabulary", {"path": str(file.path)})
+
+
+# Field 1 (a piece) and its length, then that piece's own field 1 (its text) and the text's length.
+FIRST_PIECE = re.compile(rb"\x0a.\x0a(.)", re.DOTALL)
+SCORE_TAG = b"\x15"
+
+
+def sentencepiece_model(file: TokenizerFile, request: FileArguments) -> Setup | None:
+    """A protocol buffer that opens with its list of pieces."""
+    start = FIRST_PIECE.match(file.data)
+    if not start or not file.data.startswith(SCORE_TAG, start.end() + ord(start[1])):
+        return None
+    arguments = {"path": str(file.path), "use_sentencepiece_backend": request.use_sentencepiece_backend}
+    return Setup("sentencepiece_model", arguments, (str(file.path),))
