@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import replace_bugs
-from tokenizer_diagnostics import diagnosing
+from tokenizer_diagnostics import small_tokenizers
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
@@ -25,14 +25,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="module", autouse=True)
 def small_tokenizers_only_where_they_are_tested(request):
     """They take most of the time of saving and verifying a report. The command and the server always try them."""
-
-    def none(call, recorded, plan, seconds_left):
-        recorded.family_count = 0
-        return {}
-
     with pytest.MonkeyPatch.context() as patch:
         if request.module.__name__ != "test_verify":
-            patch.setattr(diagnosing, "_small_tokenizers", none)
+            patch.setattr(small_tokenizers, "FAMILIES", {})
         yield
 
 

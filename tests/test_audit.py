@@ -21,7 +21,7 @@ from tokenizer_probe.findings import conclude, describe
 from tokenizer_probe.jobs import audit as job
 from tokenizer_probe.records import Case
 from tokenizer_probe.records.auditing import Audit, Audited
-from tokenizer_probe.search.ledger import KEPT_CRASHING, Ledger, Outcome
+from tokenizer_probe.search.ledger import Ledger, Outcome
 from tokenizer_probe.search.trials import Trials
 
 
@@ -180,10 +180,10 @@ def test_the_advice_fits_what_stopped_the_audit(tmp_path):
     advice = next_step(unconverted, decide(unconverted, None, None))
     assert "diagnose" in advice and "baseline" not in advice
 
-    for state, why_left, said in [("unconfirmed", None, "Run audit again"), ("passed", KEPT_CRASHING, "crashes")]:
+    for state, stopped_by, said in [("unconfirmed", None, "Run audit again"), ("passed", "crashes", "crashes")]:
         ledger = Ledger()
-        tally = ledger.open("rows", "caller", 2 if why_left else 1)
-        tally.why_left = why_left
+        tally = ledger.open("rows", "caller", 2 if stopped_by else 1)
+        tally.stopped_by = stopped_by
         ledger.enter(tally, Outcome(Case(("owl",)), state))
         found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(tally, Budget(600)))
         advice = next_step(found, decide(found, None, None))

@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+import sys
 
 import numpy as np
 import openvino
@@ -13,19 +14,19 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from transformers import AutoTokenizer
 
 import trained
-import venvs
+from clients import remote
 from in_process import diagnosis, runner, session_for, verdicts
 from test_blame import two_templates
 from test_exports import export
 from test_rules import bpe, ignoring_merges
-from tiny import byte_level, save, word_piece
+from tiny import byte_level, planted, replace_handler, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, audit, diagnose, repair
 from tokenizer_probe.blame import explain
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.charsmap import compile_charsmap
 from tokenizer_probe.jobs import repair as job
-from tokenizer_probe.records import Case, Setup
-from tokenizer_probe.repairs import choosing, decoder, normal_forms, proposals, scoring, writing
+from tokenizer_probe.records import CalledWith, Case, Setup
+from tokenizer_probe.repairs import choosing, normal_forms, proposals, writing
 from tokenizer_probe.repairs.base import Mending
 from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.sides.export import RepairRecord
@@ -69,10 +70,14 @@ FAULTS = {
 }
 
 
+def plainly(*texts):
+    return [CalledWith({}, [Case((text,)) for text in texts])]
+
+
 def chooser_for(folder, text):
     session, case = session_for(folder), Case((text,))
     bench = session.bench()
-    targets = [choosing.Target(fault, [case]) for fault in explain(session, bench, bench.check(case))]
+    targets = [choosing.Target(fault, CalledWith({}, [case])) for fault in explain(session, bench, bench.check(case))]
     assert targets
     return choosing.Chooser(session, Mending(), Budget(600), []), targets
 
@@ -89,7 +94,7 @@ def test_each_fault_is_mended(tmp_path, name, monkeypatch):
     monkeypatch.setattr(normal_forms, "_AIMED", 3000)
     tokenizer, text = FAULTS[name]
     chooser, targets = chooser_for(save(tokenizer(), tmp_path), text)
-    chooser.mend(targets, [Case(("a",)), Case(("ab b",))])
+    chooser.mend(targets, plainly("a", "ab b"))
     assert chooser.session.bench().check(Case((text,))).passes
     assert all(each.differed_after < each.differed_before and each.hint for each in chooser.applied)
 
@@ -101,23 +106,49 @@ def test_a_repair_that_breaks_inputs_aimed_at_it_is_not_kept(tmp_path, monkeypat
     text = "a\u0302\u0323"
     chooser, targets = chooser_for(save(byte_level(normalizer=normalizers.NFC()), tmp_path), text)
     half_done = chooser.session.mended(Mending().plus(next(proposals(chooser.session.original, targets[0].fault))))
-    assert not scoring.differences(half_done, [Case((text,))])
+    assert half_done.bench().check(Case((text,))).passes
     chooser.mend(targets, [])
     assert chooser.applied == []
 
 
-def test_a_repair_that_breaks_another_way_of_calling_is_not_kept(tmp_path, monkeypatch):
-    """A decoder that loses the special tokens is right for as long as they are skipped."""
-    learned = decoder.LearnedDecoder._middle
-    monkeypatch.setattr(decoder.LearnedDecoder, "_middle", lambda self, token: learned(self, token.strip("<end>")))
-    tokenizer = bpe(["_", "a", "_a"], [("_", "a")], decoder=decoders.Metaspace("_"))
-    tokenizer.add_special_tokens(["<end>"])
-    chooser, targets = chooser_for(save(tokenizer, tmp_path), "a_a")
-    inputs = [Case(("a<end>",))]
-    chooser.mend(targets, inputs)
-    (kept,) = chooser.applied
-    chooser.spare_other_ways(targets, inputs)
-    assert (chooser.applied, chooser.left_out) == ([], {kept.did: "with special tokens switched"})
+SPOILS_LEARNED_MAPS = """
+_finalize = TokenizerPipeline.finalize
+
+
+def _spoiling(pipeline):
+    if any(getattr(step, "charsmap", None) for step in pipeline.steps) and {when}:
+        pipeline.steps.insert(1, RegexNormalizationStep("w", "v"))
+    _finalize(pipeline)
+
+
+TokenizerPipeline.finalize = _spoiling
+"""
+
+
+@pytest.mark.parametrize(
+    "when",
+    ["True", "any(getattr(step, 'truncate_right', 1) == 0 for step in pipeline.steps)"],
+    ids=["plain", "variant"],
+)
+def test_a_repair_that_breaks_an_agreeing_input_is_left_out(when, tmp_path, monkeypatch, here):
+    """The repair mends its fault, and this converter then spoils another letter."""
+    package = planted(monkeypatch, tmp_path)
+    replace_handler(package, "Lowercase", 'RegexNormalizationStep("Q", "q")')
+    with (package / "tokenizer_pipeline.py").open("a", encoding="utf-8") as file:
+        file.write(SPOILS_LEARNED_MAPS.format(when=when))
+    result = repair(
+        save(byte_level(normalizer=normalizers.Lowercase()), tmp_path / "m"), output=tmp_path / "out", **here
+    )
+    assert (result.status, result.repairs, result.exit_code()) == ("unchanged", [], 1)
+    assert "This repair was left out, since it mends" in result.notes[0]
+
+
+def test_a_last_check_that_settles_nothing_does_not_exit_0(tmp_path, here):
+    only_in_bulk = 'texts = [each.replace("moody", "") for each in texts] if len(texts) > 20 else texts'
+    (tmp_path / "rows.txt").write_text("".join(f"row {number}\n" for number in range(30)) + "moody\n")
+    folder = remote(tmp_path / "model", on_encode=only_in_bulk)
+    result = repair(folder, output=tmp_path / "out", data=tmp_path / "rows.txt", trust_remote_code=True, **here)
+    assert (result.agrees, result.remaining) == (False, []) and result.exit_code() != 0
 
 
 ASK_GENAI = """
@@ -128,17 +159,15 @@ print([each.input_ids.data[0].tolist() for each in calls])
 """
 
 
-@pytest.mark.environments
 def test_a_learned_template_keeps_genais_switches_working(tmp_path):
     folder = save(byte_level(post_processor=two_templates()), tmp_path / "model", eos_token="<end>")
     chooser, targets = chooser_for(folder, "owl")
-    chooser.real_text = ["owl"]
-    chooser.mend(targets, [])
-    assert [(way.inputs, way.differing) for way in chooser.spare_other_ways(targets, [])] == [(1, 0)] * 3
+    chooser.choose(targets, [])
     write(chooser, tmp_path / "out")
 
-    python = venvs.python(venvs.linked(tmp_path / "venv", install=["openvino-genai==2026.4.1.0"]))
-    done = subprocess.run([python, "-c", ASK_GENAI, tmp_path / "out"], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", ASK_GENAI, tmp_path / "out"], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     encode = AutoTokenizer.from_pretrained(folder).encode
     expected = [encode("an owl"), encode("an owl", add_special_tokens=False), encode("an", "owl")]
@@ -173,9 +202,9 @@ def test_a_tokenizer_that_does_not_convert_is_made_to(tmp_path, tokenizer):
     assert session.bench().graphs.breakdown
     chooser = choosing.Chooser(session, Mending(), Budget(600), [])
     chooser.make_it_convert()
-    chooser.mend([], [Case((text,)) for text in ("owl", "wl", "low\u200b")])
+    chooser.mend([], plainly("owl", "wl", "low\u200b"))
     (made,) = chooser.applied
-    assert (made.inputs, made.differed_before, made.differed_after) == (3, 3, 0) and not chooser.converted_in_vain()
+    assert (made.inputs, made.differed_before, made.differed_after) == (3, 3, 0) and chooser.is_better_than_stock()
 
 
 def test_converting_to_graphs_that_agree_on_nothing_is_no_repair(tmp_path):
@@ -183,23 +212,20 @@ def test_converting_to_graphs_that_agree_on_nothing_is_no_repair(tmp_path):
     session = session_for(save(byte_level(special=(), **wrong), tmp_path))
     chooser = choosing.Chooser(session, Mending(), Budget(600), [])
     assert chooser.make_it_convert().bench().graphs.encoder
-    chooser.mend([], [Case(("a, o",))])
-    assert chooser.converted_in_vain()
+    chooser.mend([], plainly("a, o"))
+    assert not chooser.is_better_than_stock()
 
 
-def test_saving_whole_is_measured_and_a_text_that_the_original_refuses_does_not_agree(tmp_path):
+def test_saving_whole_is_measured(tmp_path):
     scores = [("<s>", 0.0), ("l", -1.0), ("p", -5.0025), ("m", -5.0), ("pm", -10.0035)]
     tokenizer = Tokenizer(models.Unigram(scores, 0))
     tokenizer.decoder, tokenizer.normalizer = decoders.Fuse(), normalizers.Replace("l.", "m")
     tokenizer.add_special_tokens(["<s>"])
     trials = Trials(session_for(save(tokenizer, tmp_path / "scores")), Budget(600))
     trials.texts("rounded", "ordinary", trials.session.bench(compress_to_fp16=True), ["pm"])
-    (made,) = job._by_saving_whole(trials.session, list(trials.ledger.causes.values()), [Case(("ll",))])
+    chooser = choosing.Chooser(trials.session, Mending(), Budget(600), [])
+    (made,) = job._by_saving_whole(chooser, list(trials.ledger.causes.values()), [Case(("ll",))])
     assert made.differed_before > made.differed_after == 1
-
-    refusing = session_for(save(bpe(["a", "b", "ab"], [("a", "b")], unk_token="?"), tmp_path / "refusing"))
-    assert refusing.bench().check(Case(("z",))).original_failure
-    assert scoring.inputs_in(scoring.differences(refusing, [Case(("z",)), Case(("ab",))])) == 1
 
 
 @given(
@@ -243,6 +269,11 @@ def test_a_sound_tokenizer_is_still_written_and_the_users_files_never_are(tmp_pa
     folder = save(byte_level(), tmp_path / "model")
     result = repair(folder, output=tmp_path / "out", **here)
     assert (result.status, result.repairs, len(result.written)) == ("not_needed", [], 4)
+    # Repeats are dropped from made-up inputs, so another seed gives another number of them.
+    sizes = [
+        {each.name: each.inputs for each in checks} for checks in (result.checked, diagnose(folder, **here).checked)
+    ]
+    assert sizes[0]["corpus"] == sizes[1]["corpus"] and sizes[0]["patterns"] != sizes[1]["patterns"]
     export(folder, tmp_path / "mine")
     with pytest.raises(DiagnosisError, match="which we did not write"):
         repair(folder, output=tmp_path / "mine", **here)

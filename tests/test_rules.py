@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import diagnose
-from tokenizer_diagnostics.inputs.real_text import real_text
+from tokenizer_diagnostics.inputs.real_text import rarer_text, real_text
 from tokenizer_probe.blame.fault import prove
 from tokenizer_probe.channel import Budget
 from tokenizer_probe.charsmap import compile_charsmap
@@ -239,7 +239,7 @@ def test_words_of_scripts_with_marks_are_shown_whole_and_loose_accents_are_not()
 
 
 def test_real_text_has_every_language_and_the_kinds_that_prose_lacks():
-    groups = real_text(every_language=True)
+    groups = real_text() | rarer_text()
     assert len(groups) > 700 and len(groups["Thai"]) > 5 and "</div>" in groups["HTML"][0]
 
 

@@ -75,7 +75,7 @@ def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduc
     template = processors.TemplateProcessing("$A <end>", "$A <end> $B:1 <end>:1", [("<end>", 261)])
     session = session_for(save(byte_level(post_processor=template), tmp_path))
     found = diagnose.run(session, Budget(600), Diagnose(Plan(["an owl in a tree", "two owls on roof"], depth="deep")))
-    assert {"batches", "truncation", "max_padding", "pairs", "other_padding_side"} <= set(ran(found))
+    assert {"batches", "truncation", "left_padding", "pairs", "left_padded_batches"} <= set(ran(found))
     assert not {"corpus", "every_character", "random_ids"} & set(ran(found))
     assert found.findings == []
     by_op = {finding.ov_op: finding for finding in found.other_findings}
@@ -90,7 +90,7 @@ def test_deep_on_given_texts_adds_only_ways_of_calling_and_each_finding_reproduc
 def test_a_reported_failure_that_no_text_explains_alone_is_looked_for_in_a_batch(tmp_path):
     reported = {"failure_types": ("token_id_mismatch",)}
     sound = diagnosis(save(byte_level(), tmp_path / "sound"), ["owl", "two owls"], reported)
-    assert sound.findings == [] and "batches" in ran(sound)
+    assert sound.findings == [] and "unpadded_batches" in ran(sound)
     outputs = ["input_ids", "token_type_ids", "attention_mask"]
     pads_types_wrongly = save(word_piece(), tmp_path, pad_token="[PAD]", model_input_names=outputs)
     (finding,) = diagnosis(pads_types_wrongly, ["owl", "two owls"], reported).findings

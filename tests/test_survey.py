@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 import subprocess
@@ -14,13 +13,9 @@ from tokenizers import normalizers
 
 import venvs
 from clients import COMMAND, has_ended, remote, run, stuck, wait_until
-from in_process import diagnosis, session_for
-from tiny import byte_level, replace_handler, save, scratch_converter
+from tiny import byte_level, edit, replace_handler, save, scratch_converter
 from tokenizer_diagnostics import DiagnosisError, handoff, survey
 from tokenizer_diagnostics.surveying.entries import read_entries
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.jobs import survey as survey_job
-from tokenizer_probe.records.surveying import RetryFindings
 
 MARKUP = "<img src=x onerror=alert(1)>`"
 
@@ -37,7 +32,8 @@ def project(tmp_path_factory):
         save(tokenizer, folder / name)
     (folder / "models.txt").write_bytes(b"\xef\xbb\xbf# ours\r\nold\r\n\r\ntwin\r\nhit\r\n./missing --truncation\r\n")
     arguments = {"models_file": "models.txt", "output": "out", "workspace": str(folder), "venv": "head", "jobs": 1}
-    return folder, arguments | {"base_venv": sys.executable}
+    scratch_converter(venvs.site_packages(venvs.linked(folder / "base", without=["openvino_tokenizers"])))
+    return folder, arguments | {"base_venv": "base"}
 
 
 @pytest.fixture(scope="module")
@@ -137,18 +133,35 @@ def test_a_new_cause_says_when_it_was_the_original_that_changed(tmp_path):
     venvs.linked(tmp_path / "head")
     environments = {"venv": "head", "base_venv": sys.executable}
     found = survey([model], output="out", workspace=tmp_path, trust_remote_code=True, jobs=1, **environments)
-    assert [(cause.change, cause.original_changed) for cause in found.causes] == [("new", True)]
+    assert {(cause.change, cause.original_changed) for cause in found.causes} == {("new", True)}
     assert "It is the original that changed" in Path(found.summary).read_text(encoding="utf-8")
 
 
-def test_a_base_that_truncates_by_default_neither_agrees_on_a_long_text_nor_changes_the_original(tmp_path):
-    folder = save(byte_level(normalizer=normalizers.Replace("e.", "_")), tmp_path, model_max_length=4)
-    (finding,) = diagnosis(folder, ["an owl here"]).findings
-    job = RetryFindings([dataclasses.replace(finding, texts=["an owl here"], characters=None)], [])
-    head, base = session_for(folder), session_for(folder)
-    base.options = dataclasses.replace(base.options, truncation=True)
-    (now,), (before,) = (survey_job.run(each, Budget(60), job) for each in (head, base))
-    assert now.fails and not before.agrees and now.original == before.original
+def test_a_base_that_truncates_by_default_does_not_make_an_old_fault_new(tmp_path):
+    """With its own default, the base would cut most texts short of the fault, and so agree on them."""
+    for side in ("base", "head"):
+        packages = venvs.site_packages(venvs.linked(tmp_path / side, without=["openvino_tokenizers"]))
+        replace_handler(scratch_converter(packages), "Strip", 'RegexNormalizationStep("[.]$", "")')
+    converter = venvs.site_packages(tmp_path / "base") / "openvino_tokenizers"
+    edit(converter / "convert_tokenizer.py", "truncation: bool = False", "truncation: bool = True")
+    save(byte_level(normalizer=normalizers.Strip()), tmp_path / "model", model_max_length=4)
+    found = survey(["model"], output="out", workspace=tmp_path, venv="head", base_venv="base", jobs=1)
+    assert {(cause.change, cause.original_changed) for cause in found.causes} == {("remaining", False)}
+
+
+def test_a_plain_survey_exits_1_and_one_model_decides_whether_a_cause_is_new_or_not_compared(tmp_path):
+    # They do not convert, which spares the search.
+    for name in ("first", "second"):
+        save(byte_level(special=[f"<{name}>"], normalizer=normalizers.Nmt()), tmp_path / name)
+    arguments = {"output": "out", "workspace": tmp_path, "venv": sys.executable, "jobs": 1}
+    assert survey(["first", "second"], **arguments).exit_code() == 1
+    assert survey(["first", "second"], base_venv=sys.executable, **arguments).exit_code() == 0
+    (state,) = (tmp_path / "out/state").glob("second*")
+    remaining = state.read_text(encoding="utf-8")
+    for change, code in (("new", 1), (None, 2)):
+        state.write_text(remaining.replace('"change":"remaining"', f'"change":{json.dumps(change)}'), encoding="utf-8")
+        resumed = survey(["first", "second"], base_venv=sys.executable, **arguments)
+        assert ([cause.change for cause in resumed.causes], resumed.exit_code()) == ([change], code)
 
 
 def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):

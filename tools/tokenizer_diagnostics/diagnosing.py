@@ -4,19 +4,17 @@ death if need be."""
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Hashable
 
 from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
 from tokenizer_probe.records.jobs import Diagnose, Order
 from tokenizer_probe.records.verification import (
     Baseline,
-    FamilyBaseline,
     RecordBaseline,
-    RecordFamilies,
     is_about_an_export,
     is_about_characters,
 )
 
+from . import small_tokenizers
 from .calls.call import Call
 from .inputs.real_text import real_text
 from .reports.report import Report
@@ -26,9 +24,6 @@ from .workers.worker import WorkerLost
 
 # The share of a call's time that its diagnosis gets, when a baseline is to follow.
 DIAGNOSIS_SHARE = 0.65
-# The small tokenizers depend only on the converter, so those of the latest few are kept.
-_CONVERTERS_KEPT = 4
-_families: dict[Hashable, dict[str, FamilyBaseline]] = {}
 
 
 def report_for(call: Call, with_baseline: bool) -> Report:
@@ -36,7 +31,7 @@ def report_for(call: Call, with_baseline: bool) -> Report:
     report = make_report(call, run_diagnosis(call, DIAGNOSIS_SHARE if with_baseline else 1.0))
     add_reproducers(call, report)
     if with_baseline:
-        report.baseline = record_baseline(call, report.findings, deadline)
+        report.baseline = record_baseline(call, report, deadline)
         if report.baseline is None and report.root_cause_location != "none":
             report.notes.append("No baseline could be recorded, so verify_fix will check less for regressions.")
     return report
@@ -96,31 +91,22 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
     return diagnosis
 
 
-def record_baseline(call: Call, findings: list[Finding], deadline: float) -> Baseline | None:
+def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | None:
     """None if the worker is lost, as it is when the original hangs or the converter crashes."""
+    findings = report.findings
     if any(finding.location == "unconvertible" for finding in findings) or not call.worker_survived:
         return None
-    plan, on_export = Plan(real_text=real_text()), is_about_an_export(findings)
-
-    def seconds_left() -> float:
-        return max(deadline - time.monotonic(), 0.001)
-
-    baseline: Baseline | None = None
+    assert report.replay
+    on_export = is_about_an_export(findings)
+    job = RecordBaseline(
+        Plan(real_text=real_text()), on_export, is_about_characters(findings), report.replay.agreeing()
+    )
     with contextlib.suppress(WorkerLost):
-        job = RecordBaseline(plan, on_export, is_about_characters(findings))
-        baseline = call.send(Order(job, call.setup, seconds_left()))
-        if baseline and not (on_export and call.setup.exported):
-            baseline.families = _small_tokenizers(call, baseline, plan, seconds_left)
-    return baseline
-
-
-def _small_tokenizers(
-    call: Call, baseline: Baseline, plan: Plan, seconds_left: Callable[[], float]
-) -> dict[str, FamilyBaseline]:
-    converter = (baseline.library, *baseline.functions.items(), *call.installation.versions.items())
-    families = _families.get(converter) or call.send(Order(RecordFamilies(plan), call.setup, seconds_left()))
-    if baseline.library and len(families) == baseline.family_count:
-        _families[converter] = families
-        for old in list(_families)[:-_CONVERTERS_KEPT]:
-            _families.pop(old, None)
-    return families
+        if on_export and call.setup.exported:
+            return call.run_until(job, deadline)
+        with small_tokenizers.meanwhile(call, None, deadline) as families:
+            baseline = call.run_until(job, deadline)
+        baseline.families = {name: result.baseline for name, result in families.results.items()}
+        baseline.family_count = len(families.names)
+        return baseline
+    return None

@@ -63,7 +63,7 @@ class Worker:
                 self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason)
-        return _module_for(job).run(self.session if setup else None, budget, job)
+        return _module_for(job).run(self.session if setup else self.runner, budget, job)
 
     def load(self, setup: Setup) -> Any:
         """The original does not depend on the converter, so a spare worker can load it ahead of the next edit."""

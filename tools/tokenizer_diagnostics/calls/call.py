@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from tokenizer_probe.search.corpus import sentences
 from ..errors import DiagnosisError
 from ..inputs.checker_output import read_checker_output
 from ..inputs.files import locate
-from ..inputs.real_text import real_text
+from ..inputs.real_text import rarer_text, real_text
 from ..inputs.rows import read_texts
 from ..request import LONGEST_TIME_BUDGET, Request, validate
 from ..workers.converter import LIBRARY_VARIABLE, Converter
@@ -100,7 +101,8 @@ class Call(ConverterCall):
             categories=tuple(request.failing_categories or (checker.categories if checker else ())),
             failure_types=tuple(request.failure_types),
             depth=request.depth,
-            real_text=real_text(every_language=request.depth == "deep"),
+            real_text=real_text(),
+            rarer_text=rarer_text() if request.depth == "deep" else {},
             ids=tuple(map(tuple, request.ids)),
             pairs=tuple((first, second) for first, second in request.pairs),
             checker=checker.log if checker else None,
@@ -112,3 +114,10 @@ class Call(ConverterCall):
 
     def run(self, job: Job[Result]) -> Result:
         return self.send(Order(job, self.setup, self.seconds))
+
+    def run_until(self, job: Job[Result], deadline: float) -> Result:
+        return self.send(Order(job, self.setup, seconds_until(deadline)))
+
+
+def seconds_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.001)

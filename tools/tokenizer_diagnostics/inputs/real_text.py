@@ -5,9 +5,9 @@ Rights. It has no markup, code or chat, so those are ours, in `written.py`.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from .written import GROUPS
+from .written import CODE, GROUPS
 
 _MANY_SPEAKERS = 5_000_000
 # The other samples are a few letters for a font's title.
@@ -17,22 +17,41 @@ _PASSAGES = (
 )
 
 
-def real_text(every_language: bool = False) -> dict[str, list[str]]:
-    """By default, the languages with over five million speakers."""
+class _Language(NamedTuple):
+    code: str
+    name: str
+    speakers: int
+    passages: list[str]
+
+
+def real_text() -> dict[str, list[str]]:
+    """The languages with over five million speakers, and the kinds of text that prose lacks."""
+    return _by_name([each for each in _languages() if each.speakers > _MANY_SPEAKERS]) | GROUPS
+
+
+def rarer_text() -> dict[str, list[str]]:
+    return _by_name([each for each in _languages() if each.speakers <= _MANY_SPEAKERS])
+
+
+def usual_groups() -> dict[str, set[str]]:
+    """The groups that most readers ask about first, by what a summary calls them."""
+    return {"English": {each.name for each in _languages() if each.code == "en"}, "code": set(CODE)}
+
+
+def _by_name(languages: list[_Language]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for name, speakers, passages in _languages():
-        if every_language or speakers > _MANY_SPEAKERS:
-            groups[name] = list(dict.fromkeys(groups.get(name, []) + passages))
-    return groups | GROUPS
+    for each in languages:
+        groups[each.name] = list(dict.fromkeys(groups.get(each.name, []) + each.passages))
+    return groups
 
 
 @cache
-def _languages() -> list[tuple[str, int, list[str]]]:
+def _languages() -> list[_Language]:
     import gflanguages
 
     languages: list[Any] = sorted(gflanguages.LoadLanguages().values(), key=lambda each: (-each.population, each.id))
     found = []
     for language in languages:
         if passages := [text for name in _PASSAGES if (text := getattr(language.sample_text, name))]:
-            found.append((language.name, language.population, passages))
+            found.append(_Language(language.language, language.name, language.population, passages))
     return found

@@ -12,7 +12,7 @@ _ACCENTED = [
     "ダウンロードしたデータがフォルダにございません。",
 ]
 
-GROUPS: dict[str, list[str]] = {
+CODE: dict[str, list[str]] = {
     "Python code": [
         'def total(rows: list[dict]) -> float:\n    """Sum the prices."""\n    return sum(r["price"] for r in rows)\n',
         "class Kiln:\n\tdef __init__(self, heat=1_200):\n\t\tself._heat = heat  # °C\n\n\n\tdef cool(self): ...\n",
@@ -33,6 +33,8 @@ GROUPS: dict[str, list[str]] = {
         "SELECT o.id, COUNT(*) AS n\n  FROM orders o\n WHERE o.paid_at >= '2031-04-01' AND o.note <> ''\n GROUP BY 1;",
         "C:\\Users\\guest\\Documents> dir /s *.docx\r\n    12 File(s)      1,048,576 bytes",
     ],
+}
+GROUPS = CODE | {
     "HTML": [
         '<div class="card">\n  <span>Opening hours</span>\n  <p>Mon&ndash;Fri, 9&nbsp;am</p>\n</div>',
         "<table><thead><tr><th>Port</th><th>Tide</th></tr></thead><tbody><tr><td>Oban</td></tr></tbody></table>",

@@ -7,6 +7,7 @@ from tokenizer_probe.records.auditing import BadRows
 from tokenizer_probe.wording import clip, first_few, quote, visible
 
 from ..calls.call import Call
+from ..inputs.real_text import usual_groups
 from .report import FIX_SKILLS, Layer, Status
 
 # For a cause outside the converter: how the description opens, and what to do.
@@ -78,8 +79,7 @@ def _spared(diagnosis: Diagnosis) -> list[str]:
     ran = any(check.name == "real_text" and not check.not_run for check in diagnosis.checked)
     findings = diagnosis.findings + diagnosis.other_findings
     hit = {group.name for finding in findings if finding.impact for group in finding.impact.groups}
-    spared = {"English": "English" not in hit, "code": not any(name.endswith((" code", "SQL")) for name in hit)}
-    return [name for name, is_spared in spared.items() if ran and is_spared]
+    return [name for name, groups in usual_groups().items() if ran and not hit & groups]
 
 
 def effect(finding: Finding, harm: Harm) -> str:

@@ -45,11 +45,6 @@ def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
 
 
 def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> list[str]:
-    if found.is_another_release:
-        return [
-            "This is another release than the report's, so the small tokenizers were not run. "
-            "To compare two releases on many models, use survey with base_venv."
-        ]
     is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
     if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
         return ["The converter's Python and its library are the same as when the report was saved."]

@@ -25,6 +25,7 @@ def prepare(load: Any, case: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) -> list[Any]:
+    import copy
     import inspect
 
     import openvino
@@ -36,6 +37,7 @@ def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) ->
         decoder = os.path.join(folder, name.replace("tokenizer", "detokenizer"))
         paths = [exported, decoder] if options["with_detokenizer"] else [exported]
         return [openvino.Core().read_model(path) for path in dict.fromkeys(paths) if os.path.exists(path)]
+    tokenizer = copy.deepcopy(tokenizer)  # The converter may edit what it is given.
     known = inspect.signature(convert_tokenizer).parameters
     if "truncation" not in known and not options["truncation"] and not options["use_max_padding"]:
         tokenizer.model_max_length = int(1e30)

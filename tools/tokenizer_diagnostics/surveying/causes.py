@@ -51,9 +51,9 @@ class GroupedCause:
 
     @property
     def change(self) -> Change | None:
-        """New anywhere is new; fixed only where it is gone from every model."""
+        """New anywhere is new, and so with not compared; fixed only where it is gone from every model."""
         changes = {change for _, _, change in self.models}
-        return next((change for change in ("new", "remaining", None, "fixed") if change in changes), None)
+        return next((change for change in ("new", None, "remaining", "fixed") if change in changes), None)
 
     @property
     def harm(self) -> Harm:

@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import functools
 import hashlib
 import os
 import threading
@@ -12,17 +11,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from tokenizer_probe.records import CONVERTER_FLAGS
 from tokenizer_probe.wording import error_text
 
 from ..calls.call import Call
 from ..diagnosing import add_reproducers
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate
+from ..reports.report import Report
 from ..reports.saving import load_report, save_report
 from ..workers import monitor
 from ..workers.keeper import Keeper
 from . import tasks
-from .changes import compare, mark_spread, sightings_of
+from .changes import causes_in, compare_sides
 from .entries import Entry
 from .places import Place
 from .store import ModelRecord, Store
@@ -174,9 +175,9 @@ class Survey:
         record.status, record.groups, record.sightings = (
             report.status,
             examples.by_group,
-            sightings_of(report, examples),
+            causes_in(report, examples),
         )
-        out_of_time = any(check.ran_out_of_time for check in report.checked)
+        out_of_time = any(check.out_of_time for check in report.checked)
         if report.status == "inconclusive" or out_of_time:
             record.reason = report.description if report.status == "inconclusive" else "Its search ran out of time."
         elif self.base_venv:
@@ -188,10 +189,12 @@ class Survey:
             record.base_status = before.status
             if before.status == "inconclusive":
                 raise DiagnosisError(f"With base_venv: {before.description}")
-            on_head = functools.partial(run, tasks.retry, self._timed(entry))
-            on_base = functools.partial(run, tasks.retry, self._on_base(self._timed(entry)))
-            compared = compare(record.sightings, sightings_of(before, its_examples), on_head, on_base)
-            record.sightings = mark_spread(compared, report, before, on_head, on_base)
+            record.sightings, record.reason = compare_sides(
+                record.sightings,
+                causes_in(before, its_examples),
+                lambda job: run(tasks.do, self._timed(entry), job),
+                lambda job: run(tasks.do, self._on_base(self._timed(entry)) | _unlike(report, before), job),
+            )
         return record
 
     def _copy(self, twin: Entry, entry: Entry, record: ModelRecord) -> ModelRecord:
@@ -204,6 +207,12 @@ class Survey:
         save_report(self.store.report_path(entry), report)
         shared = {name: getattr(theirs, name) for name in ("status", "base_status", "sightings", "groups")}
         return record.model_copy(update=shared | {"same_as": twin.model_id})
+
+
+def _unlike(head: Report, base: Report) -> dict[str, Any]:
+    """Releases have different defaults, so the base is called with the head's."""
+    options = ((name, getattr(head.options, name), getattr(base.options, name)) for name in CONVERTER_FLAGS)
+    return {name: ours for name, ours, theirs in options if None not in (ours, theirs) and ours != theirs}
 
 
 def _files_of(entry: Entry) -> str:

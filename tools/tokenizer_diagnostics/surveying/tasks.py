@@ -6,9 +6,9 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from tokenizer_probe.records import IN_CONVERTER, Finding
-from tokenizer_probe.records.jobs import Order
-from tokenizer_probe.records.surveying import Examples, Fingerprint, Retried, RetryFindings, ShowExamples
+from tokenizer_probe.records import IN_CONVERTER
+from tokenizer_probe.records.jobs import Job, Order, Result
+from tokenizer_probe.records.surveying import Examples, Fingerprint, ShowExamples
 
 from ..calls.call import Call, ConverterCall
 from ..diagnosing import report_for
@@ -58,7 +58,9 @@ def _call(arguments: dict[str, Any]) -> Call:
 def identify(arguments: dict[str, Any]) -> ConverterIdentity:
     call = ConverterCall(_here(arguments))
     call.keeper = keeper()
-    return ConverterIdentity(call.send(Order(Fingerprint(), None, call.seconds)), call.installation.versions)
+    return ConverterIdentity(
+        call.send(Order(Fingerprint(of_converter=True), None, call.seconds)), call.installation.versions
+    )
 
 
 def fingerprint(arguments: dict[str, Any]) -> str:
@@ -76,5 +78,5 @@ def diagnose(arguments: dict[str, Any], with_baseline: bool) -> tuple[Report, Ex
     return report, call.run(ShowExamples(findings, call.plan)) if has_examples else Examples()
 
 
-def retry(arguments: dict[str, Any], findings: list[Finding], shared: list[str]) -> list[Retried]:
-    return _call(arguments).run(RetryFindings(findings, shared))
+def do(arguments: dict[str, Any], job: Job[Result]) -> Result:
+    return _call(arguments).run(job)

@@ -58,7 +58,8 @@ class SurveyResult(Result):
     def exit_code(self) -> int:
         if any(cause.change == "new" or not self.compared for cause in self.causes):
             return 1
-        if self.compared and any(cause.change is None for cause in self.causes):
+        partly_compared = any(model.reason and model.status in ("match", "diverges") for model in self.models)
+        if self.compared and (partly_compared or any(cause.change is None for cause in self.causes)):
             return 2
         return 0 if self.complete and any(model.status in ("match", "diverges") for model in self.models) else 2
 

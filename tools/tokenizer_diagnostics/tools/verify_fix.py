@@ -6,22 +6,24 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tokenizer_probe.records import Check, Finding
-from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records.surveying import Fingerprint
 from tokenizer_probe.records.verification import (
     Breakage,
+    CheckOtherModel,
     Replayed,
     ReplayReport,
     SavedFindingResult,
     is_about_an_export,
 )
+from tokenizer_probe.wording import quote
 
+from .. import small_tokenizers
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import Environment
 from ..diagnosing import key_of
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
-from ..other_models import check_other_model
 from ..reports import verification_words as words
 from ..reports.reopening import reopen
 from ..reports.report import Report, Result
@@ -36,6 +38,11 @@ _NO_BASELINE = (
     "This report has no baseline, so only its own inputs could be checked for regressions: not the rest of the "
     "search, nor the small tokenizers. For that, save a new report before the edit."
 )
+_ANOTHER_RELEASE = (
+    "This is another release than the report's, so the small tokenizers were not run. "
+    "To compare two releases on many models, use survey with base_venv."
+)
+_CONVERTER = "openvino-tokenizers"
 
 
 class Verification(Result):
@@ -80,13 +87,21 @@ def verify_fix(
     changes = {"venv": venv, "library": library, "trust_remote_code": trust_remote_code, "time_budget": time_budget}
     saved, call = reopen(str(report), workspace, **changes)
     deadline = time.monotonic() + call.seconds
-    found = _replay(saved, call, deadline, is_about_an_export(saved.findings))
+    try:
+        found, notes = _replay_with_small_tokenizers(saved, call, deadline)
+    except WorkerLost as lost:
+        call.installation = lost.installation
+        fates = [_fate_after_loss(each, lost) for each in saved.findings]
+        found, notes = Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened]), []
     if not saved.findings and saved.reported_failure == "not_reproduced":
         found.gaps.append("The saved report did not reproduce the failure, so it cannot show that this is gone.")
     elif not saved.findings and saved.status != "match":
         found.gaps.append("The saved report has no verdict to verify.")
-    notes = ([] if saved.baseline else [_NO_BASELINE]) + found.notes
-    notes += _check_others(saved, call, also, workspace, found, deadline)
+    for name in dict.fromkeys(map(str, also)):
+        try:
+            notes += _check_other(saved, call, name, locate(name, resolve_workspace(workspace)), found, deadline)
+        except WorkerLost as lost:
+            found.gaps.append(f"{quote(name)} was not checked. {lost.happened}")
 
     outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
     inputs = sum(check.inputs for check in found.checked)
@@ -109,6 +124,34 @@ def verify_fix(
     )
 
 
+def _replay_with_small_tokenizers(saved: Report, call: Call, deadline: float) -> tuple[Replayed, list[str]]:
+    baseline, on_export = saved.baseline, is_about_an_export(saved.findings)
+    if not baseline or (on_export and call.setup.exported) or _is_another_release(saved, call):
+        found = _replay(saved, call, deadline, on_export)
+        why_not = [_NO_BASELINE] if not baseline else [] if on_export and call.setup.exported else [_ANOTHER_RELEASE]
+        return found, why_not + found.notes
+    with small_tokenizers.meanwhile(call, baseline, deadline) as families:
+        found = _replay(saved, call, deadline, on_export)
+    for name, result in families.results.items():
+        found.broken += [Breakage(name, finding) for finding in result.regressions]
+        found.gaps += result.gaps
+        found.checked.append(result.check)
+        found.tokenizers += 1
+    if missing := baseline.family_count - len(baseline.families):
+        found.gaps.append(f"The report has no baseline for {missing} small tokenizers. Save a new report.")
+    if left := len(families.names) - len(families.results):
+        found.gaps.append(f"{count(left, 'small tokenizer')} did not finish. Call again to go on with them.")
+    return found, found.notes
+
+
+def _is_another_release(saved: Report, call: Call) -> bool:
+    """The small tokenizers are there to catch an edit. Between two releases they would list all else that changed."""
+    if str(call.candidate.python) == saved.environment.python:
+        return False
+    call.run(Fingerprint(of_converter=True))
+    return call.installation.versions.get(_CONVERTER) != saved.environment.versions.get(_CONVERTER)
+
+
 def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Replayed:
     assert saved.replay
     texts = saved.request.texts
@@ -116,14 +159,8 @@ def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Repl
         theirs = [saved.replay.failed.get(each.cause, []) for each in saved.findings if each.found_in == "caller"]
         texts = texts + [case.texts[0] for cases in theirs for case in cases if len(case.texts) == 1]
     plan = dataclasses.replace(call.plan, texts=texts, real_text=real_text())
-    elsewhere = str(call.candidate.python) != saved.environment.python
-    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export, elsewhere)
-    try:
-        return call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
-    except WorkerLost as lost:
-        call.installation = lost.installation
-        fates = [_fate_after_loss(each, lost) for each in saved.findings]
-        return Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened])
+    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export)
+    return call.run_until(job, deadline)
 
 
 def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
@@ -133,34 +170,30 @@ def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
     return SavedFindingResult(*where, "changed", "The replay did not finish.")
 
 
-def _check_others(
-    saved: Report, call: Call, also: Sequence[str], workspace: str | None, found: Replayed, deadline: float
-) -> list[str]:
-    notes = []
-    start = resolve_workspace(workspace)
-    for name in dict.fromkeys(map(str, also)):
-        path = locate(name, start)
-        if path.is_file() and is_report(path):
-            _check_other_report(call, path, found, deadline)
-        else:
-            notes += check_other_model(call, saved, str(path) if path.exists() else name, found, deadline)
-    return notes
-
-
-def _check_other_report(call: Call, path: Path, found: Replayed, deadline: float) -> None:
-    """Only for regressions: its own findings are not what was fixed."""
+def _check_other(saved: Report, call: Call, name: str, path: Path, found: Replayed, deadline: float) -> list[str]:
+    """Only for regressions: its own faults are not what was fixed. Returns notes."""
     request = call.request
-    converter = {"venv": call.environment.python, "library": request.library}
-    other, its_call = reopen(str(path), None, trust_remote_code=request.trust_remote_code, **converter)
-    baseline = other.baseline and dataclasses.replace(other.baseline, families={}, family_count=0)
-    everything, on_export = other.findings + other.other_findings, is_about_an_export(other.findings)
-    other = other.model_copy(update={"findings": [], "other_findings": everything, "baseline": baseline})
-    its = _replay(other, its_call, deadline, on_export)
-    found.broken += [Breakage(other.model_id, finding) for finding in its.regressions]
-    found.gaps += its.gaps
+    shared = {
+        "venv": call.environment.python,
+        "library": request.library,
+        "trust_remote_code": request.trust_remote_code,
+    }
+    if path.is_file() and is_report(path):
+        other, its_call = reopen(str(path), None, **shared)
+        name, on_export = other.model_id, is_about_an_export(other.findings)
+        other = other.model_copy(update={"findings": [], "other_findings": other.findings + other.other_findings})
+        its = _replay(other, its_call, deadline, on_export)
+    else:
+        name = str(path) if path.exists() else name
+        its_call = Call({"model_id": name, "workspace": str(call.workspace), **shared})
+        job = CheckOtherModel(Plan(real_text=real_text()), saved.findings, saved.other_findings, saved.baseline)
+        its = its_call.run_until(job, deadline)
+    found.broken += [Breakage(name, finding) for finding in its.regressions]
+    found.gaps += [f"{quote(name)} was not wholly checked. {gap}" for gap in its.gaps]
     found.tokenizers += 1
     totals = (sum(check.inputs for check in its.checked), sum(check.failures for check in its.checked))
-    found.checked.append(Check(f"also: {other.model_id}", *totals))
+    found.checked.append(Check(f"also: {name}", *totals))
+    return [f"{quote(name)}: {note}" for note in its.notes]
 
 
 def _outcome(found: Replayed) -> FixOutcome:

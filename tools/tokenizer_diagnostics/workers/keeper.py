@@ -96,7 +96,7 @@ class Keeper:
             # The one that was used longest ago would be ended anyway, to make room.
             is_full = sum(bool(each.setup) for each in self._idle) >= MOST_WARM
             others = ours if self.reuses_workers else ours[:1] if is_full else []
-            for worker in dict.fromkeys(fitting + others):
+            for worker in dict.fromkeys(fitting + others if setup else fitting):
                 self._idle.remove(worker)
                 if worker.child.is_usable() and (worker in fitting or _can_go_on(worker)):
                     return worker

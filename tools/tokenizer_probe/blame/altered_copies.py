@@ -51,7 +51,8 @@ def _altered(tracer: Tracer, changes: Sequence[Change]) -> Original:
         _apply(tracer, tokenizer.backend_tokenizer, change, changes)
         if change.how == "token_added":
             tokenizer.add_special_tokens({"additional_special_tokens": ["<added>"]})
-    return Original(tokenizer)
+    # Some alterations do not survive copying, and this copy is converted only once.
+    return Original(tokenizer, load_again=lambda: tokenizer)
 
 
 def _apply(tracer: Tracer, backend: Any, change: Change, changes: Sequence[Change]) -> None:

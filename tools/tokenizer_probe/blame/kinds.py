@@ -300,6 +300,20 @@ class SavedCompressed(InPython, code="saved-compressed"):
 
 
 @dataclass(frozen=True)
+class InterfaceChanged(InPython, code="interface-changed"):
+    """An input, an output or a stored setting is not as it was in an earlier run."""
+
+    part: str
+
+
+@dataclass(frozen=True)
+class Slower(Kind, code="slower"):
+    """The graphs are far slower on this kind of long input than in an earlier run."""
+
+    long_input: str
+
+
+@dataclass(frozen=True)
 class Unexplained(Kind, code="unexplained"):
     output: str
 

@@ -76,6 +76,7 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.ClassChangesText: lambda fault, kind: [kind.name.removesuffix("Fast")],
     kinds.ClassRefused: lambda fault, kind: [kind.name],
     kinds.ConversionFails: _conversion_fails,
+    kinds.InterfaceChanged: lambda fault, kind: [kind.part.removeprefix("the ").replace("'s", "").replace(" ", "-")],
     kinds.Unexplained: lambda fault, kind: [fault.stage, kind.output],
     kinds.FlagDiffers: lambda fault, kind: [kind.name],
     kinds.FlagsWithoutMatch: lambda fault, kind: [None, *sorted(kind.flags)],

@@ -29,7 +29,7 @@ class Tracer:
         step = self.origin(op).step
         if not step or not self.stages:
             return []
-        return [self.stages.steps[section][index] for section, index in sorted(step.hf_steps)]
+        return self.stages.with_keys(step.hf_steps)
 
     def stage(self, op: Op) -> Stage:
         """The original's stage that the op stands for, which need not be the stage of its kind."""

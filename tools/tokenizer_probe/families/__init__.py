@@ -15,14 +15,12 @@ Step = dict[str, Any]
 
 @dataclass(frozen=True)
 class Family:
-    """`ways` are the options that it is called with, besides the usual ones."""
-
     model: Step
     normalizers: list[Step] = field(default_factory=list)
     pre_tokenizers: list[Step] = field(default_factory=list)
     post_processor: Step | None = None
     decoder: Step | None = None
-    ways: list[dict[str, Any]] = field(default_factory=list)
+    takes_every_variant: bool = False
     cleans_up: bool = False
     decodes: bool = True
 
@@ -95,7 +93,6 @@ _ROBERTA_FRAME = _step("RobertaProcessing", trim_offsets=True, add_prefix_space=
 _JOIN_PIECES = _step("WordPiece", prefix="##", cleanup=True)
 _UNMARK = [_replace(" ", String="▁"), _step("ByteFallback"), _step("Fuse")]
 _UNMARK_AND_STRIP = _step("Sequence", decoders=[*_UNMARK, _step("Strip", content=" ", start=1, stop=0)])
-_SWITCHED = {"add_special_tokens": False, "skip_special_tokens": False}
 
 FAMILIES: dict[str, Family] = {
     "BERT, uncased": Family(
@@ -104,7 +101,7 @@ FAMILIES: dict[str, Family] = {
         _BERT_SPLIT,
         _BERT_FRAME,
         _JOIN_PIECES,
-        ways=[{"pair": True, "truncation": True, "max_length": 15}, {"truncation": True, "max_length": 8}],
+        takes_every_variant=True,
         cleans_up=True,
     ),
     "BERT, cased": Family(
@@ -143,7 +140,7 @@ FAMILIES: dict[str, Family] = {
         [],
         _START_FRAME,
         _UNMARK_AND_STRIP,
-        ways=[_SWITCHED],
+        takes_every_variant=True,
     ),
     "Mistral": Family(_FALLBACK_BPE, [], [_metaspace("first", split=False)], _START_FRAME, _UNMARK_AND_STRIP),
     "Gemma": Family(
@@ -152,7 +149,6 @@ FAMILIES: dict[str, Family] = {
         [_split("MergedWithPrevious", String=" ")],
         _START_FRAME,
         _step("Sequence", decoders=_UNMARK),
-        ways=[{"batch": True, "padding_side": "left"}],
     ),
     "GPT-2": Family(_BYTE_BPE, [], [_bytes()], _bytes(), _bytes()),
     "RoBERTa": Family(
@@ -161,7 +157,7 @@ FAMILIES: dict[str, Family] = {
         [_bytes(add_prefix_space=True)],
         _ROBERTA_FRAME,
         _bytes(),
-        ways=[{"use_max_padding": True, "truncation": True, "max_length": 24}],
+        takes_every_variant=True,
     ),
     "Llama 3": Family(
         _step("BPE", ignore_merges=True),

@@ -13,6 +13,7 @@ from ..blame.skew import category
 from ..channel import progress
 from ..records import Case, Characters, Finding, GroupImpact, Impact, Options, make_finding
 from ..repairs import can_be_tried
+from ..sampling import spread
 from ..search.ledger import Cause, FailingInput, Ledger
 from ..search.smallest import find_smallest
 from ..search.trials import Trials
@@ -118,9 +119,9 @@ def _class_of_inputs(cause: Cause, smallest: FailingInput, needs: list[str]) -> 
     if needs:
         sentences.append(f"It needs {' and '.join(needs)}{' together' if len(needs) > 1 else ''}.")
     if points := sorted(set(cause.code_points)):
-        spread = points[:: -(-len(points) // _CHARACTERS_SHOWN)]
-        some = "such as " if len(spread) < len(points) else ""
-        shown = " ".join(visible(chr(point)) for point in spread)
+        examples = spread(points, _CHARACTERS_SHOWN)
+        some = "such as " if len(examples) < len(points) else ""
+        shown = " ".join(visible(chr(point)) for point in examples)
         sentences.append(f"Of the characters tried, {len(points):,} fail for this reason: {some}{shown}.")
     return sentences
 

@@ -412,6 +412,19 @@ def _(kind: kinds.SavedCompressed, facts: _Facts) -> str:
 
 
 @_say.register
+def _(kind: kinds.InterfaceChanged, facts: _Facts) -> str:
+    return f"The graphs' interface changed: {kind.part} was {facts.fault.expected}, and is now {facts.fault.actual}."
+
+
+@_say.register
+def _(kind: kinds.Slower, facts: _Facts) -> str:
+    return (
+        f"On a long run of {kind.long_input} the graph took {facts.fault.expected}, and now takes "
+        f"{facts.fault.actual}. Look for a pattern that scans ahead or back over the whole text."
+    )
+
+
+@_say.register
 def _(kind: kinds.Unexplained, facts: _Facts) -> str:
     return f"The sides give different {kind.output}, but no experiment could name the step, so the cause is a guess."
 

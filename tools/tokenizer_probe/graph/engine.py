@@ -7,6 +7,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,7 +49,9 @@ class Engine:
         model = self._model(path)
         info = {key: str(value.value) for key, value in model.get_rt_info().items() if hasattr(value, "value")}
         types = [node.get_type_name() for node in extension_nodes(model)[0]]
-        yield {"rt_info": info, "op_types": types, "inputs": len(model.inputs)}
+        ports = {"inputs": ", ".join(port.element_type.get_type_name() for port in model.inputs)}
+        ports |= {f"output {_name_of(port)}": port.element_type.get_type_name() for port in model.outputs}
+        yield {"rt_info": info, "op_types": types, "inputs": len(model.inputs), "ports": ports}
 
     def compile(self, path: str) -> Iterator[None]:
         self._cached((path, "shipped"), lambda: self._shipped(path))
@@ -69,6 +72,12 @@ class Engine:
                 yield dict(zip(names, values, strict=True))
             except Exception as error:
                 yield Failure("exception", error_text(error))
+
+    def time(self, path: str, feed: Feed) -> Iterator[float]:
+        """The processor's seconds for one call."""
+        start = time.process_time()
+        self._infer((path, "shipped"), lambda: self._shipped(path), feed)
+        yield time.process_time() - start
 
     def tap(self, path: str, feed: Feed, last: int | None, inputs_only: bool) -> Iterator[list[list[list[Array]]]]:
         """The fed inputs and the outputs of each op, in a copy of the graph that is cut after op `last`."""
@@ -131,12 +140,7 @@ class Engine:
 
     def _shipped(self, path: str) -> tuple[Any, list[str]]:
         model = self._model(path)
-        # The converter's names are plain words; the ones that OpenVINO adds hold a digit or a colon.
-        names = [
-            min(output.get_names() or {""}, key=lambda name: (not name.replace("_", "").isalpha(), name))
-            for output in model.outputs
-        ]
-        return self._compile(model), names
+        return self._compile(model), [*map(_name_of, model.outputs)]
 
     def _tapped(self, path: str, last: int | None, inputs_only: bool) -> tuple[Any, list[list[list[int]]]]:
         model = self._model(path).clone()
@@ -170,6 +174,11 @@ class Engine:
         for port in ports:
             if port.get_partial_shape().rank.get_length() == 1:
                 port.replace_source_output(self._opset.maximum(port.get_source_output(), lowest).output(0))
+
+
+def _name_of(output: Any) -> str:
+    """The converter's names are plain words; the ones that OpenVINO adds hold a digit or a colon."""
+    return min(output.get_names() or {""}, key=lambda name: (not name.replace("_", "").isalpha(), name))
 
 
 def _upstream(nodes: list[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from .ops import Failure, Op, OpRun
 from .runner import Runner, stopped, time_limit
 
 Feed = list[list[Any]]
-Outputs = dict[str, Any]
+Tensors = dict[str, Any]
 
 
 class Graph:
@@ -24,6 +24,8 @@ class Graph:
         self.op_types: list[str] = described["op_types"]
         self._harmless: Feed = [[harmless]] * described["inputs"]
         self.inputs: int = described["inputs"]
+        # The element types of its inputs, and of each output.
+        self.ports: dict[str, str] = described["ports"]
 
     def _must(self, reply: Any, otherwise: str = "cannot be read") -> Any:
         if not isinstance(reply, Failure):
@@ -46,15 +48,15 @@ class Graph:
     def compile(self) -> None:
         self._must(self.runner.ask("compile", self.path), "does not compile")
 
-    def start(self, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
+    def start(self, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
         """Sets the engine to work on the feeds, one call each. Ends early after a crash or a hang that recurs."""
         return self._without_accidents(feeds, self._send(feeds))
 
-    def _send(self, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
+    def _send(self, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
         self._warm("run", [self._harmless])
         return self.runner.stream("run", self.path, feeds, limits=[time_limit(_size(feed)) for feed in feeds])
 
-    def _without_accidents(self, feeds: list[Feed], replies: Iterator[Any]) -> Iterator[Outputs | Failure]:
+    def _without_accidents(self, feeds: list[Feed], replies: Iterator[Any]) -> Iterator[Tensors | Failure]:
         for place in range(len(feeds)):
             reply = next(replies)
             if stopped(reply):
@@ -65,8 +67,13 @@ class Graph:
                 self.runner.accidents.append(first)
             yield reply
 
-    def run(self, feed: Feed) -> Outputs | Failure:
+    def run(self, feed: Feed) -> Tensors | Failure:
         return next(self.start([feed]))
+
+    def seconds(self, feed: Feed) -> float | Failure:
+        """The processor's time for one call."""
+        self._warm("run", [self._harmless])
+        return self.runner.ask("time", self.path, feed, seconds=time_limit(_size(feed)), retry=False)
 
     def prepare(self) -> None:
         """Compiles in the background."""

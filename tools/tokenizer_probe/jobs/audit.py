@@ -14,11 +14,11 @@ from ..blame.signature import signature
 from ..channel import Budget
 from ..findings import conclude, describe
 from ..findings.selection import ranked
-from ..records import HARMS, OUT_OF_TIME, Case, Finding, Harm, Plan
+from ..records import HARMS, Case, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.ledger import KEPT_CRASHING, Cause, FailingInput, Outcome, Tally, size_of
+from ..search.ledger import Cause, FailingInput, Outcome, Tally, size_of
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
@@ -74,9 +74,9 @@ def _as_shipped(session: Session) -> Bench:
 
 
 def obstacle(tally: Tally, budget: Budget) -> Obstacle:
-    if tally.why_left == KEPT_CRASHING:
+    if tally.stopped_by == "crashes":
         return "crashes"
-    if tally.why_left == OUT_OF_TIME or (tally.untraced and budget.spent(TRACE_SHARE)):
+    if tally.stopped_by == "time" or (tally.untraced and budget.spent(TRACE_SHARE)):
         return "time"
     if tally.untraced:
         return "untraced"

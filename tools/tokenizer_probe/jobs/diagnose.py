@@ -11,12 +11,15 @@ from ..records.jobs import Diagnose
 from ..search.plan import search
 from ..search.starting import checker_texts, corpus_texts
 from ..search.trials import Trials
+from ..search.variants import BATCHES, GRAPH_VARIANTS
 from ..sides import loading
 from ..sides.session import Session
 from .mapping import map_steps
 from .normalization import count_chain_differences
 from .remarks import remarks, standing_notes
 from .reported import why_not_a_match, why_not_reproduced
+
+_IN_EVERY_RUN = {variant.name for variant in GRAPH_VARIANTS if variant is not BATCHES}
 
 
 def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
@@ -62,7 +65,7 @@ def _replay(trials: Trials, plan: Plan, findings: list[Finding]) -> Replay:
     for tally in trials.ledger.tallies:
         if not tally.options or not tally.passed or (tally.options == plain and tally.found_in == "crafted"):
             continue
-        if tally.name in ("real_text", "saved_by_command"):
+        if tally.name in ("real_text", "rarer_languages", "saved_by_command") or tally.name in _IN_EVERY_RUN:
             continue
         if tally.options == plain and tally.passed[0].texts:
             replay.passed += [case.texts[0] for case in tally.passed]

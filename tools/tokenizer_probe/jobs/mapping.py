@@ -6,6 +6,7 @@ from ..blame.conversion import refuses_the_class
 from ..blame.decoders import is_emulated
 from ..blame.tracer import Tracer
 from ..channel import Budget
+from ..graph.runner import Runner
 from ..records import Maps, Section, StepMapping
 from ..records.jobs import ReadMaps
 from ..sides import converter
@@ -18,7 +19,7 @@ from ..sides.stages import MEMBERS, HfStep
 _ORDER: tuple[Section, ...] = ("normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 
 
-def run(session: Session | None, budget: Budget, job: ReadMaps) -> Maps:
+def run(session: Session | Runner, budget: Budget, job: ReadMaps) -> Maps:
     maps = {
         converter.map_name(section): {
             name: converter.source_of(each) for name, each in converter.handlers(section).items()
@@ -26,7 +27,7 @@ def run(session: Session | None, budget: Budget, job: ReadMaps) -> Maps:
         for section in MEMBERS
     }
     result = Maps(maps, converter.model_types())
-    if not session:
+    if isinstance(session, Runner):
         return result
     bench = session.converted(session.options)
     result.mapping = map_steps(Tracer(session, bench))

@@ -10,15 +10,17 @@ from pathlib import Path
 from ..blame.kinds import SavedCompressed, StoredSettingIsOld, WrapperStrays
 from ..blame.signature import signature
 from ..channel import Budget
+from ..comparing import Delta, compare, inputs_in
 from ..findings import conclude
 from ..findings.selection import ranked
-from ..records import ENCODER_FILE, OUT_OF_TIME, Case, Plan
+from ..records import ENCODER_FILE, CalledWith, Case, Plan
 from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
-from ..repairs import scoring, writing
+from ..repairs import writing
 from ..repairs.base import Mending
-from ..repairs.choosing import Chooser, OutOfTime, Target
-from ..repairs.ways import ON_PAIRS, WayTried
+from ..repairs.choosing import Chooser, OutOfTime, Target, counts, run_on
+from ..runs import calling_changes
+from ..sampling import spread
 from ..search import calling
 from ..search.ledger import Cause
 from ..search.material import Material
@@ -27,9 +29,11 @@ from ..search.smallest import find_smallest
 from ..search.spooled import read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
+from ..search.variants import PAIRS
 from ..sides.conversion import Graphs
 from ..sides.export import RepairRecord, open_export
 from ..sides.session import Session
+from ..wording import first_few
 
 _CASES_OF_EACH_FAULT = 300
 _CHUNKS_OF_DATA = 2
@@ -45,7 +49,7 @@ def run(session: Session, budget: Budget, job: RepairExport) -> Repaired:
     try:
         return _repair(session, budget, job)
     except OutOfTime:
-        return Repaired(unfinished=OUT_OF_TIME, out_of_time=True)
+        return Repaired(out_of_time=True)
 
 
 def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles: bool = True) -> Repaired:
@@ -64,15 +68,14 @@ def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles
 
     rounded = [cause for cause in causes if isinstance(cause.fault.kind, SavedCompressed)]
     causes = [cause for cause in causes if cause not in rounded]
-    targets, inputs = [_target(first, cause) for cause in causes], _inputs(first, job)
-    chooser.mend(targets, inputs)
-    ways = chooser.spare_other_ways(targets, inputs)
-    if chooser.converted_in_vain():
+    targets, inputs = [_target(first, cause) for cause in causes if cause.shown.case != Case()], _inputs(first, job)
+    chooser.choose(targets, inputs)
+    if chooser.removed_obstacles and not chooser.is_better_than_stock():
         chooser.session.close()
         enabled.close()
         return _repair(given, budget, job, removes_obstacles=False)
     real = [Case((text,)) for text in texts]
-    by_saving = _by_saving_whole(chooser.session, rounded, real) or _by_converting_again(given, enabled, real)
+    by_saving = _by_saving_whole(chooser, rounded, real) or _by_converting_again(given, enabled, budget, real)
     result.repairs = chooser.applied + by_saving
     record = RepairRecord([each.did for each in chooser.applied], sorted(chooser.mended), given.original.fingerprint)
     writing.write(chooser.session, Path(job.folder), record, export)
@@ -88,7 +91,7 @@ def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles
     assert written.export
     _search_what_was_written(written, budget, job, causes, result)
     result.repairs += _by_storing_ids(stock, export, written.export) if export else []
-    result.warnings += _warnings_of_ways(chooser.left_out, ways, written.export)
+    result.warnings += [_left_out(did, delta) for did, delta in chooser.left_out.items() if result.remaining]
     for graph in written.export.each():
         graph.forget()
     enabled.close()
@@ -115,7 +118,7 @@ def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad
         # Here a normalizer's rarer characters count too, since mending them costs no more.
         if session.original.stages and session.original.stages.steps["normalizer"]:
             try_every_script(trials, bench)
-    if any(tally.why_left == OUT_OF_TIME for tally in trials.ledger.tallies):
+    if trials.ledger.ran_out_of_time:
         raise OutOfTime
     return trials
 
@@ -123,49 +126,57 @@ def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad
 def _target(trials: Trials, cause: Cause) -> Target:
     smallest = find_smallest(trials.session, trials.budget, cause.shown, list(trials.given))
     letter = Material(trials.session.bench()).letter
-    points = cause.code_points[:: len(cause.code_points) // _CASES_OF_EACH_FAULT + 1]
-    others = [*cause.cases[:_CASES_OF_EACH_FAULT], *(Case((framed(letter, point),)) for point in points)]
-    return Target(cause.fault, list(dict.fromkeys([smallest.case, cause.shown.case, *others])))
+    points = spread(cause.code_points, _CASES_OF_EACH_FAULT)
+    options = cause.shown.options
+    # A batch or a pair means nothing under the options of a cause that single texts show.
+    alike = [case for case in cause.cases if len(case.texts) <= 1 or options.batch or options.pair]
+    others = [*spread(alike, _CASES_OF_EACH_FAULT), *(Case((framed(letter, point),)) for point in points)]
+    cases = [case for case in dict.fromkeys([smallest.case, cause.shown.case, *others]) if case != Case()]
+    return Target(cause.fault, CalledWith(calling_changes(trials.session, options), cases))
 
 
-def _inputs(trials: Trials, job: RepairExport) -> list[Case]:
+def _inputs(trials: Trials, job: RepairExport) -> list[CalledWith]:
     """All that the search tried, the common characters, and the start of the caller's data."""
     session = trials.session
-    cases = [case for tally in trials.ledger.tallies for case in tally.passed + tally.failed]
     letter = Material(session.bench()).letter
-    cases += [Case((framed(letter, point),)) for block in WRITTEN_CHARACTERS[:1] for point in block[:0x2200]]
+    cases = [Case((framed(letter, point),)) for block in WRITTEN_CHARACTERS[:1] for point in block[:0x2200]]
     if job.spool:
         chunks = itertools.islice(read_spool(session, job.spool, BadRows()), _CHUNKS_OF_DATA)
         cases += [row.case for rows in chunks for row in rows]
-    return cases
+    tried = [each for each in trials.ledger.tallies if each.options and not each.options.compress_to_fp16]
+    searched = [
+        CalledWith(calling_changes(session, each.options), each.passed + each.failed) for each in tried if each.options
+    ]
+    return [*searched, CalledWith({}, cases)]
 
 
-def _by_saving_whole(mended: Session, rounded: list[Cause], texts: list[Case]) -> list[AppliedRepair]:
+def _by_saving_whole(chooser: Chooser, rounded: list[Cause], texts: list[Case]) -> list[AppliedRepair]:
     if not rounded:
         return []
+    mended = chooser.session
     compressed = copy.copy(mended)
     compressed.options = dataclasses.replace(mended.options, compress_to_fp16=True)
     cases = list(dict.fromkeys([*texts, *(case for cause in rounded for case in cause.cases)]))
     did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
     hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
-    return _if_it_helps(compressed, mended, cases, did, [signature(rounded[0].fault)], hint)
+    return _if_it_helps(compressed, mended, chooser.budget, cases, did, [signature(rounded[0].fault)], hint)
 
 
-def _by_converting_again(given: Session, enabled: Session, texts: list[Case]) -> list[AppliedRepair]:
+def _by_converting_again(given: Session, enabled: Session, budget: Budget, texts: list[Case]) -> list[AppliedRepair]:
     if not given.export:
         return []
     old = copy.copy(given)
     old.options = enabled.options
     did = "Converted the tokenizer again, since the export differed from a fresh one."
-    return _if_it_helps(old, enabled, texts, did, [], _NO_FIX)
+    return _if_it_helps(old, enabled, budget, texts, did, [], _NO_FIX)
 
 
 def _if_it_helps(
-    old: Session, new: Session, cases: list[Case], did: str, signatures: list[str], hint: str
+    old: Session, new: Session, budget: Budget, cases: list[Case], did: str, signatures: list[str], hint: str
 ) -> list[AppliedRepair]:
-    before, after = scoring.differences(old, cases), scoring.differences(new, cases)
-    counts = (len(cases), scoring.inputs_in(before), scoring.inputs_in(after))
-    return [AppliedRepair(did, signatures, *counts, None, None, hint)] if before - after else []
+    before, after = (run_on(session, budget, [CalledWith({}, cases)]) for session in (old, new))
+    helps = inputs_in(compare(before, after).mended)
+    return [AppliedRepair(did, signatures, *counts(before, after), None, None, hint)] if helps else []
 
 
 def _by_storing_ids(stock: Session, export: Graphs, written: Graphs) -> list[AppliedRepair]:
@@ -186,7 +197,7 @@ def _search_what_was_written(
     last = _search(written, budget, job, dataclasses.replace(job.plan, seed=_FRESH_SEED), result.bad)
     _try_earlier_failures(last, earlier)
     if bench.graphs.encoder.inputs == 2:
-        calling.try_way(last, "pairs", "crafted", {"pair": True}, calling.sample(last))
+        calling.try_variant(last, PAIRS, "crafted", calling.sample(last))
         if failed := last.ledger.tallies[-1].states["failed"]:
             result.warnings.append(
                 f"The graph takes pairs, and {failed} of the {last.ledger.tallies[-1].total} that were tried differ. "
@@ -229,14 +240,15 @@ def _warning_of_wrapper(cause: Cause) -> str:
     )
 
 
-def _warnings_of_ways(left_out: dict[str, str], ways: list[WayTried], written: Graphs) -> list[str]:
-    assert written.encoder
-    warnings = [f"This repair was left out, since it breaks calls {way}: {did}" for did, way in left_out.items()]
-    for way in ways:
-        # The pairs of a graph that has two inputs were tried on the graph itself.
-        if way.differing and not (way.name == ON_PAIRS and written.encoder.inputs == 2):
-            warnings.append(
-                f"Called {way.name}, {way.differing} of {way.inputs} real inputs differ or cannot be run. To find out "
-                "why, call diagnose on the model with depth=deep."
-            )
-    return warnings
+def _left_out(did: str, delta: Delta) -> str:
+    harms = {
+        "inputs": f"breaks {inputs_in(delta.broke):,}",
+        "pace": "makes the graph far slower on long inputs",
+        "not_run": "could not be wholly checked",
+    }
+    changes = delta.broke or delta.unknown
+    harm = harms.get(changes[0].what, "changes the graphs' interface") if delta.broke else harms["not_run"]
+    ways = first_few(list(dict.fromkeys(change.variant for change in changes)), 3)
+    return (
+        f"This repair was left out, since it mends {inputs_in(delta.mended):,} inputs and {harm} (calls: {ways}): {did}"
+    )

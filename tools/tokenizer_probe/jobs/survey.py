@@ -1,66 +1,69 @@
-"""What a survey asks of a worker besides a diagnosis: fingerprints, examples, and the other converter's findings."""
+"""What a survey asks of a worker besides a diagnosis: fingerprints, examples, and runs to compare."""
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 from typing import Any
 
-from ..blame.fault import Fault
-from ..blame.signature import signature
 from ..channel import Budget
+from ..comparing import compare
+from ..findings.changes import Explanation
 from ..findings.values import named
 from ..graph.ops import Failure
-from ..records import Case, Finding, Options
-from ..records.surveying import Example, Examples, Fingerprint, GroupResult, Retried, RetryFindings, ShowExamples
+from ..graph.runner import Runner
+from ..records import CalledWith, Case, Finding
+from ..records.surveying import (
+    AskOriginal,
+    Compared,
+    Example,
+    Examples,
+    Fingerprint,
+    GroupResult,
+    RunSuite,
+    ShowExamples,
+)
+from ..runs import Suite, record
 from ..search.plan import try_real_text
 from ..search.trials import Trials
 from ..sides.bench import Bench
 from ..sides.observation import TEXT_OUTPUT
 from ..sides.session import Session
 from ..verifying import digests
-from ..verifying.saved_findings import Retrial
 from ..wording import clip, first_difference
 
 _TOKENS_BEFORE, _TOKENS_SHOWN = 4, 24
 _LONGEST_TEXT = 200
 
 
-def run(session: Session | None, budget: Budget, job: Fingerprint | ShowExamples | RetryFindings) -> Any:
-    if session is None:
+def run(session: Session | Runner, budget: Budget, job: Fingerprint | ShowExamples | RunSuite | AskOriginal) -> Any:
+    if isinstance(session, Runner) or job == Fingerprint(of_converter=True):
         return hashlib.sha256(ascii([digests.of_functions(), digests.of_library()]).encode()).hexdigest()
     if isinstance(job, ShowExamples):
         return _examples(Trials(session, budget), job)
-    if isinstance(job, RetryFindings):
-        return [_retry(Trials(session, budget), finding, job.shared) for finding in job.findings]
+    if isinstance(job, RunSuite):
+        return _run_suite(session, budget, job)
+    if isinstance(job, AskOriginal):
+        return [_original_on(session, finding) for finding in job.findings]
     return session.original.fingerprint
 
 
-def _retry(trials: Trials, finding: Finding, shared: list[str]) -> Retried:
-    def is_another_fault(fault: Fault) -> bool:
-        return fault.stage != finding.stage or signature(fault) in shared
-
-    retrial = Retrial(trials, finding, [], is_another_fault)
-    fate = retrial.fate().fate
-    session = trials.session
-    alike = _whatever_the_release(session.setup.options)
-    rows = _ids(session, finding.texts, alike)
-    decoded = session.original.decode_each([*rows, finding.ids], alike) if finding.stage == "decoding" else []
-    # A release that truncates by default agrees on a long text without reaching its fault.
-    is_cut = rows != _ids(session, finding.texts, dataclasses.replace(alike, truncation=session.options.truncation))
-    agrees = fate == "fixed" and not retrial.trials.ledger.causes and not is_cut
-    return Retried(None if retrial.gap else fate != "fixed", agrees, ascii([rows, decoded]))
+def _run_suite(session: Session, budget: Budget, job: RunSuite) -> Compared:
+    inputs = [
+        CalledWith(each.options, [Case(tuple(each.texts), tuple(each.ids))]) for each in job.findings if each.found_in
+    ]
+    now = record(session, budget, Suite(job.plan, inputs=inputs))
+    if job.before is None:
+        return Compared(now.run)
+    broke = Explanation(now, compare(job.before, now.run).broke, job.before.signatures(), first_is_enough=True)
+    gaps = ["Inputs that agree on the base differ, and no cause was found."] if broke.unexplained else []
+    return Compared(now.run, broke.findings(), gaps)
 
 
-def _whatever_the_release(given: Options) -> Options:
-    """Releases have different defaults, which must not pass for a change in the original."""
-    defaults: dict[str, Any] = {"add_special_tokens": True, "skip_special_tokens": True, "truncation": False}
-    return dataclasses.replace(given, **{name: each for name, each in defaults.items() if getattr(given, name) is None})
-
-
-def _ids(session: Session, texts: list[str], options: Options) -> list[list[int]]:
-    encoded = session.original.encode_each(texts, options) if texts else []
-    return [each["input_ids"][0] for each in encoded if not isinstance(each, Failure)]
+def _original_on(session: Session, finding: Finding) -> str:
+    encoded = session.original.encode_each(finding.texts, session.options) if finding.texts else []
+    rows = [each["input_ids"][0] for each in encoded if not isinstance(each, Failure)]
+    decoded = session.original.decode_each([*rows, finding.ids], session.options) if finding.stage == "decoding" else []
+    return ascii([rows, decoded])
 
 
 def _examples(trials: Trials, job: ShowExamples) -> Examples:

@@ -21,7 +21,6 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 
-OUT_OF_TIME = "the time budget ran out"
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # The locations that a change to the converter can mend.
 IN_CONVERTER: tuple[Location, ...] = ("python", "cpp")
@@ -126,6 +125,8 @@ class Plan:
     depth: Depth = "quick"
     # Passages by the name of their group, such as "Thai" or "HTML".
     real_text: dict[str, list[str]] = field(default_factory=dict)
+    # The languages that only `deep` tries.
+    rarer_text: dict[str, list[str]] = field(default_factory=dict)
     # Another seed gives other made-up inputs.
     seed: int = 0
     ids: tuple[tuple[int, ...], ...] = ()
@@ -233,10 +234,7 @@ class Check:
     not_run: str | None = None
     # They differed once, and not when run again.
     unconfirmed: int = 0
-
-    @property
-    def ran_out_of_time(self) -> bool:
-        return OUT_OF_TIME in (self.not_run or "")
+    out_of_time: bool = False
 
 
 @dataclass
@@ -300,6 +298,9 @@ class Replay:
     passed: list[str] = field(default_factory=list)
     passed_ways: list[CalledWith] = field(default_factory=list)
     failed: dict[str, list[Case]] = field(default_factory=dict)
+
+    def agreeing(self) -> list[CalledWith]:
+        return [CalledWith({}, [Case((text,)) for text in self.passed]), *self.passed_ways]
 
 
 @dataclass

@@ -11,7 +11,10 @@ Result = TypeVar("Result")
 
 
 class Job(Generic[Result]):
-    """A worker does it by calling `run(session, budget, job)` in the module of `jobs` that `module` names."""
+    """A worker does it by calling `run(session, budget, job)` in the module of `jobs` that `module` names.
+
+    With no tokenizer, the job gets the runner in place of a session.
+    """
 
     module: ClassVar[str]
     returns: ClassVar[Any]

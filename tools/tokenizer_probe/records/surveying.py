@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from . import Finding, Plan
 from .jobs import Job
+from .runs import Run
 
 
 @dataclass
@@ -34,22 +35,21 @@ class Examples:
 
 
 @dataclass
-class Retried:
-    """Another converter's finding, tried on this one."""
+class Compared:
+    """One converter's run of a survey's suite."""
 
-    # None if that could not be settled.
-    fails: bool | None
-    # Whether the sides agree on its input, whatever the cause.
-    agrees: bool
-    # What the original gives on its input here.
-    original: str
+    run: Run
+    # Against the run before, if one was given: the causes of what broke, and what could not be compared.
+    regressions: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Fingerprint(Job[str]):
-    """Of the tokenizer; or with none, of the converter."""
+    """Of the tokenizer, or of the converter."""
 
     module, returns = "survey", str
+    of_converter: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,18 @@ class ShowExamples(Job[Examples]):
 
 
 @dataclass(frozen=True)
-class RetryFindings(Job[list[Retried]]):
-    """`shared` are the signatures that both converters are known to have."""
+class RunSuite(Job[Compared]):
+    """A search can miss a cause, so the suite has the inputs of what either converter's diagnosis found."""
 
-    module, returns = "survey", list[Retried]
+    module, returns = "survey", Compared
+    plan: Plan
     findings: list[Finding]
-    shared: list[str]
+    before: Run | None = None
+
+
+@dataclass(frozen=True)
+class AskOriginal(Job[list[str]]):
+    """What the original gives on each finding's input."""
+
+    module, returns = "survey", list[str]
+    findings: list[Finding]

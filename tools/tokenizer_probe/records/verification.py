@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import IN_CONVERTER, Check, Finding, Location, Plan, Replay, Stage
+from . import IN_CONVERTER, CalledWith, Check, Finding, Location, Plan, Replay, Stage
 from .jobs import Job
+from .runs import Run
 
 
 @dataclass
@@ -15,34 +16,44 @@ class FamilyBaseline:
 
     # A digest of its graphs. While they and the library are the same, it need not run again.
     graphs: str
-    # Digests of the inputs that agreed.
-    agreed: str
-    # Of the faults that stopped a conversion.
-    signatures: list[str]
     # The converter's functions and the ops that it runs through, each with the original's steps that it serves.
     runs_through: dict[str, list[str]]
+    run: Run | None = None
+    # In place of `run` in older reports: digests of the inputs that agreed, and the faults that stopped a conversion.
+    agreed: str = ""
+    signatures: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Baseline:
     """What agreed when a report was saved, so that a fault that was there before is not taken for a regression."""
 
-    # Digests of the inputs of the quick search that agreed.
-    agreed: str
-    # For each sweep that was made, the spans of code points that did not agree.
-    failing_characters: dict[str, list[tuple[int, int]]]
-    batches_agreed: bool
-    had_detokenizer: bool
     signatures: list[str]
     # A digest of each of the converter's functions, and of its library.
     functions: dict[str, str]
     library: str
     release: str
+    run: Run | None = None
     # How many small tokenizers there were to record.
-    family_count: int
-    # Why it is not whole, if it is not.
-    unfinished: str | None = None
+    family_count: int = 0
     families: dict[str, FamilyBaseline] = field(default_factory=dict)
+    # In place of `run` in older reports.
+    agreed: str = ""
+    failing_characters: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    batches_agreed: bool = False
+    had_detokenizer: bool = False
+    unfinished: str | None = None
+
+
+@dataclass
+class FamilyResult:
+    """One of the small tokenizers, now."""
+
+    baseline: FamilyBaseline
+    check: Check
+    was_run: bool
+    regressions: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -85,7 +96,6 @@ class Replayed:
     # The functions that differ from the baseline's, and whether the library does.
     edited: list[str] = field(default_factory=list)
     library_changed: bool = False
-    is_another_release: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,12 +105,17 @@ class RecordBaseline(Job[Baseline]):
     # A fix to the converter shows in a fresh conversion, never in an export made before it.
     on_export: bool
     sweeps_every_script: bool
+    inputs: list[CalledWith]
 
 
 @dataclass(frozen=True)
-class RecordFamilies(Job[dict[str, FamilyBaseline]]):
-    module, returns = "baseline", dict[str, FamilyBaseline]
+class RunFamilies(Job[dict[str, FamilyResult]]):
+    """Those that there is time for. With `before`, each is compared with its record there."""
+
+    module, returns = "families", dict[str, FamilyResult]
+    names: list[str]
     plan: Plan
+    before: Baseline | None = None
 
 
 @dataclass(frozen=True)
@@ -113,7 +128,17 @@ class ReplayReport(Job[Replayed]):
     plan: Plan
     baseline: Baseline | None
     on_export: bool
-    in_another_environment: bool
+
+
+@dataclass(frozen=True)
+class CheckOtherModel(Job[Replayed]):
+    """For a model of which nothing was recorded before the fix. The rest is from the report of the fixed one."""
+
+    module, returns = "replay", Replayed
+    plan: Plan
+    findings: list[Finding]
+    others: list[Finding]
+    baseline: Baseline | None
 
 
 def is_about_an_export(findings: list[Finding]) -> bool:

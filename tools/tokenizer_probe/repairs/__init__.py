@@ -1,6 +1,6 @@
 """Ways to mend a graph with the stock ops. They are chosen by a fault's kind, and built from the original.
 
-A proposal is only something to try. `mending` keeps one if it helps and breaks nothing.
+A proposal is only something to try. `choosing` keeps one if it helps and breaks nothing.
 """
 
 from __future__ import annotations

@@ -1,7 +1,12 @@
-"""Keeps a proposed repair only if it is shown to help and to break nothing."""
+"""Chooses repairs. A change is kept if it mends something, and nothing is broken or unknown.
+
+- `Target`: a fault to mend, with inputs that show it.
+- `Chooser`: the conversion with the repairs kept so far, and its `Run`.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import random
 from collections.abc import Iterator, Sequence
@@ -12,19 +17,22 @@ from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..channel import Budget, progress
-from ..records import Case
+from ..comparing import Delta, compare
+from ..records import CalledWith, Case
 from ..records.repairing import AppliedRepair
+from ..records.runs import Run, key_of
+from ..runs import Suite, record
 from ..search.material import Material
 from ..search.trials import SEARCH_SHARE, passable
+from ..search.variants import VARIANTS
+from ..sides.observation import TEXT_OUTPUT
 from ..sides.original import attempt
 from ..sides.session import Session
-from . import proposals, scoring
+from . import costs, proposals
 from .base import Mending, Repair
-from .ways import WayTried, try_ways
 
 _MOST_OBSTACLES = 8
-_TEXTS_FOR_WAYS = 24
-_LONGEST_FOR_WAYS = 200
+_LONGEST_FOR_VARIANTS = 200
 
 
 class OutOfTime(Exception):
@@ -33,13 +41,16 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True)
 class Target:
-    """A fault, with inputs that show it: the smallest first."""
+    """The smallest input is first."""
 
     fault: Fault
-    cases: Sequence[Case]
+    inputs: CalledWith
 
-    def within(self, differing: set[scoring.Difference]) -> int:
-        return sum((case, self.fault.stage == "decoding") in differing for case in self.cases)
+    def failing_in(self, run: Run) -> list[Case]:
+        """Those of its inputs that differ in the half where the fault lies."""
+        differing, in_decoding = run.differing(), self.fault.stage == "decoding"
+        outputs = ((case, differing.get(key_of(case), [])) for case in self.inputs.cases)
+        return [case for case, names in outputs if any((name == TEXT_OUTPUT) == in_decoding for name in names)]
 
 
 @dataclass(frozen=True)
@@ -52,20 +63,37 @@ class _Removal:
     session: Session
 
 
-class Chooser:
-    """`session` is the conversion with every repair kept so far."""
+def run_on(session: Session, budget: Budget, inputs: Sequence[CalledWith], is_timed: bool = False) -> Run:
+    return _whole(record(session, budget, Suite(inputs=inputs, variants=(), is_timed=is_timed, traces=False)).run)
 
+
+def _whole(run: Run) -> Run:
+    if "time" in run.not_run.values():
+        raise OutOfTime
+    return run
+
+
+def counts(before: Run, after: Run) -> tuple[int, int, int]:
+    """How many inputs were tried, and how many differed before and after. An output with no graph differs."""
+    tried = before.tried() | after.tried()
+    gained = [change.keys for change in compare(before, after).mended]
+    differed = tried - before.tried() | set(before.differing()).union(*gained)
+    return len(tried), len(differed), len(tried - after.tried() | set(after.differing()))
+
+
+class Chooser:
     def __init__(self, session: Session, mending: Mending, budget: Budget, real_text: list[str]) -> None:
         self.mending, self.budget, self.real_text = mending, budget, real_text
         self.session = self._enabled = self._stock = session.mended(mending)
         self.applied: list[AppliedRepair] = []
         self.mended: set[str] = set()
-        self.inputs: list[Case] = []
-        # What each repair did that helped and was left out, with the way of calling that it broke.
-        self.left_out: dict[str, str] = {}
+        # What each repair did that helped and was left out, with what it did to the rest.
+        self.left_out: dict[str, Delta] = {}
         self._removals: list[_Removal] = []
-        self._differing: set[scoring.Difference] = set()
-        self._texts_for_ways: list[str] = []
+        self._inputs: list[CalledWith] = []
+        self._run = Run()
+        self._variants = Suite(is_timed=False, traces=False)
+        self._tries_variants_on_each = False
         self._seconds: float | None = None
 
     def check_the_time(self) -> None:
@@ -73,7 +101,7 @@ class Chooser:
             raise OutOfTime
 
     def make_it_convert(self) -> Session:
-        """Returns the conversion that has only the repairs without which there is no graph. `mend` measures them."""
+        """Returns the conversion that has only the repairs without which there is no graph. `choose` measures them."""
         start = self.mending, self.session
         for _ in range(_MOST_OBSTACLES):
             if not any(self._remove_obstacle(fault) for fault in self._obstacles(self.session)):
@@ -116,151 +144,109 @@ class Chooser:
             self.check_the_time()
             yield repairs
 
-    def mend(self, targets: list[Target], inputs: list[Case]) -> None:
-        """Starts from the conversion that `make_it_convert` returned.
-
-        A repair that was refused is tried again if another was kept since, as one fault can hide another.
-        """
-        if self.session is not self._enabled:
+    def choose(self, targets: list[Target], inputs: list[CalledWith]) -> None:
+        """Each variant costs a conversion, so the kept repairs are tried in them together. Only if that breaks
+        something are they chosen again, and each tried so."""
+        smallest = [target.inputs.cases[0].texts for target in targets if not target.inputs.options]
+        texts = [each[0] for each in smallest if len(each) == 1 and len(each[0]) <= _LONGEST_FOR_VARIANTS]
+        self._variants = dataclasses.replace(self._variants, variant_texts=tuple(texts))
+        self.mend(targets, inputs)
+        if self.session is not self._enabled and not self._in_every_variant(self.session).is_no_worse:
+            self._tries_variants_on_each = True
             self.session.close()
+            self.mend(targets, inputs)
+
+    def _in_every_variant(self, mended: Session) -> Delta:
+        progress(f"Trying the repairs in {len(VARIANTS)} ways of calling")
+        return compare(*(_whole(record(each, self.budget, self._variants).run) for each in (self._enabled, mended)))
+
+    def mend(self, targets: list[Target], inputs: list[CalledWith]) -> None:
+        """A repair that was refused is tried again if another was kept since, as one fault can hide another."""
         self.mending = self._removals[-1].mending if self._removals else Mending(flags=self.mending.flags)
         self.session, self.applied, self.mended, self._seconds = self._enabled, [], set(), None
-        self.inputs = list(dict.fromkeys([*inputs, *(case for target in targets for case in target.cases)]))
-        self._differing = scoring.differences(self.session, self.inputs)
-        self._record_removals()
+        self._inputs = [*inputs, *(target.inputs for target in targets)]
+        self._run = run_on(self.session, self.budget, self._inputs, is_timed=True)
+        earlier = [self._stock, *(each.session for each in self._removals)][:-1]
+        runs = [*(run_on(session, self.budget, self._inputs) for session in earlier), self._run]
+        for removal, (before, after) in zip(self._removals, itertools.pairwise(runs), strict=True):
+            self._record(removal.repairs, [removal.fault], counts(before, after), None, None)
         refused_at: dict[int, int] = {}
         for _ in range(2):
             for place, target in enumerate(targets):
-                if target.within(self._differing) and refused_at.get(place) != len(self.applied):
+                if target.failing_in(self._run) and refused_at.get(place) != len(self.applied):
                     self._mend(target, targets)
                     refused_at[place] = len(self.applied)
 
-    def _record_removals(self) -> None:
-        if not self._removals:
-            return
-        earlier = [self._stock, *(each.session for each in self._removals[:-1])]
-        found = [scoring.shortfall(session, self.inputs) for session in earlier]
-        found.append(scoring.shortfall(self.session, self.inputs, self._differing))
-        for removal, (before, after) in zip(self._removals, itertools.pairwise(found), strict=True):
-            counts = (len(self.inputs), scoring.inputs_in(before), scoring.inputs_in(after))
-            self._record(removal.repairs, [removal.fault], counts, None, None)
-
-    def converted_in_vain(self) -> bool:
-        """Whether the graphs that repairs made possible help no text, or break one.
+    def is_better_than_stock(self) -> bool:
+        """Whether the graphs that repairs made possible are right on some text, and break nothing.
 
         It is asked last, since other faults can make every input differ until they are mended too.
         """
-        if not self._removals:
-            return False
-        before = scoring.shortfall(self._stock, self.inputs)
-        after = scoring.shortfall(self.session, self.inputs, self._differing)
-        return bool(after - before) or not any("".join(case.texts).strip() for case, _ in before - after)
-
-    def spare_other_ways(self, targets: list[Target], inputs: list[Case]) -> list[WayTried]:
-        """Tries the kept repairs together. Only if they break a way are they chosen again, and each tried so."""
-        if not self.applied:
-            return []
-        texts = self._agreeing_texts(targets)
-        tried = self._try_ways(self.session, texts)
-        if any(way.is_broken for way in tried):
-            self._texts_for_ways = texts
-            self.mend(targets, inputs)
-            return self._try_ways(self.session, self._agreeing_texts(targets)) if self.applied else []
-        return tried
-
-    def _try_ways(self, mended: Session, texts: list[str]) -> list[WayTried]:
-        return try_ways(self._enabled, mended, texts, set(self.real_text))
-
-    def _agreeing_texts(self, targets: list[Target]) -> list[str]:
-        """Those that the repairs are for, some with special tokens, and a spread of the rest."""
-        differing = {case for case, _ in self._differing}
-
-        def usable(cases: Sequence[Case]) -> list[str]:
-            texts = [case.texts[0] for case in cases if len(case.texts) == 1 and case not in differing]
-            return [text for text in texts if text.strip() and len(text) <= _LONGEST_FOR_WAYS]
-
-        texts, tokens = usable(self.inputs), self.session.original.tokenizer.all_special_tokens[:8]
-        stages = self.session.original.stages
-        tokens += list(stages.added)[:8] if stages else []
-        special = [text for text in texts if any(token in text for token in tokens)]
-        real = sorted(set(texts) & set(self.real_text))
-        spreads = [each[:: len(each) // _TEXTS_FOR_WAYS + 1] for each in (special, real or texts)]
-        return list(dict.fromkeys(itertools.chain(usable([each.cases[0] for each in targets]), *spreads)))
+        texts = [case for given in self._inputs for case in given.cases if "".join(case.texts).strip()]
+        inputs = [CalledWith({}, [case for case in texts if len(case.texts) == 1])]
+        delta = compare(*(run_on(session, self.budget, inputs) for session in (self._stock, self.session)))
+        return delta.is_no_worse and any(change.keys for change in delta.mended)
 
     def _mend(self, target: Target, targets: list[Target]) -> None:
+        others = {case for other in targets if other is not target for case in other.inputs.cases}
         for repairs in self._proposals(target.fault):
-            if any(
-                repair.did == kept.did and repair.hint == kept.hint
-                for repair in repairs[-1:]
-                for kept in self.mending.repairs
-            ):
+            last = repairs[-1]
+            if any((last.did, last.hint) == (kept.did, kept.hint) for kept in self.mending.repairs):
                 continue
-            progress(f"Trying a repair: {repairs[-1].did}")
+            progress(f"Trying a repair: {last.did}")
             trial = self.session.mended(self.mending.plus(repairs))
             if not self._keep_if_better(trial, repairs, target, targets):
                 trial.close()
-            if (target.cases[0], target.fault.stage == "decoding") not in self._differing and self._only_others_left(
-                target, targets
-            ):
+            # It is done once its smallest input agrees, and each other that still differs has another fault too.
+            left = target.failing_in(self._run)
+            if target.inputs.cases[0] not in left and others.issuperset(left):
                 return
 
-    def _only_others_left(self, target: Target, targets: list[Target]) -> bool:
-        """Whether each of its inputs that still differs has another fault too."""
-        others = {case for other in targets if other is not target for case in other.cases}
-        return all(
-            (case, target.fault.stage == "decoding") not in self._differing for case in set(target.cases) - others
-        )
-
     def _keep_if_better(self, trial: Session, repairs: list[Repair], target: Target, targets: list[Target]) -> bool:
-        if trial.bench().graphs.breakdown and not self.session.bench().graphs.breakdown:
-            return False
-        if target.within(scoring.differences(trial, target.cases)) >= target.within(self._differing):
-            return False
-        differing = scoring.differences(trial, self.inputs)
-        if differing - self._differing:
+        on_target = run_on(trial, self.budget, [target.inputs])
+        if not on_target.tried() or len(target.failing_in(on_target)) >= len(target.failing_in(self._run)):
             return False
         aimed = self._aimed_at(repairs)
-        before, after = scoring.differences(self.session, aimed), scoring.differences(trial, aimed)
-        if after - before:
-            return False
-        if broken := [way.name for way in self._try_ways(trial, self._texts_for_ways) if way.is_broken]:
-            self.left_out[repairs[-1].did] = broken[0]
+        before = self._run.plus(run_on(self.session, self.budget, [aimed]))
+        after = run_on(trial, self.budget, [*self._inputs, aimed], is_timed=True)
+        delta = compare(before, after)
+        if delta.is_no_worse and self._tries_variants_on_each:
+            delta = dataclasses.replace(self._in_every_variant(trial), mended=delta.mended)
+        if not delta.is_no_worse:
+            self.left_out[repairs[-1].did] = delta
             return False
 
-        self.inputs += aimed
-        before, after = before | self._differing, after | differing
-        counts = (len(self.inputs), scoring.inputs_in(before), scoring.inputs_in(after))
-        mended = [each.fault for each in targets if Target(each.fault, each.cases[:1]).within(before - after)]
-        old, self._seconds = (
-            self._seconds or scoring.seconds_on(self.session, self.real_text),
-            scoring.seconds_on(trial, self.real_text),
-        )
-        sizes = scoring.bytes_of(trial), scoring.bytes_of(self.session)
+        self.left_out.pop(repairs[-1].did, None)
+        mended = [
+            each.fault
+            for each in targets
+            if each.inputs.cases[0] in {*each.failing_in(before)} - {*each.failing_in(after)}
+        ]
+        old = self._seconds or costs.seconds_on(self.session, self.real_text)
+        self._seconds = costs.seconds_on(trial, self.real_text)
         ratio = round(self._seconds / old, 2) if old and self._seconds else None
-        self._record(repairs, mended, counts, ratio, (sizes[0] or 0) - (sizes[1] or 0))
+        added_bytes = (costs.bytes_of(trial) or 0) - (costs.bytes_of(self.session) or 0)
+        self._record(repairs, mended, counts(before, after), ratio, added_bytes)
         if self.session is not self._enabled:
             self.session.close()
-        self.mending, self.session, self._differing = self.mending.plus(repairs), trial, after
+        self.mending, self.session, self._run = self.mending.plus(repairs), trial, after
+        self._inputs.append(aimed)
         return True
 
-    def _aimed_at(self, repairs: list[Repair]) -> list[Case]:
-        letter, chooser, known = (
-            Material(self.session.bench()).letter,
-            random.Random(len(self.applied)),
-            set(self.inputs),
-        )
-        cases = (Case((passable(text),)) for repair in repairs for text in repair.aimed_inputs(letter, chooser))
-        return [case for case in dict.fromkeys(cases) if case not in known]
+    def _aimed_at(self, repairs: list[Repair]) -> CalledWith:
+        letter, chooser = Material(self.session.bench()).letter, random.Random(len(self.applied))
+        texts = (passable(text) for repair in repairs for text in repair.aimed_inputs(letter, chooser))
+        return CalledWith({}, [Case((text,)) for text in dict.fromkeys(texts)])
 
     def _record(
         self,
         repairs: list[Repair],
         faults: list[Fault],
-        counts: tuple[int, int, int],
+        counted: tuple[int, int, int],
         ratio: float | None,
         size: int | None,
     ) -> None:
         signatures = sorted({signature(fault) for fault in faults})
         self.mended.update(signatures)
         did, hint = (" ".join(dict.fromkeys(getattr(each, name) for each in repairs)) for name in ("did", "hint"))
-        self.applied.append(AppliedRepair(did, signatures, *counts, ratio, size, hint))
+        self.applied.append(AppliedRepair(did, signatures, *counted, ratio, size, hint))

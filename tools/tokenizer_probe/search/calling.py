@@ -2,46 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from .. import health
-from ..records import Case, FoundIn, Options
+from ..records import Case, FoundIn
+from ..sampling import spread
 from ..sides import converter, shipping
 from ..sides.bench import Bench
 from ..sides.genai import GenaiBench
 from ..sides.session import Session
 from .trials import Trials
+from .variants import BATCHES, GENAI_VARIANTS, GRAPH_VARIANTS, Variant
 
 _SAMPLE = 24
 _LONGEST_TEXT = 2000
 _MOST_PREFIXES = 64
-_NO_TEXT_PASSES = "no text passes when called plainly"
 
 
 def sample(trials: Trials, size: int = _SAMPLE) -> list[str]:
     passed = trials.ledger.passed_texts(trials.session.options)[:400]
     usable = [text for text in passed if text.strip() and len(text) <= _LONGEST_TEXT]
-    return usable[:: max(1, len(usable) // size)][:size]
+    return spread(usable, size)
 
 
-def special_tokens_switched(options: Options) -> dict[str, bool]:
-    return {
-        "add_special_tokens": not options.add_special_tokens,
-        "skip_special_tokens": not options.skip_special_tokens,
-    }
-
-
-def try_batches(trials: Trials, found_in: FoundIn, deep: bool) -> None:
-    """Short of `deep`, a tokenizer with no padding token is not converted again: its rows are only unpadded."""
+def try_batches(trials: Trials, found_in: FoundIn) -> None:
+    """Here a tokenizer with no padding token is not converted again: its rows are only unpadded."""
     session, texts = trials.session, sample(trials)
-    if len(texts) < 2 and not deep:
+    if len(texts) < 2:
         return
-    if not texts:
-        trials.ledger.skip("batches", _NO_TEXT_PASSES)
-    elif deep or not session.original.lacks_padding:
-        try_way(trials, "batches", found_in, {"batch": True}, texts)
+    if not session.original.lacks_padding:
+        try_variant(trials, BATCHES, found_in, texts)
     else:
-        trials.texts("batches", found_in, session.bench(), texts, batched=True)
+        trials.texts("unpadded_batches", found_in, session.bench(), texts, batched=True)
 
 
 def ships_rounded(session: Session) -> bool:
@@ -71,86 +63,66 @@ def try_prefixes(trials: Trials, texts: list[str]) -> None:
         trials.cases("prefixes", "crafted", bench, [Case(ids=prefix) for prefix in prefixes])
 
 
-def _ways(trials: Trials) -> dict[str, dict[str, Any]]:
-    options, tokenizer = trials.session.options, trials.session.original.tokenizer
-    trials.session.original.configure(options)
-    other_side = {"left": "right", "right": "left"}
-    # Converting is the slow part, so a way that gives no new ids to decode goes without a detokenizer.
-    encodes = {"with_detokenizer": False}
-    short = {"truncation": True, "max_length": tokenizer.num_special_tokens_to_add() + 3}
-    cut_pair = {**encodes, "pair": True, "truncation": True}
-    pair_frame = tokenizer.num_special_tokens_to_add(True)
-    return {
-        "special_tokens_switched": special_tokens_switched(options),
-        "truncation": short | encodes,
-        "max_padding": {**short, "max_length": 32, "use_max_padding": True},
-        "other_padding_side": {**encodes, "batch": True, "padding_side": other_side[tokenizer.padding_side]},
-        "pairs": {**encodes, "pair": True},
-        "other_truncation_side": {**short, **encodes, "truncation_side": other_side[tokenizer.truncation_side]},
-        "truncated_pairs": {**cut_pair, "max_length": pair_frame + 7},
-        "truncated_pairs_even": {**cut_pair, "max_length": pair_frame + 6},
-    }
-
-
 def try_ways_of_calling(trials: Trials) -> None:
     texts, session = sample(trials), trials.session
-    for name, changes in _ways(trials).items():
-        if not texts:
-            trials.ledger.skip(name, _NO_TEXT_PASSES)
-        elif session.export:
-            trials.ledger.skip(name, "an export's options are fixed")
-        else:
-            try_way(trials, name, "crafted" if changes.get("pair") else "ordinary", changes, texts)
-            session.release_others()
+    for variant in GRAPH_VARIANTS:
+        if not any(tally.name == variant.name and tally.repeats for tally in trials.ledger.tallies):
+            try_variant(trials, variant, "ordinary", texts)
     if trials.has_time_for("blanks_in_batches") and session.bench().check(Case(("",))).passes:
         batches = [("", ""), *[("", text) for text in texts[:1]], *[(text, "", texts[-1]) for text in texts[:1]]]
         try_cases(trials, "blanks_in_batches", "crafted", session.bench(batch=True), [*map(Case, batches)])
 
 
-def cases_of_way(changes: dict[str, Any], texts: list[str]) -> list[Case]:
-    if changes.get("pair"):
-        # Two texts of one length show which of them a truncated pair favours.
-        seconds = texts[1:] + texts[:1] + texts[:6]
-        cases = [Case(pair) for pair in zip(texts + texts[:6], seconds, strict=True)]
-    elif changes.get("batch"):
-        cases = [Case(tuple(texts)), Case(tuple(texts[:2]))]
-    else:
-        cases = [Case((text,)) for text in texts]
-    return list(dict.fromkeys(cases))
+def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequence[str]) -> None:
+    session = trials.session
+    if not trials.has_time_for(variant.name):
+        return
+    if why_not := _cannot_be_tried(session, variant) if texts else "no text passes when called plainly":
+        trials.ledger.skip(variant.name, why_not)
+        return
+    # Few callers encode pairs, or clean up otherwise than their tokenizer says.
+    found_in = "crafted" if variant.shape == "pair" or variant.switches_clean_up else found_in
+    try_cases(trials, variant.name, found_in, session.bench(**variant.changes(session)), variant.cases(texts))
+    if variant.needs_a_conversion:
+        session.release_others()
 
 
-def try_way(trials: Trials, name: str, found_in: FoundIn, changes: dict[str, Any], texts: list[str]) -> None:
-    if changes.get("pair") and not changes.get("genai") and not converter.can_pair():
-        trials.ledger.skip(name, "this release cannot convert for pairs")
-    elif trials.has_time_for(name):
-        try_cases(trials, name, found_in, trials.session.bench(**changes), cases_of_way(changes, texts))
+def _cannot_be_tried(session: Session, variant: Variant) -> str | None:
+    if variant.genai:
+        return _why_no_genai(session) or _lacking_in_genai(session, variant.needs)
+    if session.export and session.export.encoder:
+        is_fixed = variant.needs_a_conversion or (variant.shape == "pair" and session.export.encoder.inputs != 2)
+        return "an export's options are fixed" if is_fixed else None
+    return "this release cannot convert for pairs" if variant.shape == "pair" and not converter.can_pair() else None
+
+
+def _lacking_in_genai(session: Session, needs: str | None) -> str | None:
+    bench = session.bench(genai="text")
+    assert isinstance(bench, GenaiBench)
+    return f"this release of openvino-genai has no {needs}" if needs and not bench.takes(needs) else None
 
 
 def try_cases(trials: Trials, name: str, found_in: FoundIn, bench: Bench, cases: list[Case]) -> None:
     """For a bench with options of its own, which may not convert."""
-    options, encoder = bench.options, bench.graphs.encoder
-    declines_pairs = (
-        options.pair and not options.genai and not trials.session.export and (not encoder or encoder.inputs != 2)
-    )
-    if declines_pairs and (encoder or found_in != "caller"):
-        tally = trials.ledger.open(name, found_in, len(cases) if found_in == "caller" else 0)
-        tally.why_left = "the converter makes no graph for this tokenizer's pairs"
-    elif not encoder:
-        trials.conversion(bench, found_in)
-        trials.ledger.skip(name, "conversion fails with these options")
-    else:
+    if bench.graphs.encoder:
         trials.cases(name, found_in, bench, cases)
+        return
+    trials.conversion(bench, found_in)
+    tally = trials.ledger.open(name, found_in, 0, bench.options)
+    tally.why_left, tally.interface = "conversion fails with these options", {}
+
+
+def _why_no_genai(session: Session) -> str | None:
+    if not health.is_installed("openvino_genai"):
+        return "openvino-genai is not in the environment"
+    return None if session.bench().graphs.decoder else "it needs a detokenizer"
 
 
 def can_try_genai(trials: Trials) -> bool:
     """If not, the ledger is told why."""
-    if not health.is_installed("openvino_genai"):
-        trials.ledger.skip("genai", "openvino-genai is not in the environment")
-    elif not trials.session.bench().graphs.decoder:
-        trials.ledger.skip("genai", "it needs a detokenizer")
-    else:
-        return True
-    return False
+    if why_not := _why_no_genai(trials.session):
+        trials.ledger.skip("genai", why_not)
+    return not why_not
 
 
 def can_try_chat(trials: Trials) -> bool:
@@ -167,28 +139,8 @@ def try_genai(trials: Trials, found_in: FoundIn) -> None:
     session, texts = trials.session, sample(trials)
     if not can_try_genai(trials):
         return
-    if not texts:
-        trials.ledger.skip("genai", _NO_TEXT_PASSES)
-        return
-    bench = session.bench(genai="text")
-    assert isinstance(bench, GenaiBench)
-    cut = {"batch": True, "use_max_padding": True, "truncation": True, "max_length": 32}
-    # Each way, with what it needs of this release of GenAI.
-    ways: dict[str, tuple[str | None, dict[str, Any]]] = {
-        "genai": (None, {}),
-        "genai_streamer": ("TextStreamer", {"genai": "stream", "skip_special_tokens": True}),
-        "genai_special_tokens_switched": ("add_special_tokens", special_tokens_switched(session.options)),
-        "genai_batches": (None, {"batch": True}),
-        "genai_left_padding": ("padding_side", {"batch": True, "padding_side": "left"}),
-        "genai_max_padding": ("truncation", cut),
-        "genai_pairs": ("supports_paired_input", {"pair": True}),
-    }
-    for name, (needs, changes) in ways.items():
-        if needs and not bench.takes(needs):
-            trials.ledger.skip(name, f"this release of openvino-genai has no {needs}")
-        else:
-            whose: FoundIn = "crafted" if changes.get("pair") else found_in
-            try_way(trials, name, whose, {"genai": "text", **changes}, texts if changes else sample(trials, 200))
-    if can_try_chat(trials):
+    for variant in GENAI_VARIANTS:
+        try_variant(trials, variant, found_in, sample(trials, 200) if variant is GENAI_VARIANTS[0] else texts)
+    if texts and can_try_chat(trials):
         chats = [Case(tuple(texts[:turns])) for turns in (1, 3)]
         trials.cases("genai_chat_template", found_in, session.bench(genai="chat"), list(dict.fromkeys(chats)))

@@ -79,6 +79,13 @@ CORPUS: dict[Category, list[str]] = {
     "special_tokens": ["{}", "{} then words", "words then {}", "before {} after"],
 }
 
+# What each variant is tried on. They are short and mostly plain, so that few differ before the variant is tried.
+VARIANT_TEXTS = (
+    *("the cat and the dog", "a", "we have managed ever since and so we will go on", "", "one two"),
+    *("The ferry leaves at dawn.", "wait , what ? it is n't here .", "room 12, floor 3", " so  it\ngoes "),
+    *("un été près de la mer", "шёл снег", "明天下午"),
+)
+
 
 def sentences() -> list[str]:
     return [text for category, texts in CORPUS.items() if category != "special_tokens" for text in texts]

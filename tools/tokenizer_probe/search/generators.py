@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 
 from .. import health
 from ..records import Case
+from ..sampling import spread
 from ..sides.original import attempt
 from .corpus import sentences
 from .material import Material, Skipped
@@ -181,7 +182,7 @@ def with_like_characters(text: str) -> Iterator[str]:
 
     for place, character in enumerate(text if len(text) <= 4 else ""):
         alike = [each for each in map(chr, range(1, 0x3100)) if kind(each) == kind(character)]
-        yield from (text[:place] + each + text[place + 1 :] for each in alike[:: len(alike) // 100 + 1])
+        yield from (text[:place] + each + text[place + 1 :] for each in spread(alike, 100))
 
 
 def random_ids(material: Material, seed: int) -> list[Case]:

@@ -9,16 +9,18 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from ..blame.fault import Fault
-from ..records import HARMS, OUT_OF_TIME, Case, Check, FoundIn, Harm, Options
+from ..records import HARMS, Case, Check, FoundIn, Harm, Options
+from ..sides.observation import Outputs
 from ..wording import first_few
 
 EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
-KEPT_CRASHING = "the graph kept crashing or hanging"
+Stop = Literal["time", "crashes"]
+_STOPS: dict[Stop, str] = {"time": "the time budget ran out", "crashes": "the graph kept crashing or hanging"}
 _MOST_CASES_KEPT = 5000
 
 
@@ -48,6 +50,7 @@ class Outcome:
     state: Literal["passed", "failed", "unconfirmed", "refused"]
     blamed: tuple[FailingInput, ...] = ()
     harm: Harm | None = None
+    outputs: Outputs = field(default_factory=Outputs)
 
 
 @dataclass
@@ -56,8 +59,12 @@ class Tally:
     found_in: FoundIn
     total: int
     options: Options | None = None
-    # Why the inputs that were never entered did not run.
+    # Why the inputs that were never entered did not run: something stopped the check, or it does not apply.
+    stopped_by: Stop | None = None
     why_left: str | None = None
+    # Whether failures are meant to be traced to a cause.
+    traces: bool = True
+    interface: dict[str, str] | None = None
     # Its inputs passed an earlier check, which has counted them in their groups.
     repeats: bool = False
     states: Counter[str] = field(default_factory=Counter)
@@ -65,7 +72,8 @@ class Tally:
     failures: Counter[tuple[str, ...]] = field(default_factory=Counter)
     passed: list[Case] = field(default_factory=list)
     failed: list[Case] = field(default_factory=list)
-    failed_points: list[int] = field(default_factory=list)
+    # The inputs, or the code points that they stand for, by their outputs and the keys of their causes.
+    alike: dict[tuple[Outputs, tuple[str, ...]], list[Case | int]] = field(default_factory=dict)
 
     @property
     def left(self) -> int:
@@ -73,32 +81,51 @@ class Tally:
 
     @property
     def untraced(self) -> int:
-        return self.failures[()]
+        return self.failures[()] if self.traces else 0
 
     @property
     def was_cut_short(self) -> bool:
-        return self.left > 0 or self.why_left == OUT_OF_TIME
+        return self.left > 0 or self.stopped_by == "time"
+
+    @property
+    def reason(self) -> str | None:
+        return _STOPS[self.stopped_by] if self.stopped_by else self.why_left
 
     def keep(self, outcome: Outcome, point: int | None) -> None:
-        if outcome.state == "failed" and point is not None:
-            self.failed_points.append(point)
-        elif outcome.state == "failed":
-            self.failed.append(outcome.case)
-        elif outcome.state == "passed" and point is None:
-            self.passed.append(outcome.case)
+        if outcome.state not in ("passed", "failed"):
+            return
+        keys = tuple(each.fault.key for each in outcome.blamed)
+        self.alike.setdefault((outcome.outputs, keys), []).append(outcome.case if point is None else point)
+        if point is None:
+            (self.passed if outcome.state == "passed" else self.failed).append(outcome.case)
+
+    def pass_characters(self, points: Sequence[int], outputs: Outputs) -> None:
+        self.states["passed"] += len(points)
+        self.alike.setdefault((outputs, ()), []).extend(points)
 
     def as_check(self) -> Check:
         gaps = []
         if self.left:
-            gaps.append(f"{self.left} not reached: {self.why_left}")
-        elif not self.total and self.why_left:
-            gaps.append(self.why_left)
+            gaps.append(f"{self.left} not reached: {self.reason}")
+        elif not self.total and self.reason:
+            gaps.append(self.reason)
         if self.states["refused"]:
             gaps.append(f"the original refuses {self.states['refused']}")
         if self.untraced:
             gaps.append(f"{self.untraced} failures not traced")
         compared = self.states.total() - self.states["refused"]
-        return Check(self.name, compared, self.states["failed"], "; ".join(gaps) or None, self.states["unconfirmed"])
+        failed, unconfirmed = self.states["failed"], self.states["unconfirmed"]
+        return Check(self.name, compared, failed, "; ".join(gaps) or None, unconfirmed, self.stopped_by == "time")
+
+
+class _HarmSeen(NamedTuple):
+    on_ordinary_input: bool
+    # Whether this was the input's only fault.
+    alone: bool
+    harm: Harm
+
+    def weight(self) -> tuple[bool, bool, int]:
+        return self.on_ordinary_input, self.alone, -HARMS.index(self.harm)
 
 
 @dataclass
@@ -113,8 +140,7 @@ class Cause:
     code_points: list[int] = field(default_factory=list)
     groups: Counter[str] = field(default_factory=Counter)
     failure_types: set[str] = field(default_factory=set)
-    # The harms seen, by whether the input was ordinary and whether this was its only fault.
-    harms: set[tuple[bool, bool, Harm]] = field(default_factory=set)
+    harms: set[_HarmSeen] = field(default_factory=set)
 
     @property
     def fault(self) -> Fault:
@@ -125,7 +151,7 @@ class Cause:
         """The worst that it does to ordinary inputs, if there are any; and alone, if it was ever alone."""
         if not self.harms:
             return "error" if self.fault.symptom != "mismatch" else "changed"
-        return max(self.harms, key=lambda seen: (*seen[:2], -HARMS.index(seen[2])))[2]
+        return max(self.harms, key=_HarmSeen.weight).harm
 
     def offer(self, shown: FailingInput, found_in: FoundIn) -> None:
         if _worth(shown, found_in) < _worth(self.shown, self.found_in):
@@ -134,7 +160,14 @@ class Cause:
 
 def _worth(shown: FailingInput, found_in: FoundIn) -> tuple[object, ...]:
     """Lower is better."""
-    return EVERY_INPUT.index(found_in), not shown.fault.is_proven, bool(shown.case.ids), size_of(shown.case)
+    options_set = len(shown.options.changes_from(Options()))
+    return (
+        EVERY_INPUT.index(found_in),
+        not shown.fault.is_proven,
+        options_set,
+        bool(shown.case.ids),
+        size_of(shown.case),
+    )
 
 
 def size_of(case: Case) -> int:
@@ -174,7 +207,7 @@ class Ledger:
             cause.counts[tally.found_in] += 1
             cause.groups.update([] if group is None else [group])
             if outcome.harm:
-                cause.harms.add((tally.found_in != "crafted", len(outcome.blamed) == 1, outcome.harm))
+                cause.harms.add(_HarmSeen(tally.found_in != "crafted", len(outcome.blamed) == 1, outcome.harm))
             if point is not None:
                 cause.code_points.append(point)
             elif self.keeps_inputs and len(cause.cases) < _MOST_CASES_KEPT:
@@ -203,6 +236,15 @@ class Ledger:
             ours.failure_types |= theirs.failure_types
             ours.harms |= theirs.harms
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether running it again would give nothing more."""
+        return not any(each.was_cut_short or each.untraced or each.states["unconfirmed"] for each in self.tallies)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return any(tally.stopped_by == "time" for tally in self.tallies)
+
     def checks(self) -> list[Check]:
         return [tally.as_check() for tally in self.tallies]
 
@@ -217,7 +259,7 @@ class Ledger:
         """Why this is no record of agreement, if it is not. Only failures of `whose` inputs bear on that."""
         if cut := [each for each in self.tallies if each.was_cut_short]:
             names = first_few([each.name for each in cut], 4)
-            return f"These checks did not finish, because {cut[0].why_left}: {names}."
+            return f"These checks did not finish, because {cut[0].reason}: {names}."
         deciding = [each for each in self.tallies if each.found_in in whose]
         if untraced := sum(each.untraced for each in deciding):
             return f"{untraced} input(s) failed, and were not traced to a cause."

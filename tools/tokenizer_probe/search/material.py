@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from ..sampling import spread
 from ..sides.bench import Bench
 from ..sides.original import attempt
 
@@ -30,7 +31,7 @@ class Material:
             flags = (token.special, token.normalized, token.lstrip, token.rstrip, token.single_word)
             by_flags.setdefault(flags, []).append(token.content)
         share = max(2, _SPREAD // max(1, len(by_flags)))
-        return [token for group in by_flags.values() for token in group[:: -(-len(group) // share)]]
+        return [token for group in by_flags.values() for token in spread(group, share)]
 
     def words(self, count: int, chooser: random.Random) -> list[str]:
         """Vocabulary entries, as the text that they stand for."""

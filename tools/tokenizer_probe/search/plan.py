@@ -42,7 +42,7 @@ def search(trials: Trials, plan: Plan) -> None:
     if deep:
         _try_harder(trials, bench, plan)
     else:
-        ledger.skip("ways_of_calling", "padding, truncation and pairs need depth=deep")
+        ledger.skip("ways_of_calling", "only depth=deep tries padding, truncation, pairs and switched special tokens")
 
 
 def _whose_conversion(plan: Plan) -> FoundIn:
@@ -69,7 +69,7 @@ def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
     trials.texts("caller", "caller", bench, plan.texts or ())
     # Other ways to run the caller's texts are the answer only if the plain way gives none.
     found_in: FoundIn = "ordinary" if trials.has_answer else "caller"
-    calling.try_batches(trials, found_in, plan.depth == "deep")
+    calling.try_batches(trials, found_in)
     calling.try_as_shipped(trials, found_in, {})
     if mentions_genai(plan) or (plan.failure_types and not trials.has_answer):
         calling.try_genai(trials, "caller")
@@ -116,35 +116,35 @@ def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
     if trials.ledger.tallies or plan.categories or plan.reports_a_failure:
         _explore(trials, bench, plan)
     else:
-        key = ("explore", plan.depth, plan.seed, *plan.real_text)
+        key = ("explore", plan.seed, *plan.real_text)
         trials.once(key, lambda own: _explore(own, bench, plan))
 
 
 def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
-    deep = plan.depth == "deep"
     if texts := checker_texts(plan.categories):
         trials.texts("checker", "ordinary" if plan.reports_a_failure else "checker", bench, texts)
     else:
         trials.ledger.skip("checker", "this release has no checker, or it has no strings in these categories")
     trials.texts("corpus", "ordinary", bench, corpus_texts(bench, plan.categories))
-    calling.try_batches(trials, "ordinary", deep)
+    calling.try_batches(trials, "ordinary")
     if plan.categories:
         trials.ledger.skip("generators", "failing_categories narrows the inputs")
         return
     try_real_text(trials, bench, plan)
     calling.try_as_shipped(trials, "ordinary", plan.real_text)
     generate(trials, bench, generators.QUICK, plan.seed)
-    if not deep:
-        try_vocabulary(trials, bench, deep=False)
-        _try_common_characters(trials, bench)
+    try_vocabulary(trials, bench, deep=False)
+    _try_common_characters(trials, bench)
 
 
 def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
-    if not any(tally.name.startswith("genai") for tally in trials.ledger.tallies):
+    """It follows the whole of the quick search, so that running out of time loses nothing that `quick` finds."""
+    if not any(tally.options and tally.options.genai for tally in trials.ledger.tallies):
         calling.try_genai(trials, "ordinary")
     calling.try_ways_of_calling(trials)
     if plan.has_inputs or plan.categories:
         return
+    _try_passages(trials, bench, "rarer_languages", plan.rarer_text)
     calling.try_prefixes(trials, calling.sample(trials))
     generate(trials, bench, generators.DEEP, plan.seed)
     if bench.graphs.decoder:
@@ -154,13 +154,15 @@ def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 
 def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
-    groups = [name for name, passages in plan.real_text.items() for _ in passages]
-    cases = [Case((passage,)) for passages in plan.real_text.values() for passage in passages]
+    _try_passages(trials, bench, "real_text", plan.real_text)
+
+
+def _try_passages(trials: Trials, bench: Bench, name: str, by_group: dict[str, list[str]]) -> None:
+    groups = [group for group, passages in by_group.items() for _ in passages]
+    cases = [Case((passage,)) for passages in by_group.values() for passage in passages]
     if cases:
-        trials.once(
-            ("real_text", *plan.real_text, len(cases)),
-            lambda own: own.cases("real_text", "ordinary", bench, cases, groups, batched=True),
-        )
+        key = (name, *by_group, len(cases))
+        trials.once(key, lambda own: own.cases(name, "ordinary", bench, cases, groups, batched=True))
 
 
 def _try_common_characters(trials: Trials, bench: Bench) -> None:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from .. import health
 from ..channel import progress, running
-from ..records import OUT_OF_TIME, Case, ProbeError
+from ..records import Case, ProbeError
 from ..records.auditing import BadRows
 from ..sides.bench import Bench
 from ..sides.loading import processor_template
 from ..sides.original import attempt
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, Outcome, Tally
+from .ledger import Outcome, Tally
 from .trials import SEARCH_SHARE, Trials, passable, settle_all
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16
@@ -44,7 +44,7 @@ def try_rows(
     attribution = Attribution(session, trials.budget, bench, "caller")
     for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
         if tally.states and trials.budget.spent(SEARCH_SHARE):
-            tally.why_left = OUT_OF_TIME
+            tally.stopped_by = "time"
             break
         progress(f"Row {tally.states.total():,} of {total:,}: {tally.states['failed']:,} differ")
         outcome = settle_all(attribution, [row.case for row in rows], batched=True)
@@ -54,7 +54,7 @@ def try_rows(
                 if on_row:
                     on_row(row, each)
         if any(row.case not in outcome for row in rows):
-            tally.why_left = KEPT_CRASHING
+            tally.stopped_by = "crashes"
             break
     tally.total -= bad.count
     return tally

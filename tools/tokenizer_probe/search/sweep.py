@@ -10,11 +10,11 @@ from collections.abc import Hashable, Sequence
 from ..blame.skew import category, is_disputed
 from ..channel import progress
 from ..graph.ops import Failure
-from ..records import OUT_OF_TIME, Case
+from ..records import Case
 from ..sides.bench import Bench
-from ..sides.observation import Observation
+from ..sides.observation import Observation, Outputs
 from .attribution import TRACE_SHARE, Attribution
-from .ledger import KEPT_CRASHING, Outcome
+from .ledger import Outcome
 from .material import Material
 from .trials import SEARCH_SHARE, Trials
 
@@ -61,27 +61,28 @@ class _Sweep:
         size = max(1, min(_PACK, room))
         self.packs = [block[start : start + size] for block in blocks for start in range(0, len(block), size)]
         # The characters that fail, by their kind and the shape of their failure.
-        self.clusters: dict[Hashable, list[int]] = defaultdict(list)
+        self.clusters: dict[tuple[Outputs, Hashable], list[int]] = defaultdict(list)
+        self.output_names = sum(bench.check(Case((letter,))).outputs(), ())
 
     def run(self) -> None:
-        self.tally.why_left = KEPT_CRASHING  # Unless time runs out, nothing else leaves a character untried.
+        self.tally.stopped_by = "crashes"  # Unless time runs out, nothing else leaves a character untried.
         for start in range(0, len(self.packs), _PACKS_AT_ONCE):
             if self.trials.budget.spent(SEARCH_SHARE):
-                self.tally.why_left = OUT_OF_TIME
+                self.tally.stopped_by = "time"
                 break
             progress(f"Trying characters from U+{self.packs[start][0]:04X}")
             self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
-        for points in self.clusters.values():
+        for (outputs, _), points in self.clusters.items():
             for point, outcome in zip(points, self._settle_row(points), strict=True):
-                self.trials.ledger.enter(self.tally, outcome, point=point)
+                self.trials.ledger.enter(self.tally, dataclasses.replace(outcome, outputs=outputs), point=point)
 
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
         failing = []
         for seen in self.bench.screen(list(by_text), batched=True):
             if seen.passes:
-                self.tally.states["passed"] += len(by_text[seen.case.texts[0]])
+                self.tally.pass_characters(by_text[seen.case.texts[0]], Outputs(self.output_names))
             else:
                 failing.append(seen)
         points = {framed(self.letter, point): point for seen in failing for point in by_text[seen.case.texts[0]]}
@@ -92,13 +93,17 @@ class _Sweep:
             if seen.differs and guilty.isdisjoint(by_text[seen.case.texts[0]]):
                 # It fails only along with its neighbours, so the pack is an input of its own.
                 self.tally.total += 1
-                self.trials.ledger.enter(self.tally, self.attribution.settle(seen))
+                outcome = dataclasses.replace(self.attribution.settle(seen), outputs=seen.outputs())
+                self.trials.ledger.enter(self.tally, outcome)
 
     def _sort(self, point: int, seen: Observation) -> bool:
         """Whether the character fails."""
-        if seen.passes or seen.original_failure:
-            self.tally.states["passed" if seen.passes else "refused"] += 1
-            return not seen.passes
+        if seen.passes:
+            self.tally.pass_characters([point], Outputs(self.output_names))
+            return False
+        if seen.original_failure:
+            self.tally.states["refused"] += 1
+            return True
         lengths = [
             None if isinstance(side, Failure) else len(next(iter(side.values()))[0])
             for comparison in seen.comparisons()
@@ -106,7 +111,9 @@ class _Sweep:
             for side in (comparison.expected, comparison.actual)
         ]
         kind = category(chr(point))
-        self.clusters[(kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
+        differed = seen.outputs().differed
+        outputs = Outputs(tuple(name for name in self.output_names if name not in differed), differed)
+        self.clusters[outputs, (kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
         return True
 
     def _settle_row(self, points: list[int]) -> list[Outcome]:

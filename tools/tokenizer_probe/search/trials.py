@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from ..blame.conversion import blame_conversion
 from ..blame.tracer import Tracer
 from ..channel import Budget, progress
-from ..records import OUT_OF_TIME, Case, FoundIn
+from ..records import Case, FoundIn
 from ..sides.bench import Bench
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import KEPT_CRASHING, FailingInput, Ledger, Outcome, size_of
+from .ledger import FailingInput, Ledger, Outcome, size_of
 
 # The share of the budget at which running inputs must stop.
 SEARCH_SHARE = 0.8
@@ -51,46 +53,47 @@ class Trials:
         """`groups` has the name of each case's kind of real text."""
         tally = self.ledger.open(name, found_in, len(cases), bench.options)
         tally.repeats = bench.options != self.session.options
+        tally.traces, tally.interface = self.traces, bench.graphs.interface
         attribution = Attribution(self.session, self.budget, bench, found_in)
         for start, chunk in chunks(cases, 1 if self.budget.one_by_one else _CHUNK):
             is_asked_for = found_in in ("caller", "checker") and not start
             if self.budget.spent(SEARCH_SHARE) and not is_asked_for:
-                tally.why_left = OUT_OF_TIME
+                tally.stopped_by = "time"
                 return
             progress(f"Trying {name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {name}")
             if bench.options == self.session.options:
                 self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
             together = batched or found_in == "crafted" or start >= _RUN_ALONE
-            outcome = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
+            outcomes = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
             for place, case in enumerate(chunk, start):
-                if case in outcome:
-                    self.ledger.enter(tally, outcome[case], groups[place] if groups else None)
-            if any(case not in outcome for case in chunk):
-                tally.why_left = KEPT_CRASHING
+                if case in outcomes:
+                    self.ledger.enter(tally, outcomes[case], groups[place] if groups else None)
+            if any(case not in outcomes for case in chunk):
+                tally.stopped_by = "crashes"
                 return
 
     def conversion(self, bench: Bench, found_in: FoundIn) -> None:
         """Enters the faults of a conversion that failed, if it did."""
-        for fault in blame_conversion(Tracer(self.session, bench)):
+        for fault in blame_conversion(Tracer(self.session, bench)) if self.traces else ():
             self.ledger.blame(FailingInput(fault, Case(), bench.options, frozenset({"conversion_error"})), found_in)
 
     def has_time_for(self, name: str) -> bool:
         """If not, the check is entered as one that did not run."""
         if self.budget.spent(SEARCH_SHARE):
-            self.ledger.skip(name, OUT_OF_TIME)
+            self.ledger.open(name, "crafted", 0).stopped_by = "time"
             return False
         return True
 
-    def once(self, key: Hashable, search: Callable[[Trials], None]) -> None:
+    def once(self, key: Hashable, search: Callable[[Trials], None], traces: bool = True) -> None:
         """For a search whose inputs do not depend on the call. A later call on this session reuses its record."""
         kept: dict[Hashable, Ledger] = self.session.remember(("searches", self.session.export), dict)
         ledger = kept.get(key)
         if ledger is None:
-            own = Trials(self.session, self.budget)
+            own = Trials(self.session, self.budget, traces)
             search(own)
             ledger = own.ledger
             self.given |= own.given
-            if not ledger.unfinished() and not self.session.runner.memory_damaged:
+            if ledger.is_settled and not self.session.runner.memory_damaged:
                 kept[key] = ledger
         self.ledger.absorb(ledger)
 
@@ -98,13 +101,18 @@ class Trials:
 def settle_all(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     """The shortest failures are explained first, and the others are then recognised by them."""
     observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched)
-    return {seen.case: attribution.settle(seen) for seen in sorted(observed, key=lambda seen: size_of(seen.case))}
+    outcomes = {}
+    for seen in sorted(observed, key=lambda seen: size_of(seen.case)):
+        outcomes[seen.case] = replace(attribution.settle(seen), outputs=seen.outputs())
+    return outcomes
 
 
 def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
-    return {
-        each.case: Outcome(each.case, "passed" if each.passes else "failed") for each in bench.observe(cases, batched)
-    }
+    outcomes = {}
+    for seen in bench.observe(cases, batched):
+        state: Any = "passed" if seen.passes else "failed" if seen.differs else "refused"
+        outcomes[seen.case] = Outcome(seen.case, state, outputs=seen.outputs())
+    return outcomes
 
 
 def passable(text: str) -> str:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Hashable
 
 from ..records import Case
+from ..sampling import spread
 from ..sides.bench import Bench
 from ..sides.original import Original, attempt
 from .trials import Trials
@@ -18,26 +19,27 @@ _LONG = 8
 
 
 def try_vocabulary(trials: Trials, bench: Bench, deep: bool) -> None:
-    if not trials.has_time_for("vocabulary_entries"):
+    name = "every_entry" if deep else "vocabulary_entries"
+    if not trials.has_time_for(name):
         return
     original = bench.original
     entries = {index: token for token, index in original.tokenizer.get_vocab().items()}
     whole = deep or len(entries) <= _SMALL
-    ids = sorted(entries) if whole else sorted({*_spread(not_rebuilt(original, entries)), *_of_each_shape(entries)})
+    ids = (
+        sorted(entries)
+        if whole
+        else sorted({*spread(not_rebuilt(original, entries), _MOST_SUSPECTS), *_of_each_shape(entries)})
+    )
     decode = original.backend.decode if original.backend else original.tokenizer.decode
     texts = {index: attempt(lambda index=index: decode([index])) for index in ids}  # type: ignore[misc]
     readable = {index: text for index, text in texts.items() if isinstance(text, str) and "\ufffd" not in text}
-    trials.texts("vocabulary_entries", "crafted", bench, [*readable.values(), *(entries[index] for index in ids)])
+    trials.texts(name, "crafted", bench, [*readable.values(), *(entries[index] for index in ids)])
     if not bench.graphs.decoder:
         trials.ledger.skip("every_id", "there is no detokenizer")
         return
     # An id that is only part of a character is left to `deep`.
     rows = [Case(ids=(index,)) for index in (ids if deep else readable)]
     trials.cases("every_id" if deep else "vocabulary_ids", "crafted", bench, rows)
-
-
-def _spread(ids: list[int]) -> list[int]:
-    return ids[:: len(ids) // _MOST_SUSPECTS + 1]
 
 
 def not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..graph.ops import Failure
-from ..graph.saved import Feed, Graph, Outputs
+from ..graph.saved import Feed, Graph, Tensors
 from ..meanings import MEANINGS
 from ..records import Case, Options
 from .conversion import Graphs
@@ -143,10 +143,10 @@ def _groups(texts: list[str]) -> list[list[str]]:
     return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
 
 
-def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
+def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
     """Starts at once, so that the graph and the original work side by side, and goes on after a crash."""
 
-    def resumed(replies: Iterator[Outputs | Failure]) -> Iterator[Outputs | Failure]:
+    def resumed(replies: Iterator[Tensors | Failure]) -> Iterator[Tensors | Failure]:
         done = 0
         for _ in range(_MOST_CRASHES):
             for reply in replies if not done else graph.start(feeds[done:]):
@@ -158,11 +158,11 @@ def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Outputs | Failure]:
     return resumed(graph.start(feeds))
 
 
-def _as_lists(reply: Outputs | Failure) -> Encoded | Failure:
+def _as_lists(reply: Tensors | Failure) -> Encoded | Failure:
     return reply if isinstance(reply, Failure) else {name: array.tolist() for name, array in reply.items()}
 
 
-def _decoded_row(reply: Outputs | Failure, row: int, rows: int) -> Encoded | Failure:
+def _decoded_row(reply: Tensors | Failure, row: int, rows: int) -> Encoded | Failure:
     if isinstance(reply, Failure):
         return reply
     texts = reply[TEXT_OUTPUT]
@@ -170,7 +170,7 @@ def _decoded_row(reply: Outputs | Failure, row: int, rows: int) -> Encoded | Fai
     return {TEXT_OUTPUT: [str(texts[row])] if len(texts) == rows else texts[:64].tolist()}
 
 
-def _unpadded(reply: Outputs | Failure, rows: int) -> Sequence[Encoded | Failure]:
+def _unpadded(reply: Tensors | Failure, rows: int) -> Sequence[Encoded | Failure]:
     if isinstance(reply, Failure):
         return [reply] * rows
     mask = reply.get("attention_mask")

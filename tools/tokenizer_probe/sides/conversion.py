@@ -76,6 +76,11 @@ class Graphs:
     def each(self) -> list[Graph]:
         return [graph for graph in (self.encoder, self.decoder) if graph]
 
+    @property
+    def interface(self) -> dict[str, str]:
+        named = (("the tokenizer's", self.encoder), ("the detokenizer's", self.decoder))
+        return {f"{whose} {port}": kind for whose, graph in named if graph for port, kind in graph.ports.items()}
+
     def discard(self) -> None:
         """Deletes graphs that we saved ourselves."""
         for graph in self.each():

@@ -27,7 +27,7 @@ def load(setup: Setup) -> Original:
     with running("loading"):
         try:
             tokenizer, reference = loader.load(**setup.arguments)
-            original = Original(tokenizer)
+            original = Original(tokenizer, lambda: loader.load(**setup.arguments)[0])
         except ProbeError:
             raise
         except BaseException as error:  # A Rust panic is not an Exception.

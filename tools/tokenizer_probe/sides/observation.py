@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..graph.ops import Failure
 from ..records import Case
 from .original import Encoded
 
 TEXT_OUTPUT = "string_output"
+
+
+class Outputs(NamedTuple):
+    agreed: tuple[str, ...] = ()
+    differed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,16 @@ class Observation:
             if each and (isinstance(each.expected, Failure) or each.differing()):
                 return False
         return True
+
+    def outputs(self) -> Outputs:
+        """Beside other ids, a mask or type ids can agree only by chance, so they count as differing too."""
+        agreed: list[str] = []
+        differed: list[str] = []
+        for each in self.comparisons():
+            differing = each.differing()
+            for name in () if isinstance(each.expected, Failure) else each.expected:
+                (differed if name in differing or "input_ids" in differing else agreed).append(name)
+        return Outputs(tuple(agreed), tuple(differed))
 
     def differences(self) -> dict[str, tuple[Any, Any]]:
         """Both values of each output that differs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
@@ -42,13 +43,15 @@ def _by_row(encoded: Encoded, rows: int) -> list[Encoded]:
 class Original:
     """A transformers tokenizer, called the way that the options were given to the converter."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, load_again: Callable[[], Any] | None = None) -> None:
+        """`load_again` is for a tokenizer that cannot be copied."""
+        self.tokenizer, self._load_again = tokenizer, load_again
         self.backend: Any = getattr(tokenizer, "backend_tokenizer", None) if tokenizer.is_fast else None
         self._as_loaded = (tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side)
         self._backend_as_loaded = (self.backend.padding, self.backend.truncation) if self.backend else (None, None)
         self.lacks_padding = tokenizer.pad_token is None
         self._configured: Options | None = None
+        self._copy: Original | None = None
 
     @cached_property
     def stages(self) -> Stages | None:
@@ -62,7 +65,10 @@ class Original:
     @cached_property
     def fingerprint(self) -> str:
         """The same for two tokenizers that would be converted alike and called alike."""
-        self.for_conversion(Options(), always_truncates=False)
+        return self._digest()
+
+    def _digest(self) -> str:
+        self._reset(Options())
         tokenizer = self.tokenizer
         model = self.backend.to_str() if self.backend else sorted(tokenizer.get_vocab().items())
         settings = [getattr(tokenizer, name, None) for name in _SETTINGS]
@@ -91,16 +97,25 @@ class Original:
             tokenizer.pad_token = (tokenizer.eos_token or self.token(0)) if pads else None
 
     def for_conversion(self, options: Options, always_truncates: bool) -> Any:
-        """The tokenizer as a user would hand it over: calls leave settings behind that the converter would read."""
+        """A copy, since a converter may edit what it is given. Copying is slow, so one that is unedited is reused."""
+        if self._copy is None or self._copy._digest() != self.fingerprint:
+            self._reset(Options())
+            copied = attempt(lambda: copy.deepcopy(self.tokenizer))
+            self._copy = Original(self._load_again() if isinstance(copied, Failure) and self._load_again else copied)
+        self._copy._reset(options)
+        if always_truncates and not options.truncation and not options.use_max_padding:
+            self._copy.tokenizer.model_max_length = _NO_LIMIT
+        return self._copy.tokenizer
+
+    def _reset(self, options: Options) -> None:
+        """As a user would hand it over: calls leave settings behind that the converter would read."""
+        self._configured = None
         self.configure(options)
         self._configured = None
-        if always_truncates and not options.truncation and not options.use_max_padding:
-            self.tokenizer.model_max_length = _NO_LIMIT
         if self.backend:
             padding, truncation = self._backend_as_loaded
             self.backend.enable_padding(**padding) if padding else self.backend.no_padding()
             self.backend.enable_truncation(**truncation) if truncation else self.backend.no_truncation()
-        return self.tokenizer
 
     def encode_each(self, texts: Sequence[str], options: Options) -> list[Encoded | Failure]:
         """Each text as a call of its own would encode it."""
@@ -145,6 +160,9 @@ class Referenced(Original):
 
     def for_conversion(self, options: Options, always_truncates: bool) -> Any:
         return self.wrapper.for_conversion(options, always_truncates)
+
+    def _digest(self) -> str:
+        return self.wrapper.fingerprint
 
     def _encode(self, rows: list[Any], options: Options) -> Encoded:
         has_limit = options.max_length or self._as_loaded[0] < _NO_LIMIT

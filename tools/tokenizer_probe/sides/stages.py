@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -118,6 +118,10 @@ class Stages:
                 done = end
             normalized.append((content, bool(tokens)))
         return [segment for segment in [*given, (text[done:], False)] if segment[0]], normalized
+
+    def with_keys(self, keys: Collection[StepKey]) -> list[HfStep]:
+        """A converter that edits the tokenizer may have made steps of its own, which are left out."""
+        return [step for section in sorted(self.steps) for step in self.steps[section] if step.key in keys]
 
     def words(self, text: str) -> list[Segment]:
         return self.advance(self.segments(text)[1], self.steps["pre_tokenizer"])

@@ -1,47 +1,18 @@
-"""Short digests, with which a report remembers inputs, graphs and code that it has no room for."""
+"""Short digests, with which a report remembers graphs and code that it has no room for."""
 
 from __future__ import annotations
 
 import ast
-import base64
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..records import Case, Options
-from ..search.ledger import Ledger
 from ..sides import converter
 from ..sides.conversion import Graphs
 
-_BYTES = 5
 # Nodes are numbered as they are made, so their names differ from one conversion to the next.
 _NUMBERED_NAME = re.compile(rb' names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=_BYTES).digest()
-
-
-def of_input(plain: Options, options: Options, case: Case) -> bytes:
-    changes = sorted(options.changes_from(plain).items()) if options is not plain else []
-    return _digest(ascii((changes, case.texts, case.ids)).encode())
-
-
-def pack(digests: Iterable[bytes]) -> str:
-    return base64.b64encode(b"".join(sorted(digests))).decode()
-
-
-def unpack(packed: str) -> set[bytes]:
-    data = base64.b64decode(packed)
-    return {data[start : start + _BYTES] for start in range(0, len(data), _BYTES)}
-
-
-def of_agreeing_inputs(plain: Options, ledger: Ledger) -> str:
-    tallies = [(tally, tally.options) for tally in ledger.tallies if tally.options]
-    passed = {of_input(plain, options, case) for tally, options in tallies for case in tally.passed}
-    failed = {of_input(plain, options, case) for tally, options in tallies for case in tally.failed}
-    return pack(passed - failed)
 
 
 def of_graphs(conversions: Iterable[Graphs]) -> str:
@@ -68,7 +39,7 @@ def of_functions() -> dict[str, str]:
         for name, node in _statements(ast.parse(source).body, path.name, ""):
             first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
             found[name] = found.get(name, b"") + "\n".join(lines[first - 1 : node.end_lineno]).encode()
-    return {name: _digest(code).hex() for name, code in found.items()}
+    return {name: hashlib.blake2b(code, digest_size=5).hexdigest() for name, code in found.items()}
 
 
 def _statements(body: list[ast.stmt], holder: str, prefix: str) -> Iterator[tuple[str, ast.stmt]]:

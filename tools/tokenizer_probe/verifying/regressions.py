@@ -1,69 +1,57 @@
-"""Finds the inputs of a search that fail now and agreed before."""
+"""Holds a new run to an earlier one: what broke, and what cannot be told."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from ..blame.signature import signature
-from ..findings import conclude
-from ..records import Case, Finding
-from ..search.ledger import Tally, size_of
-from ..search.material import Material
-from ..search.sweep import framed
-from ..search.trials import Trials
-from . import digests
+from ..comparing import Change, Delta, compare
+from ..findings.changes import Explanation
+from ..records import Finding
+from ..records.runs import Run
+from ..runs import Recording
+from ..search.ledger import Cause
+from ..wording import first_few
 
-_MOST_TRACED = 60
-
-
-@dataclass(frozen=True)
-class Agreed:
-    """What a baseline says."""
-
-    inputs: set[bytes]
-    signatures: set[str]
-    failing_characters: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    batches: bool = False
-    decoded: bool = True
+_NOT_RUN: dict[str, str] = {
+    "time": "the time budget ran out",
+    "crashes": "the graph kept crashing or hanging",
+    "unconfirmed": "some inputs differed once, and agreed when they were run again",
+    "unavailable": "it can no longer be tried here",
+}
 
 
-def find_regressions(searched: Trials, before: Agreed) -> list[Finding]:
-    session = searched.session
-    again = Trials(session, searched.budget)
-    again.given = searched.given
-    for tally in searched.ledger.tallies:
-        if cases := sorted(_agreed_before(searched, tally, before), key=size_of):
-            bench = session.bench_with(tally.options or session.options)
-            shown = cases[: _MOST_TRACED // 2] + cases[_MOST_TRACED // 2 :][-_MOST_TRACED // 2 :]
-            again.cases(tally.name, "caller", bench, shown, batched=tally.name == "batches")
-    only_in_a_batch = {case for tally in again.ledger.tallies for case in tally.passed}
-    for cause in searched.ledger.causes.values():
-        stops_conversion = cause.shown.case == Case() and before.inputs
-        if (stops_conversion and signature(cause.fault) not in before.signatures) or (
-            cause.shown.options.batch and only_in_a_batch.intersection(cause.cases)
-        ):
-            again.ledger.blame(cause.shown, "caller")
-    # With no detokenizer, an input agreed on its ids alone.
-    causes = [cause for cause in again.ledger.causes.values() if before.decoded or cause.fault.stage != "decoding"]
-    findings = conclude(again, causes)
-    for place, finding in enumerate(findings):
-        # Only a sample was traced again, so the search knows better whose inputs they were, and how many.
-        if finding.found_in and (whole := searched.ledger.causes.get(finding.cause)):
-            findings[place] = replace(finding, found_in=whole.found_in, count=whole.counts.total())
-    searched.ledger.tallies += [tally for tally in again.ledger.tallies if not tally.states["failed"]]
-    return findings
+@dataclass
+class Held:
+    delta: Delta
+    regressions: list[Finding]
+    # New faults on inputs of which the earlier run has no record: those that may be the edit's, and how many others.
+    suspects: list[Finding]
+    probably_old: int
+    gaps: list[str]
 
 
-def _agreed_before(searched: Trials, tally: Tally, before: Agreed) -> list[Case]:
-    session = searched.session
-    if tally.failed_points:
-        if tally.name not in before.failing_characters:
-            return []
-        spans = before.failing_characters[tally.name]
-        points = set(tally.failed_points).difference(*(range(first, last + 1) for first, last in spans))
-        letter = Material(session.bench()).letter
-        return [Case((framed(letter, point),)) for point in points]
-    if tally.name == "batches" and before.batches:  # They are made of whatever passes, so they are other ones now.
-        return tally.failed
-    options = tally.options or session.options
-    return [case for case in tally.failed if digests.of_input(session.options, options, case) in before.inputs]
+def hold_to(before: Run, now: Recording, old: Collection[str], is_suspect: Callable[[Cause], bool]) -> Held:
+    """`old` are the signatures of the faults that are known to have been there."""
+    delta = compare(before, now.run)
+    broke = Explanation(now, delta.broke, old, first_is_enough=True)
+    gaps = _gaps([change for change in delta.unknown if change.what == "not_run"])
+    known = {change for change in delta.unknown if change.after and set(change.after) <= set(old)}
+    unrecorded = [change for change in delta.unknown if change.what != "not_run" and change not in known]
+    # With a regression in hand, there is no need to look further.
+    has_regressed = any(not cause.fault.is_skew for cause in broke.causes)
+    unknown = Explanation(now, [] if has_regressed else unrecorded, old, first_is_enough=False)
+    if unexplained := broke.unexplained + unknown.unexplained:
+        gaps.append(f"No cause was found for inputs that differ in these calls: {first_few(unexplained, 4)}.")
+    new = [cause for cause in unknown.causes if signature(cause.fault) not in old]
+    suspects = [*filter(is_suspect, new)]
+    return Held(delta, broke.findings(), unknown.findings(suspects), len(new) - len(suspects), gaps)
+
+
+def _gaps(not_run: list[Change]) -> list[str]:
+    gaps = []
+    for reason, words in _NOT_RUN.items():
+        if checks := [change.variant for change in not_run if change.after == (reason,)]:
+            gaps.append(f"These checks did not finish, because {words}: {first_few(checks, 4)}.")
+    return gaps

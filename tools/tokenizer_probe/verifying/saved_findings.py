@@ -11,8 +11,10 @@ from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..findings import conclude, describe
-from ..records import IN_CONVERTER, Case, Finding
+from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.verification import SavedFindingResult, is_about_an_export
+from ..runs import try_given
+from ..sampling import spread
 from ..search.ledger import Cause
 from ..search.material import Material
 from ..search.sweep import framed
@@ -83,7 +85,7 @@ class Retrial:
         others = [*(self.others or ()), *(Case((framed(letter, point),)) for point in _code_points(saved))]
         rounds = [(smallest, "Its smallest input still fails"), (others, "Other inputs from the report still fail")]
         for cases, which in rounds:
-            run_saved(self.trials, f"finding {saved.cause}", bench, cases)
+            try_given(self.trials, f"finding {saved.cause}", CalledWith(saved.options, cases))
             causes = list(self.trials.ledger.causes.values())
             same = [cause for cause in causes if is_same(saved, cause.fault)]
             # An input may go on failing for another cause that was there before.
@@ -123,20 +125,9 @@ def _takes_its_place(saved: Finding, fault: Fault) -> bool:
     return in_its_step and fault.layer == saved.location == "python" and not fault.is_skew
 
 
-def run_saved(trials: Trials, name: str, bench: Bench, cases: list[Case]) -> None:
-    singles = [case for case in cases if len(case.texts) == 1 and bench.in_turn]
-    rows = [case for case in cases if case.ids and bench.graphs.decoder]
-    several = [case for case in cases if len(case.texts) > 1 or (case.texts and not bench.in_turn)]
-    if several:
-        bench.forget()
-    for group in filter(None, (several, singles, rows)):
-        trials.cases(name, "caller", bench, list(dict.fromkeys(group)))
-
-
 def _code_points(saved: Finding) -> list[int]:
     found: list[int] = []
     for span in saved.characters.ranges if saved.characters else ():
         bounds = [int(bound[2:], 16) for bound in span.split("-")]
-        points = range(bounds[0], bounds[-1] + 1)
-        found += [*points[:: max(1, len(points) // _CHARACTERS_FROM_EACH_RANGE)], points[-1]]
+        found += spread(range(bounds[0], bounds[-1] + 1), _CHARACTERS_FROM_EACH_RANGE)
     return found

@@ -1,0 +1,99 @@
+"""Says why: it traces what a comparison found to its causes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from ..blame import kinds
+from ..blame.fault import Fault, Site
+from ..blame.signature import signature
+from ..comparing import Change
+from ..records import Case, Finding, Options
+from ..records.runs import PLAIN
+from ..runs import Recording
+from ..sampling import spread
+from ..search.ledger import Cause, FailingInput, size_of
+from ..search.material import Material
+from ..search.sweep import framed
+from ..search.trials import Trials
+from ..sides.observation import TEXT_OUTPUT
+from . import conclude
+
+_MOST_VARIANTS_TRACED = 3
+_MOST_TRACED, _MOST_TRACED_IN_A_VARIANT = 60, 6
+
+
+class Explanation:
+    """The causes of some changes. An input that has a newer fault besides `old` signatures is put down to that."""
+
+    def __init__(self, now: Recording, changes: list[Change], old: Collection[str], first_is_enough: bool) -> None:
+        self.trials = Trials(now.trials.session, now.trials.budget)
+        self.trials.given = now.trials.given
+        # The variants in which no cause was found, as when time runs out.
+        self.unexplained: list[str] = []
+        found: dict[str, Cause] = {}
+        variants = sorted(dict.fromkeys(change.variant for change in changes), key=lambda name: name != PLAIN)
+        for place, variant in enumerate(variants, 1):
+            its = [change for change in changes if change.variant == variant]
+            causes = [cause for change in its for cause in _without_inputs(now, self.trials, change)]
+            causes += [] if causes and variant != PLAIN else _on_inputs(now, self.trials, variant, its)
+            causes = [each for each in causes if signature(each.fault) not in old] or causes
+            found |= {cause.fault.key: cause for cause in causes}
+            self.unexplained += [] if causes else [variant]
+            # One fault shows in many variants, or if the call is plain in all, and each costs seconds to trace.
+            has_a_cause = any(not cause.fault.is_skew for cause in found.values())
+            if first_is_enough and has_a_cause and (variant == PLAIN or place >= _MOST_VARIANTS_TRACED):
+                break
+        self.causes = list(found.values())
+        for cause in self.causes:
+            # Only a sample was traced again, so the search knows better whose inputs they were, and how many.
+            if whole := now.trials.ledger.causes.get(cause.fault.key):
+                cause.found_in, cause.counts, cause.cases = whole.found_in, whole.counts, whole.cases
+            elif cause.shown.case != Case():
+                cause.found_in = "ordinary"
+
+    def findings(self, causes: list[Cause] | None = None) -> list[Finding]:
+        return conclude(self.trials, self.causes if causes is None else causes)
+
+
+def _on_inputs(now: Recording, again: Trials, variant: str, changes: list[Change]) -> list[Cause]:
+    session = again.session
+    letter = Material(session.bench()).letter
+    by_options: dict[Options, list[Case]] = defaultdict(list)
+    for options, case in now.inputs(variant, frozenset().union(*(change.keys for change in changes))):
+        by_options[options].append(Case((framed(letter, case),)) if isinstance(case, int) else case)
+    keys: set[str] = set()
+    for options, cases in by_options.items():
+        sample = spread(sorted(cases, key=size_of), _MOST_TRACED if variant == PLAIN else _MOST_TRACED_IN_A_VARIANT)
+        again.cases(variant, "caller", session.bench_with(options), sample)
+        tally = again.ledger.tallies[-1]
+        keys.update(key for each in tally.failures for key in each)
+        # The search runs texts in batches, and one that agrees alone may have differed for that.
+        for cause in now.trials.ledger.causes.values():
+            if cause.shown.options.batch and not set(tally.passed).isdisjoint(cause.cases):
+                keys.add(again.ledger.blame(cause.shown, "caller").fault.key)
+    halves = {output == TEXT_OUTPUT for change in changes for output in change.subjects}
+    return [
+        cause
+        for key, cause in again.ledger.causes.items()
+        if key in keys and (cause.fault.stage == "decoding") in halves
+    ]
+
+
+def _without_inputs(now: Recording, again: Trials, change: Change) -> list[Cause]:
+    session = again.session
+    if change.what == "inputs":
+        return []
+    options = next((each.options for each in now.trials.ledger.tallies if each.name == change.variant), None)
+    bench = session.bench_with(options or session.options)
+    if bench.graphs.breakdown and change.what in ("conversion", "interface"):
+        again.conversion(bench, "ordinary")
+        return [cause for cause in again.ledger.causes.values() if cause.fault.symptom == "conversion_error"]
+    if change.what not in ("pace", "interface"):
+        return []
+    (subject,), (was,), (value,) = change.subjects, change.before, change.after
+    kind = kinds.Slower(subject) if change.what == "pace" else kinds.InterfaceChanged(subject)
+    identity = (change.what, subject if change.what == "interface" else "")
+    fault = Fault("python", "conversion", kind, Site(), identity, bench.options, was, value, None)
+    return [again.ledger.blame(FailingInput(fault, Case(), bench.options), "ordinary")]

@@ -1,0 +1,102 @@
+"""A `Run` is what one converter or export made of a suite of inputs. It is plain data, and can be saved.
+
+It holds no text: an input is known by its key, which is a digest, or in a sweep the code point that it stands for.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from . import Case
+
+# The variant in which both sides are called as the caller asked.
+PLAIN = "plain"
+# The lengths at which the graphs are timed.
+PACE_LENGTHS = (1000, 4000, 16_000, 64_000)
+# Why a check, or a part of one, did not run.
+NotRun = Literal["time", "crashes", "unconfirmed", "unavailable"]
+_DIGEST_BYTES = 5
+
+
+@dataclass
+class Alike:
+    """Inputs that fared alike: the outputs that agreed, those that differed, and why if that was traced."""
+
+    agreed: list[str]
+    differed: list[str] = field(default_factory=list)
+    signatures: list[str] = field(default_factory=list)
+    digests: str = ""
+    characters: list[tuple[int, int]] = field(default_factory=list)
+
+    def input_keys(self) -> set[int]:
+        data = base64.b64decode(self.digests)
+        digests = (data[start : start + _DIGEST_BYTES] for start in range(0, len(data), _DIGEST_BYTES))
+        points = (range(first, last + 1) for first, last in self.characters)
+        return {int.from_bytes(digest, "big") for digest in digests}.union(*points)
+
+
+@dataclass
+class VariantRun:
+    """One way of calling."""
+
+    # The graphs' inputs and outputs with their types, and the settings that they store rightly. None if not read.
+    interface: dict[str, str] | None = None
+    inputs: list[Alike] = field(default_factory=list)
+    # The signatures of what stops the conversion, of the tokenizer or of the detokenizer.
+    unconverted: list[str] = field(default_factory=list)
+
+    @property
+    def lacks_a_graph(self) -> bool:
+        return self.interface == {}
+
+    def lacks(self, output: str) -> bool:
+        return self.interface is not None and not any(part.endswith(f" output {output}") for part in self.interface)
+
+
+@dataclass
+class Run:
+    variants: dict[str, VariantRun] = field(default_factory=dict)
+    # By the name of the check.
+    not_run: dict[str, NotRun] = field(default_factory=dict)
+    # For each kind of long input, the processor's seconds at each of `PACE_LENGTHS` that was reached.
+    pace: dict[str, list[float]] = field(default_factory=dict)
+
+    def variant(self, name: str) -> VariantRun:
+        """With no graph for the plain call, no other is tried."""
+        plain = self.variants.get(PLAIN, VariantRun())
+        return self.variants.get(name) or (plain if plain.lacks_a_graph else VariantRun())
+
+    def signatures(self) -> set[str]:
+        traced = (each.signatures for variant in self.variants.values() for each in variant.inputs)
+        return set().union(*traced, *(variant.unconverted for variant in self.variants.values()))
+
+    def tried(self) -> set[int]:
+        return set().union(*(each.input_keys() for variant in self.variants.values() for each in variant.inputs))
+
+    def differing(self) -> dict[int, list[str]]:
+        """The outputs that differ, by the key of each input that has any."""
+        groups = (each for variant in self.variants.values() for each in variant.inputs if each.differed)
+        return {key: each.differed for each in groups for key in each.input_keys()}
+
+    def plus(self, more: Run) -> Run:
+        """With another run of the same graphs."""
+        variants = more.variants | self.variants
+        for name in self.variants.keys() & more.variants.keys():
+            ours = self.variants[name]
+            variants[name] = VariantRun(ours.interface, ours.inputs + more.variants[name].inputs, ours.unconverted)
+        return Run(variants, self.not_run | more.not_run, self.pace | more.pace)
+
+
+def key_of(case: Case | int) -> int:
+    if isinstance(case, int):
+        return case
+    spelled = ascii(([], case.texts, case.ids))  # Saved reports hold digests of this form.
+    return int.from_bytes(hashlib.blake2b(spelled.encode(), digest_size=_DIGEST_BYTES).digest(), "big")
+
+
+def packed(cases: Iterable[Case]) -> str:
+    return base64.b64encode(b"".join(sorted({key_of(case).to_bytes(_DIGEST_BYTES, "big") for case in cases}))).decode()
