@@ -9,8 +9,6 @@ import json
 import os
 import platform
 import re
-import shlex
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +17,7 @@ from typing import Any
 from . import channel
 from .machine import stop_if_at_fault
 from .records import Installation
-from .wording import error_text
+from .wording import error_text, shell_command
 
 _REQUIRED = {
     "openvino": "openvino",
@@ -40,7 +38,7 @@ def pip_install(*requirements: str) -> str:
     command = [sys.executable, "-m", "pip", "install", *requirements]
     if not is_installed("pip"):
         command = ["uv", "pip", "install", "--python", sys.executable, *requirements]
-    return "`" + (subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)) + "`"
+    return f"`{shell_command(command)}`"
 
 
 def is_installed(module: str) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
+import shlex
 import signal
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +20,15 @@ _SHARED_MARK = re.compile(
     "\ufe00-\ufe0f\ufe20-\ufe2f\U000e0100-\U000e01ef]"
 )
 _FAILED_CHECK = re.compile(r"Check '.{0,300}?' failed at \S*?([\w.]+:\d+):")
+_WINDOWS_CRASHES = {
+    0xC0000005: "access violation",
+    0xC000001D: "illegal instruction",
+    0xC0000094: "division by zero",
+    0xC00000FD: "stack overflow",
+    0xC0000374: "heap corruption",
+    0xC0000409: "abort",
+    0xE06D7363: "uncaught C++ exception",
+}
 _CONTEXT_ITEMS, _SHOWN_ITEMS = 2, 8
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 12, 48
 
@@ -127,4 +138,24 @@ def error_text(error: BaseException | str, limit: int = 300) -> str:
 def describe_exit(code: int) -> str:
     with contextlib.suppress(ValueError):
         return signal.Signals(-code).name
-    return f"exit code {code}"
+    return _WINDOWS_CRASHES.get(code, f"exit code {code}")
+
+
+def shell_command(words: Sequence[object]) -> str:
+    """A command to paste into this platform's shell, which on Windows is cmd.exe. Each word arrives as it is."""
+    spell = _for_cmd if sys.platform == "win32" else shlex.quote
+    return " ".join(spell(str(word)) for word in words)
+
+
+def _for_cmd(word: str) -> str:
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    spelled = ""
+    # Quotes do not stop cmd.exe from expanding %NAME%, nor PowerShell from running $(…), so these go outside them.
+    for part in filter(None, re.split("([%$])", word)):
+        if part in "%$":
+            spelled += f"^{part}"
+        else:
+            # The program itself reads backslashes before a quote as escapes.
+            spelled += '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", part).replace('"', '""') + '"'
+    return spelled or '""'
