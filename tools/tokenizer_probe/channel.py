@@ -14,6 +14,9 @@ from typing import Any, BinaryIO, Literal
 # An interpreter can print while it starts, before the pipes are private. Only what follows this mark is ours.
 MARK = b"\x00tokenizer-probe\x00"
 MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
+LIBRARY_VARIABLE = "OV_TOKENIZER_PREBUILD_EXTENSION_PATH"
+# How the server tells a worker of its own interpreter, which has GenAI.
+OUR_PYTHON_VARIABLE = "TOKENIZER_PROBE_OUR_PYTHON"
 
 Party = Literal["loading", "conversion", "original", "probe"]
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tokenizer_probe.channel import LIBRARY_VARIABLE
 from tokenizer_probe.records import OPTION_ARGUMENTS, Installation, Options, Plan
 from tokenizer_probe.records.jobs import Job, Order, Result
 from tokenizer_probe.search.corpus import sentences
@@ -18,7 +19,7 @@ from ..inputs.files import locate
 from ..inputs.real_text import rarer_text, real_text
 from ..inputs.rows import read_texts
 from ..request import LONGEST_TIME_BUDGET, Request, validate
-from ..workers.converter import LIBRARY_VARIABLE, Converter
+from ..workers.converter import Converter
 from ..workers.keeper import KEEPER
 from . import environments
 from .environments import Environment

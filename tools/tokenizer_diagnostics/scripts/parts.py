@@ -111,7 +111,7 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         for model, name in zip(graphs, ("tokenizer", "detokenizer"), strict=False):
             openvino.save_model(model, os.path.join(folder, f"openvino_{name}.xml"), compress_to_fp16=False)
-        genai = open_genai(folder, options)
+        genai = open_genai(folder, options["pair"])
         yield "conversion", "succeeds", "succeeds"
         if options["genai"] == "chat":
             chat, cues = chat_of(options, texts), options["generation_prompt"]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 import tokenizer_probe
+from tokenizer_probe.channel import OUR_PYTHON_VARIABLE
 
 from ..errors import DiagnosisError
 from . import janitor, monitor
@@ -25,6 +26,7 @@ LAUNCHER = Path(tokenizer_probe.__file__).with_name("launch.py")
 QUIET = {"OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 _SETTINGS = {
     **QUIET,
+    OUR_PYTHON_VARIABLE: sys.executable,
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONIOENCODING": "utf-8",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",

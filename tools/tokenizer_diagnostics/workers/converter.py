@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LIBRARY_VARIABLE = "OV_TOKENIZER_PREBUILD_EXTENSION_PATH"
+from tokenizer_probe.channel import LIBRARY_VARIABLE
 
 
 def _our_variables() -> frozenset[tuple[str, str]]:

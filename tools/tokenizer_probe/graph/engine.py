@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import pickle
@@ -16,12 +17,15 @@ import numpy as np
 from .. import channel
 from ..health import import_converter
 from ..wording import error_text
-from .genai_calls import ask_genai, open_genai
+from .genai_calls import open_genai
 from .ops import Array, Failure, Op, extension_nodes, read_ops
 from .single_op import build_op
 
 Feed = list[Any]
 _MOST_SINGLE_OPS = 64
+_MOST_GENAI_TOKENIZERS = 3
+# GenAI gives the cause last, after a place in its source and some advice.
+_LONGEST_GENAI_ERROR = 2000
 
 
 class Engine:
@@ -39,6 +43,7 @@ class Engine:
         self._settings: dict[str, str] = {}
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
+        self._open_genai = functools.lru_cache(_MOST_GENAI_TOKENIZERS)(open_genai)
 
     def ready(self) -> Iterator[None]:
         """The first compilation loads the CPU plugin."""
@@ -94,9 +99,18 @@ class Engine:
             self._compiled[key] = self._compile(build_op(op.type, op.attributes, op.with_constants(fed), op.fed)), None
         yield self._infer(key, tuple, fed)[1] if key in self._compiled else None
 
-    def genai(self, folder: str, options: dict[str, Any], texts: list[str], ids: list[int]) -> Iterator[Any]:
-        tokenizer = self._cached((folder, f"genai {options['pair']}"), lambda: open_genai(folder, options))
-        yield ask_genai(tokenizer, options, texts, ids)
+    def genai(self, path: str, pair: bool, function: Callable[..., Any], calls: list[Any]) -> Iterator[Any]:
+        for arguments in calls:
+            try:
+                yield function(self._open_genai(path, pair), *arguments)
+            except Exception as error:
+                yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
+
+    def genai_version(self) -> Iterator[str]:
+        import openvino_genai
+
+        self._core.add_extension(str(import_converter()._ext_path))
+        yield openvino_genai.__version__.partition("-")[0]
 
     def genai_takes(self, name: str) -> Iterator[bool]:
         import openvino_genai

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 
-def open_genai(folder: str, options: dict[str, Any]) -> Any:
+def open_genai(path: str, pair: bool) -> Any:
     import openvino_genai
 
-    return openvino_genai.Tokenizer(folder, {"add_second_input": True} if options["pair"] else {})
+    return openvino_genai.Tokenizer(path, {"add_second_input": True} if pair else {})
 
 
 def chat_of(options: dict[str, Any], texts: list[str]) -> list[dict[str, str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import pickle
 import queue
 import signal
@@ -11,11 +12,13 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from .. import channel, machine
+from ..records import ProbeError
 from ..wording import describe_exit
 from .ops import Array, Failure, Op
 
@@ -33,7 +36,11 @@ def time_limit(characters: int) -> float:
 
 
 class Runner:
-    def __init__(self) -> None:
+    def __init__(self, python: str = sys.executable, variables: dict[str, str] | None = None) -> None:
+        self._python, self._variables = python, variables
+        self._genai: Genai | None = None
+        # Whether this call has needed GenAI.
+        self.genai_was_used = False
         self._keys: weakref.WeakKeyDictionary[Op, int] = weakref.WeakKeyDictionary()
         self._next_key = itertools.count()
         # An op has crashed or written where it should not, so any later result may be damage and not a fault.
@@ -48,11 +55,38 @@ class Runner:
         if self.memory_damaged:
             self.restart()
         self.memory_damaged, self._was_killed, self.accidents = False, False, []
+        self.genai_was_used = False
+        if self._genai and self._genai.is_ours:
+            self._genai.runner.start_clean()
+
+    @property
+    def genai(self) -> Genai:
+        """The examined environment's GenAI if it has one that imports, and otherwise ours."""
+        self._genai, self.genai_was_used = self._genai or self._find_genai(), True
+        return self._genai
+
+    def _find_genai(self) -> Genai:
+        if isinstance(version := self.ask("genai_version"), str):
+            return Genai(self, version, is_ours=False)
+        # Ours needs a process of its own, since it is built for our Python and our OpenVINO.
+        python = os.environ.get(channel.OUR_PYTHON_VARIABLE, sys.executable)
+        without_library = {name: value for name, value in os.environ.items() if name != channel.LIBRARY_VARIABLE}
+        ours = Runner(python)
+        if isinstance(version := ours.ask("genai_version"), Failure):
+            ours._variables = without_library  # A rebuilt library loads only in the OpenVINO that it was built for.
+            ours.restart()
+            version = ours.ask("genai_version")
+        if isinstance(version, Failure):
+            raise ProbeError(
+                f"OpenVINO GenAI loads neither in the examined environment nor in ours ({version.message}). Install "
+                "tokenizer-diagnostics again, or install openvino-genai in the examined environment."
+            )
+        return Genai(ours, version, is_ours=True)
 
     def _start(self) -> None:
         launcher = Path(__file__).parents[1] / "launch.py"
-        command = [sys.executable, str(launcher), "graph.engine"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        command = [self._python, str(launcher), "graph.engine"]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self._variables)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # Replies still to come: to the latest request, and to earlier ones that nobody waits for.
         self._unread = self._unwanted = 0
@@ -141,6 +175,31 @@ class Runner:
         key, seconds = self._keys[op], time_limit(sum(array.size for array in fed))
         outputs = self.ask("run_op", key, None, fed, seconds=seconds)
         return self.ask("run_op", key, op, fed, seconds=seconds + HANG_SECONDS) if outputs is None else outputs
+
+
+@dataclass(frozen=True)
+class Genai:
+    """OpenVINO GenAI, in the engine that has it."""
+
+    runner: Runner
+    version: str
+    is_ours: bool
+
+    def takes(self, name: str) -> bool:
+        """Whether this release has an option of `encode`, a method of `Tokenizer`, or a class."""
+        return self.runner.ask("genai_takes", name) is True
+
+    def call(self, path: str, function: Callable[..., Any], calls: Sequence[Any], pair: bool = False) -> list[Any]:
+        """`function(tokenizer, *arguments)` for each tuple of `calls`: its result, or a `Failure`.
+
+        `path` is an export's folder or a GGUF file. `function` is a module's own, and both ways only plain data travel.
+        """
+        replies: list[Any] = []
+        while left := calls[len(replies) :]:
+            replies += self.runner.stream("genai", path, pair, function, left, limits=[SETUP_SECONDS] * len(left))
+            if stopped(replies[-1]):  # It counts only if a fresh engine does it too.
+                replies[-1] = self.runner.ask("genai", path, pair, function, [calls[len(replies) - 1]], retry=False)
+        return replies
 
 
 def stopped(reply: Any) -> bool:

@@ -48,12 +48,23 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
         notes.append(
             f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of it."
         )
+    notes += which_genai(session)
     if accidents := session.runner.accidents:
         notes.append(
             f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh one "
             "then did the same work, so nobody is blamed for it."
         )
     return notes
+
+
+def which_genai(session: Session) -> list[str]:
+    if not session.runner.genai_was_used:
+        return []
+    genai = session.runner.genai
+    whose = (
+        "our own, as the examined environment has none that loads" if genai.is_ours else "the examined environment's"
+    )
+    return [f"OpenVINO GenAI {genai.version} was used: {whose}."]
 
 
 def _use_fast_ignored(session: Session) -> Iterator[str]:

@@ -27,7 +27,8 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
         ),
         (
             _lacks_genai(plan),
-            "It came through OpenVINO GenAI, which this environment lacks. Pass the checker's environment as `venv`.",
+            "It came through OpenVINO GenAI, which this environment lacks, and ours does not show it. Pass the "
+            "environment in which it failed as `venv`.",
         ),
         (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + _SAME_CALL),
         (any(each.was_cut_short for each in ledger.tallies if each.found_in != "crafted"), ledger.unfinished()),
@@ -44,7 +45,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
 def why_not_a_match(plan: Plan, ledger: Ledger) -> str | None:
     """For a reported failure that was not reproduced."""
     if _lacks_genai(plan):
-        return "The calls that failed could not be made here."
+        return "The GenAI that failed is not the one that ran here."
     if any(cause.counts["checker"] for cause in ledger.causes.values()):
         return "The checker's inputs fail here too, in another way; see other_findings."
     return None

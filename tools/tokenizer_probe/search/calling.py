@@ -89,7 +89,9 @@ def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequ
 
 def _cannot_be_tried(session: Session, variant: Variant) -> str | None:
     if variant.genai:
-        return _why_no_genai(session) or _lacking_in_genai(session, variant.needs)
+        if variant.genai == "stream" and not session.bench().graphs.decoder:
+            return "it needs a detokenizer"
+        return _lacking_in_genai(session, variant.needs)
     if session.export and session.export.encoder:
         is_fixed = variant.needs_a_conversion or (variant.shape == "pair" and session.export.encoder.inputs != 2)
         return "an export's options are fixed" if is_fixed else None
@@ -112,19 +114,6 @@ def try_cases(trials: Trials, name: str, found_in: FoundIn, bench: Bench, cases:
     tally.why_left, tally.interface = "conversion fails with these options", {}
 
 
-def _why_no_genai(session: Session) -> str | None:
-    if not health.is_installed("openvino_genai"):
-        return "openvino-genai is not in the environment"
-    return None if session.bench().graphs.decoder else "it needs a detokenizer"
-
-
-def can_try_genai(trials: Trials) -> bool:
-    """If not, the ledger is told why."""
-    if why_not := _why_no_genai(trials.session):
-        trials.ledger.skip("genai", why_not)
-    return not why_not
-
-
 def can_try_chat(trials: Trials) -> bool:
     if not getattr(trials.session.original.tokenizer, "chat_template", None):
         trials.ledger.skip("genai_chat_template", "the tokenizer has no chat template")
@@ -137,8 +126,6 @@ def can_try_chat(trials: Trials) -> bool:
 
 def try_genai(trials: Trials, found_in: FoundIn) -> None:
     session, texts = trials.session, sample(trials)
-    if not can_try_genai(trials):
-        return
     for variant in GENAI_VARIANTS:
         try_variant(trials, variant, found_in, sample(trials, 200) if variant is GENAI_VARIANTS[0] else texts)
     if texts and can_try_chat(trials):

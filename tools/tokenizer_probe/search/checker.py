@@ -10,7 +10,7 @@ from ..records import Case, CheckerLog, CheckerStep, Plan
 from ..sides import converter, shipping
 from ..sides.bench import Bench
 from ..sides.original import attempt
-from .calling import can_try_chat, can_try_genai, try_cases
+from .calling import can_try_chat, try_cases
 from .starting import checker_texts, corpus_texts
 from .trials import Trials, passable
 
@@ -33,7 +33,7 @@ def try_checker(trials: Trials, plan: Plan) -> None:
     is_guessing = not steps
     if is_guessing and (mentions_genai(plan) or not trials.has_answer):
         steps = _GENAI_STEPS
-    if not set(steps) & set(_GENAI_STEPS) or not can_try_genai(trials):
+    if not set(steps) & set(_GENAI_STEPS):
         return
     encoder = trials.session.bench().graphs.encoder
     assert encoder

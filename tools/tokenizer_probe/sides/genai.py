@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..graph.genai_calls import chat_of
+from ..graph.genai_calls import ask_genai, chat_of
 from ..graph.ops import Failure
 from ..records import Case
 from .bench import Bench
@@ -18,7 +18,7 @@ class GenaiBench(Bench):
     def takes(self, option: str) -> bool:
         """Whether this release of GenAI has an option of `encode`, a method of `Tokenizer`, or a class."""
         assert self.graphs.encoder
-        return self.graphs.encoder.runner.ask("genai_takes", option) is True
+        return self.graphs.encoder.runner.genai.takes(option)
 
     def check(self, case: Case) -> Observation:
         if self.options.genai == "chat":
@@ -51,4 +51,5 @@ class GenaiBench(Bench):
     def _ask(self, texts: Sequence[str], ids: Sequence[int]) -> Encoded | Failure:
         assert self.graphs.encoder
         folder, options = str(Path(self.graphs.encoder.path).parent), dataclasses.asdict(self.options)
-        return self.graphs.encoder.runner.ask("genai", folder, options, list(texts), list(ids))
+        arguments = (options, list(texts), list(ids))
+        return self.graphs.encoder.runner.genai.call(folder, ask_genai, [arguments], self.options.pair)[0]
