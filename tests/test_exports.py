@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, decoders, models
 from transformers import AutoTokenizer
 
 from in_process import diagnosis, verdicts
-from tiny import byte_level, save
+from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import diagnose
 
 
@@ -51,9 +51,14 @@ def test_a_stored_template_that_is_not_the_models_is_the_exports_fault(tmp_path)
 
 
 def test_a_pair_on_an_export_with_one_input_is_usage(tmp_path):
-    folder = save(byte_level(), tmp_path)
+    folder = save(word_piece(), tmp_path)
     found = diagnosis(folder, plan={"pairs": (("an", "owl"),)}, exported=export(folder, tmp_path))
     assert verdicts(found.findings) == [("post_processing", "usage")] and "number_of_inputs" in found.findings[0].why
+    assert found.findings[0].workaround.startswith("For GenAI, keep the export")
+    # Beside a model, it is GenAI that is asked.
+    (tmp_path / "openvino_model.xml").write_text("<net/>")
+    served = diagnosis(folder, plan={"pairs": (("an", "owl"),)}, exported=str(tmp_path / "openvino_tokenizer.xml"))
+    assert not served.findings and not served.unfinished and "adds a graph's second input" in " ".join(served.notes)
 
 
 def test_a_model_folder_that_holds_graphs_is_examined_as_an_export(tmp_path, here):

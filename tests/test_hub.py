@@ -1,20 +1,25 @@
 """A hub that misbehaves, played by a server on loopback."""
 
 import http.server
+import subprocess
+import sys
 import threading
 
 import pytest
 
 import tiny
-from tokenizer_diagnostics import DiagnosisError, diagnose
+from tokenizer_diagnostics import DiagnosisError, diagnose, trace
+from tokenizer_probe.loaders import pretrained
 
 REVISION = "0" * 40
+ASKED = []
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
+        ASKED.append((self.path, self.headers["Authorization"]))
         is_down = self.path.startswith("/down/")
-        self.send_response(503 if is_down else 401)
+        self.send_response(503 if is_down else 429 if self.path.startswith("/busy/") else 401)
         self.send_header("X-Error-Message", "" if is_down else "Invalid credentials in Authorization header")
         self.send_header("Content-Length", "0")
         self.end_headers()
@@ -51,3 +56,21 @@ def test_a_cached_model_is_diagnosed_while_the_hub_is_down(cache, here):
 def test_a_model_that_cannot_be_fetched_says_what_to_do(cache, here, model, says):
     with pytest.raises(DiagnosisError, match=says):
         diagnose(model, **here)
+
+
+def test_a_revision_is_the_one_that_is_asked_for_and_loaded(cache, here):
+    model = cache / "models--down--two"
+    (model / "refs").mkdir(parents=True)
+    for name, commit, merges in (("main", REVISION, ()), ("v2", "1" * 40, (("o", "w"),))):
+        tiny.save(tiny.byte_level(merges=merges), model / "snapshots" / commit)
+        (model / "refs" / name).write_text(commit)
+    stages = trace("down/two", text="ow", revision="v2", **here).stages
+    assert [len(each.original) for each in stages if each.stage == "model"] == [1]
+    assert ("/down/two/resolve/v2/tokenizer_config.json", "Bearer hf_outdated") in ASKED
+    with pytest.raises(DiagnosisError, match="revision is for a hub id"):
+        diagnose(str(model / "snapshots" / REVISION), revision="v2", **here)
+
+
+def test_a_rate_limit_is_no_outage(cache):
+    probe = f"from {pretrained.__name__} import _hub_is_down as down; print(down('busy/a', None), down('down/a', None))"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).split() == ["False", "True"]

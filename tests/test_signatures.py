@@ -10,6 +10,12 @@ from tokenizer_probe.blame.signature import signature
 from tokenizer_probe.records import Options
 
 CODES = {
+    "BuiltFromGguf": "built-from-gguf",
+    "DetokenizerMissing": "detokenizer-missing",
+    "GenaiCannotLoad": "genai-cannot-load",
+    "IdsElsewhere": "ids-elsewhere",
+    "ReferenceInDoubt": "reference-in-doubt",
+    "StopIdMissing": "stop-id-missing",
     "AddedTokenMisread": "added-token-misread",
     "AddedTokensNotSplit": "added-tokens-not-split",
     "CheckerIsWrong": "checker-is-wrong",

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import time
 
-from tokenizer_probe.records import Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
+from tokenizer_probe.records import IN_CONVERTER, Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
 from tokenizer_probe.records.jobs import Diagnose, Order
 from tokenizer_probe.records.verification import (
     Baseline,
@@ -40,7 +40,9 @@ def report_for(call: Call, with_baseline: bool) -> Report:
 def add_reproducers(call: Call, report: Report) -> None:
     def with_script(finding: Finding) -> Finding:
         assert report.options
-        if finding.location == "unconvertible" or (finding.location == "export" and not finding.found_in):
+        if finding.location == "unconvertible" or (
+            finding.location not in IN_CONVERTER and not finding.found_in and finding.symptom == "mismatch"
+        ):
             return finding
         script = pipeline_script(call.setup, report.options, finding, finding.texts)
         return dataclasses.replace(finding, reproducer=script)

@@ -44,7 +44,7 @@ def _option_field(option: dataclasses.Field[Any]) -> tuple[Any, Any]:
     kind, meaning = get_type_hints(Options)[option.name], option.metadata["meaning"]
     if kind == int | None:
         return kind, Field(option.default, gt=0, le=2**24, description=meaning)
-    if option.default is None:
+    if option.default is None and option.metadata["is_flag"]:
         meaning += " By default, what the installed converter does."
     return kind, Field(option.default, description=meaning)
 
@@ -66,6 +66,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
     )
     trust_remote_code: bool = Field(False, description="Run the model's own Python code. Only if the user says so.")
     subfolder: Name | None = Field(None, description="The tokenizer's subfolder in the model.")
+    revision: Name | None = Field(None, description="A hub model's branch, tag or commit.")
     use_fast: bool = Field(True, description="False loads the slow tokenizer class.")
     entry: Name | None = Field(None, description="Which tokenizer of a configuration, such as src_vocab.en.")
     split_pattern: Text | None = Field(None, description="The regular expression of a tiktoken rank file.")
@@ -101,7 +102,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
 
 # The arguments that every tool that loads a tokenizer takes, as `**shared`.
 SHARED = (
-    *("venv", "library", "workspace", "trust_remote_code", "subfolder", "use_fast"),
+    *("venv", "library", "workspace", "trust_remote_code", "subfolder", "revision", "use_fast"),
     *_option_fields,
     *("entry", "split_pattern", "special_tokens", "time_budget"),
 )

@@ -63,6 +63,8 @@ class Worker:
                 self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason)
+        if setup:
+            self.session.require_graphs()
         return _module_for(job).run(self.session if setup else self.runner, budget, job)
 
     def load(self, setup: Setup) -> Any:

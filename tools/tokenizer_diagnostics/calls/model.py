@@ -2,10 +2,9 @@
 
 import os
 import re
-import shlex
 from pathlib import Path
 
-from tokenizer_probe.records import ENCODER_FILE, Setup
+from tokenizer_probe.records import ENCODER_FILE, MODEL_GRAPHS, Setup
 from tokenizer_probe.wording import quote
 
 from ..errors import DiagnosisError
@@ -24,6 +23,8 @@ _FILE_ENDINGS = (".json", ".model", ".yaml", ".yml", ".tiktoken", ".txt")
 
 def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
     path = locate(request.model_id, workspace)
+    if request.revision and os.path.exists(path):
+        raise DiagnosisError(f"revision is for a hub id, and {path} is local. Leave it out, or pass the hub id.")
     if os.path.isfile(path):
         _refuse_graph_or_pointer(path)
         return recognise(
@@ -51,30 +52,39 @@ def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
         _refuse_folder_without_tokenizer(folder, path)
         _check_files(folder)
     arguments = {name: getattr(request, name) for name in ("subfolder", "use_fast", "trust_remote_code")}
+    arguments |= {"revision": request.revision} if request.revision else {}
     model_id = str(path) if is_local else request.model_id
     return Setup("pretrained", {"model_id": model_id, **arguments}, (str(folder),) if is_local else ())
 
 
 def find_export(request: Request, workspace: Path) -> str | None:
+    """The graph may be missing. A worker then tries converting, and its error says what to do."""
     if not request.exported:
-        return None
+        folder = locate(request.model_id, workspace) / (request.subfolder or "")
+        has_model = any(each.match(MODEL_GRAPHS) for each in children(folder))
+        return str(folder / ENCODER_FILE) if has_model and not os.path.isfile(folder / ENCODER_FILE) else None
     given = Path(request.exported)
     path = given / ENCODER_FILE if os.path.isdir(given) else given
     if os.path.isfile(path):
         for file in (path, path.with_suffix(".bin")):
             _refuse_pointer(file)
-        return str(path)
-    if not os.path.isdir(given):
+    elif not os.path.isdir(given):
         raise DiagnosisError(f"{path} does not exist. Pass the folder that convert_tokenizer or optimum-intel wrote.")
-    if inside := [each for each in children(given) if os.path.isfile(each / ENCODER_FILE)]:
-        raise DiagnosisError(f"{given} has no {ENCODER_FILE}, but {inside[0]} has. Pass that folder as `exported`.")
-    model = locate(request.model_id, workspace)
-    command = ["convert_tokenizer", str(model) if model.exists() else request.model_id, "--with-detokenizer"]
-    command += ["--subfolder", request.subfolder] if request.subfolder else []
-    raise DiagnosisError(
-        f"{given} has no {ENCODER_FILE}: the exporter skipped the tokenizer. To add it, run "
-        f"`{shlex.join([*command, '-o', str(given)])}`. If that fails, diagnose the model without `exported`."
-    )
+    elif inside := [each for each in children(given) if os.path.isfile(each / ENCODER_FILE) or _is_gguf(each)]:
+        raise DiagnosisError(f"{given} has no {ENCODER_FILE}. Pass {inside[0]} as `exported`.")
+    return str(path)
+
+
+def _is_gguf(path: Path) -> bool:
+    return path.suffix.lower() == ".gguf"
+
+
+def _refuse_gguf(path: Path) -> None:
+    if _is_gguf(path):
+        raise DiagnosisError(
+            f"{path} is a GGUF file, from which GenAI builds a tokenizer of its own. Pass the model that it was made "
+            "from (a hub id or a folder) as model_id, and this file as `exported`."
+        )
 
 
 def export_in_model_folder(request: Request, workspace: Path) -> str | None:
@@ -85,6 +95,7 @@ def export_in_model_folder(request: Request, workspace: Path) -> str | None:
 
 def _refuse_graph_or_pointer(path: Path) -> None:
     _refuse_pointer(path)
+    _refuse_gguf(path)
     if path.name.startswith("openvino_") and path.suffix in (".xml", ".bin"):
         raise DiagnosisError(f"{path} is a graph. Pass the original as model_id, and {path.parent} as `exported`.")
 
@@ -103,11 +114,13 @@ def _refuse_folder_without_tokenizer(folder: Path, model: Path) -> None:
         return
     if inside := [quote(each.name) for each in children(model) if _holds_a_tokenizer(each)]:
         raise DiagnosisError(f"{folder} holds no tokenizer. Pass `subfolder` as one of: {', '.join(inside[:20])}.")
-    if os.path.isfile(folder / ENCODER_FILE):
+    if any(child.match(pattern) for child in children(folder) for pattern in (ENCODER_FILE, MODEL_GRAPHS)):
         raise DiagnosisError(
             f"{folder} is an export without the original's files. Pass the model that it was made from as model_id, "
             "and this folder as `exported`."
         )
+    for child in children(folder):
+        _refuse_gguf(child)
     if not children(folder):
         raise DiagnosisError(
             f"{folder} is empty, missing or unreadable. Pass the folder with the tokenizer's files; check `subfolder`."

@@ -64,6 +64,8 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
         )
     if in_converter:
         sentences += [reach_of(first, spared=_spared(diagnosis)), cause_of(first)]
+    elif first.known_as == "doubtful_reference":
+        sentences = ["No verdict.", first.why]
     else:
         sentences += [
             f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix.",
@@ -153,17 +155,28 @@ def next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer)
             mend = " To ship today, try repair: it may be able to mend this in the export."
         return f"To fix the converter, {hand} to {FIX_SKILLS[location]}{then}{mend}"
     if diagnosis.findings:
-        first = diagnosis.findings[0]
-        is_checker = first.location == "usage" and first.found_in == "checker" and not first.workaround
-        advice = "The checker's failure can be ignored." if is_checker else _ELSEWHERE[first.location][1]
-        if is_checker and first.evidence != "proven":
-            return "Call again with the flags that the checker was given, to confirm that it is the one at fault."
-        if first.location == "export" and first.evidence != "proven":
-            advice = "Exporting again was not shown to cure it; see the finding's `why`."
-        return f"No change to the converter is needed. {first.workaround or advice}"
+        return _step_outside_the_converter(call, diagnosis.findings[0])
+    if diagnosis.not_reproduced_because and not call.plan.checker:
+        return "Hand nothing to a fixer yet. Pass the input that failed, with its options and its environment."
     if diagnosis.not_reproduced_because:
         return "Hand nothing to a fixer yet. Run the checker again in this environment, and pass its output and flags."
     if status == "inconclusive":
         return "Act on the reason given, and call again. If time ran out, raise time_budget or use the command line."
     wider = "" if call.request.depth == "deep" else ", or use depth=deep"
     return f"No fix is needed for these inputs. If a failure was seen, pass its text and flags{wider}."
+
+
+def _step_outside_the_converter(call: Call, first: Finding) -> str:
+    advice = _ELSEWHERE[first.location][1]
+    if (
+        first.location == "usage"
+        and first.found_in == "checker"
+        and call.plan.reports_a_failure
+        and not first.workaround
+    ):
+        if call.plan.checker and first.evidence != "proven":
+            return "Call again with the flags that the checker was given, to confirm that it is the one at fault."
+        advice = "If the failure came from the checker, it can be ignored."
+    if first.location == "export" and first.evidence != "proven":
+        advice = "Exporting again was not shown to cure it; see the finding's `why`."
+    return f"No change to the converter is needed. {first.workaround or advice}"

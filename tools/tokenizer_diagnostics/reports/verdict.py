@@ -108,6 +108,8 @@ def _original_failed(finding: Finding) -> bool:
 def status_of(findings: list[Finding], unfinished: bool = False) -> Status:
     if any(map(_original_failed, findings)):
         return "inconclusive"
+    if findings and all(finding.known_as == "doubtful_reference" for finding in findings):
+        return "inconclusive"
     return "diverges" if findings else "inconclusive" if unfinished else "match"
 
 

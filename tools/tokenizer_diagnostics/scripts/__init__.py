@@ -53,10 +53,13 @@ def pipeline_script(
     if finding and not as_test and (short := short_script(setup, options, finding, texts, quiet)):
         return f"{_FIRST_LINE}\n{short}"
     from_export = not finding or finding.location in ("export", "usage", "genai")
+    if from_export and setup.is_gguf:
+        options = dataclasses.replace(options, genai=options.genai or "text")
     arguments = setup.arguments | ({"sample": texts} if "sample" in setup.arguments else {})
     case = {
         "load": arguments,
         "exported": setup.exported if from_export else None,
+        "is_gguf": from_export and setup.is_gguf,
         "options": dataclasses.asdict(options),
         "converts_to_length": not (finding and "max_length" in finding.options),
         "texts": texts,

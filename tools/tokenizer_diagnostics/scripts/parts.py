@@ -44,7 +44,7 @@ def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) ->
     flags = {name: value for name, value in options.items() if name in known and value is not None}
     if options["one_sided"]:  # As in the checker.
         del flags["add_special_tokens"], flags["skip_special_tokens"]
-    graphs = convert_tokenizer(tokenizer, **flags, **({"number_of_inputs": 2} if options["pair"] else {}))
+    graphs = convert_tokenizer(tokenizer, **flags | ({"number_of_inputs": 2} if options["pair"] else {}))
     graphs = list(graphs) if isinstance(graphs, tuple) else [graphs]
     return [saved_like_the_command(graph) for graph in graphs] if options["compress_to_fp16"] else graphs
 
@@ -107,11 +107,12 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
     plain = options | dict.fromkeys(("add_special_tokens", "skip_special_tokens", "use_max_padding", "pair"))
     if not case["converts_to_length"]:
         plain |= {"truncation": None, "max_length": None}
-    graphs = graphs_for(tokenizer, case["exported"], plain)
+    gguf = case["exported"] if case["is_gguf"] else None
+    graphs = [] if gguf else graphs_for(tokenizer, case["exported"], plain)
     with tempfile.TemporaryDirectory() as folder:
         for model, name in zip(graphs, ("tokenizer", "detokenizer"), strict=False):
             openvino.save_model(model, os.path.join(folder, f"openvino_{name}.xml"), compress_to_fp16=False)
-        genai = open_genai(folder, options["pair"])
+        genai = open_genai(gguf or folder, options["pair"])
         yield "conversion", "succeeds", "succeeds"
         if options["genai"] == "chat":
             chat, cues = chat_of(options, texts), options["generation_prompt"]

@@ -13,7 +13,7 @@ from ..sides.observation import Observation
 from ..sides.original import Referenced
 from ..sides.session import Session
 from . import elsewhere
-from .exports import explain_export
+from .exports import explain_export, explain_export_through_genai
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
@@ -35,7 +35,9 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
     if options.one_sided:
         faults = elsewhere.explain_one_sided(tracer, seen, look_further)
     elif options.genai:
-        faults = elsewhere.explain_genai(tracer, seen, look_further)
+        on_export = session.export and options.genai in ("text", "stream")
+        faults = explain_export_through_genai(tracer, seen, look_further) if on_export else []
+        faults = faults or elsewhere.explain_genai(tracer, seen, look_further)
     elif bench.graphs is session.export:
         faults = explain_export(tracer, seen, look_further)
     elif options.compress_to_fp16:

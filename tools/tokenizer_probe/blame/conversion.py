@@ -34,10 +34,16 @@ def refuses_the_class(tracer: Tracer, breakdown: Breakdown) -> bool:
 
 def _blame(tracer: Tracer, breakdown: Breakdown) -> list[Fault]:
     if refuses_the_class(tracer, breakdown):
-        name = type(tracer.bench.original.tokenizer).__name__
-        site = Site(name, places=known(breakdown.frames[:1]), tested=True)
+        tokenizer = tracer.bench.original.tokenizer
+        name = type(tokenizer).__name__
+        held = [key for key, value in vars(tokenizer).items() if type(value).__module__.startswith("tiktoken.")]
+        recogniser = getattr(converter.module("hf_parser"), "is_tiktoken_model", None) if held else None
+        site = Site(
+            name, places=known([recogniser and converter.source_of(recogniser), *breakdown.frames[:1]]), tested=True
+        )
+        refused = kinds.ClassRefused(name, breakdown, held[0] if recogniser else None)
         proof = prove("no_path", tracer.bench.graphs.provenance.path, "a path")
-        return [_fault(tracer, "conversion", kinds.ClassRefused(name, breakdown), site, ("class",), breakdown, proof)]
+        return [_fault(tracer, "conversion", refused, site, ("class",), breakdown, proof)]
     if breakdown.lacks_second_input:
         site, kind = Site(places=known(breakdown.frames)), kinds.SecondInputMissing(breakdown)
         proof = Proof("inputs_listed", "one input", "two inputs")

@@ -57,11 +57,11 @@ def explain_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[F
     session, options = tracer.session, tracer.bench.options
     if options.genai == "untruncated" and (fault := _blame_missing_truncation(tracer, seen)):
         return [fault]
-    if session.export:
+    if session.export and options.genai == "chat":
         fresh = session.without_export().bench_with(session.as_exported(options))
-        again = fresh.check(seen.case) if fresh.graphs.encoder else seen
-        if again.passes:
-            return _explain_export_through_genai(tracer, seen, again, explain)
+        if fresh.graphs.encoder and (again := fresh.check(seen.case)).passes:
+            old = kinds.StoredSettingIsOld("chat_template")
+            return [fault_around(tracer, "export", old, ("stored", old.name), seen, ("fresh_conversion", again))]
     way: Any = options.genai if options.genai in ("chat", "stream") else "text"
     way = "pair" if options.pair else "batch" if options.batch else way
     without: Any = None
@@ -88,22 +88,6 @@ def _blame_missing_truncation(tracer: Tracer, seen: Observation) -> Fault | None
     kind = kinds.CheckerIsWrong("no_truncation")
     fault = fault_around(tracer, "usage", kind, ("checker", "truncation"), seen, ("matched_call", again))
     return dataclasses.replace(fault, stage="post_processing")
-
-
-def _explain_export_through_genai(
-    tracer: Tracer, seen: Observation, fresh: Observation, explain: Explain
-) -> list[Fault]:
-    """GenAI is right on a fresh conversion, so the cause is in the export."""
-    options = tracer.bench.options
-    if options.genai == "chat":
-        kind = kinds.StoredSettingIsOld("chat_template")
-        return [fault_around(tracer, "export", kind, ("stored", kind.name), seen, ("fresh_conversion", fresh))]
-    plain = dataclasses.replace(tracer.session.options, batch=options.batch, pair=False)
-    direct = tracer.session.bench_with(plain)
-    if not options.pair and (again := direct.check(seen.case)).differs:
-        return explain(direct, again)
-    stale = kinds.StaleExport(tracer.session.export_release())
-    return [fault_around(tracer, "export", stale, ("stale",), seen, ("fresh_conversion", fresh))]
 
 
 def explain_compressed(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:

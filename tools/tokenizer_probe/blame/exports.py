@@ -11,16 +11,19 @@ from ..meanings.sentencepiece_ops import SentencepieceTokenizer
 from ..records import Case, Stage
 from ..sides.bench import Bench
 from ..sides.conversion import Graphs
-from ..sides.export import SWITCHES, RepairRecord, recorded_repairs, stored_settings
+from ..sides.export import SWITCHES, RepairRecord, built_by_genai, recorded_repairs
+from ..sides.loading import load_as_filed
 from ..sides.observation import Observation
 from . import kinds
 from .elsewhere import Explain, fault_around
-from .fault import Doubt, Fault, Site, prove
+from .fault import Doubt, Fault
 from .graph import explain_graph
 from .signature import signature
 from .tracer import Tracer
 
 _OTHER_FLAGS = ("utf8_replace_mode", "streaming_detokenizer")
+# GenAI can use only the default types.
+_TYPE_FLAGS = ("tokenizer_output_type", "detokenizer_input_type")
 _DECODING_FLAGS = ("skip_special_tokens", "clean_up_tokenization_spaces")
 _MOST_WORDS_TRIED = 50
 
@@ -30,12 +33,14 @@ def explain_export(tracer: Tracer, seen: Observation, explain: Explain) -> list[
     assert tracer.bench.graphs.encoder
     if tracer.bench.options.pair and tracer.bench.graphs.encoder.inputs == 1:
         return [_blame_one_input(tracer, seen)]
+    if built_by_genai(tracer.bench.graphs):
+        return blame_gguf(tracer, seen)
     faults, own_flags = _blame_flags(tracer, seen)
     tracer = Tracer(session, tracer.bench.with_options(**own_flags))
     seen = tracer.bench.check(seen.case) if own_flags else seen
     if not seen.differs:
         return faults
-    if fault := _blame_other_class(tracer, seen):
+    if fault := _blame_other_class(tracer, seen) or _doubt_the_reference(tracer, seen):
         return [*faults, fault]
     fresh = session.converted(session.as_exported(tracer.bench.options))
     if not fresh.graphs.encoder or (seen.case.ids and not fresh.graphs.decoder):
@@ -46,6 +51,20 @@ def explain_export(tracer: Tracer, seen: Observation, explain: Explain) -> list[
             fault_around(tracer, "export", kinds.ExportNotCompared(), ("no fresh conversion",), seen, None),
         ]
     return faults + _compare_with_fresh(tracer, seen, fresh, explain)
+
+
+def explain_export_through_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
+    """Empty if a fresh conversion does no better through GenAI, and the export is right when called directly."""
+    session, options = tracer.session, tracer.bench.options
+    if built_by_genai(tracer.bench.graphs):
+        return blame_gguf(tracer, seen)
+    direct = session.bench_with(dataclasses.replace(session.options, batch=options.batch))
+    if not options.pair and (alone := direct.check(seen.case)).differences().keys() & seen.differences().keys():
+        return explain(direct, alone)
+    fresh = session.without_export().bench_with(session.as_exported(options))
+    if fresh.graphs.encoder and (again := fresh.check(seen.case)).passes:
+        return [_blame_age(tracer, seen, again, fresh.graphs)]
+    return []
 
 
 def _repairs_of(tracer: Tracer) -> RepairRecord | None:
@@ -88,7 +107,9 @@ def _blame_one_input(tracer: Tracer, seen: Observation) -> Fault:
     fresh = tracer.session.converted(tracer.bench.options)
     takes_pairs = fresh.graphs.encoder and fresh.graphs.encoder.inputs == 2
     without: Any = ("fresh_conversion", fresh.check(seen.case)) if takes_pairs else None
-    fault = fault_around(tracer, "usage", kinds.ExportTakesNoPairs(), ("number_of_inputs",), seen, without)
+    through_genai = tracer.session.bench_with(dataclasses.replace(tracer.bench.options, genai="text"))
+    kind = kinds.ExportTakesNoPairs(through_genai.check(seen.case).passes)
+    fault = fault_around(tracer, "usage", kind, ("number_of_inputs",), seen, without)
     return dataclasses.replace(fault, stage="post_processing", actual=Failure("exception", "it has one input"))
 
 
@@ -103,8 +124,44 @@ def _blame_other_class(tracer: Tracer, seen: Observation) -> Fault | None:
     again = dataclasses.replace(tracer.bench, original=other).check(seen.case)
     if not again.passes or (made_from and f"{exported}'" not in made_from):
         return None
-    kind = kinds.ExportOfOtherClass(exported, compared, other.tokenizer.is_fast)
+    kind = kinds.ExportOfOtherClass(exported, compared, other.is_fast)
     return fault_around(tracer, "usage", kind, ("use_fast",), seen, ("matched_call", again))
+
+
+def _doubt_the_reference(tracer: Tracer, seen: Observation) -> Fault | None:
+    """A saved copy of a tokenizer can load otherwise than the one that was converted, while its file stays right."""
+    session = tracer.session
+    filed = session.remember("as filed", lambda: load_as_filed(session.setup, session.original))
+    again = dataclasses.replace(tracer.bench, original=filed).check(seen.case) if filed else seen
+    if again.original_failure or not seen.differences() or seen.differences().keys() & again.differences().keys():
+        return None
+    kind = kinds.ReferenceInDoubt(type(session.original.tokenizer).__name__)
+    return fault_around(tracer, "original", kind, ("reference",), seen, ("file_as_it_stands", again))
+
+
+def blame_gguf(tracer: Tracer, seen: Observation) -> list[Fault]:
+    """GenAI's own code made these graphs, so building them again changes nothing and the converter has no part."""
+    session, options = tracer.session, tracer.bench.options
+    fresh = session.converted(dataclasses.replace(options, genai=None))
+    again = fresh.check(seen.case) if fresh.graphs.decoder else seen
+    if fresh.graphs.encoder and (foreign := session.remember("foreign export", lambda: _foreign(tracer, fresh.graphs))):
+        return [fault_around(tracer, "export", foreign, ("foreign",), seen, ("fresh_conversion", again))]
+    bare = tracer.bench.with_options(add_special_tokens=False).check(seen.case)
+    parts: dict[Any, tuple[Any, Any]] = {"text": (seen.decoding, again.decoding)}
+    if seen.encoding and seen.encoding.differing():
+        empty = tracer.bench.check(Case(("",) * len(seen.case.texts)))
+        lacks_frame = empty.encoding and empty.encoding.differing()
+        parts["frame"] = (seen.encoding if lacks_frame else None, again.encoding)
+        parts["ids"] = (bare.encoding if lacks_frame else seen.encoding, again.encoding)
+    faults = []
+    for part, (wrong, afresh) in parts.items():
+        if wrong and wrong.differing():
+            kind = kinds.BuiltFromGguf(built_by_genai(tracer.bench.graphs) or "", part)
+            cured: Any = (
+                ("fresh_conversion", Observation(seen.case, afresh)) if afresh and not afresh.differing() else None
+            )
+            faults.append(fault_around(tracer, "genai", kind, ("gguf", part), Observation(seen.case, wrong), cured))
+    return faults
 
 
 def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
@@ -121,7 +178,10 @@ def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[s
         others = {key: each for key, each in theirs.items() if key != name}
         without = tracer.bench.with_options(**others).check(seen.case)
         if without.differences().keys() - matched.differences().keys():
-            kind = kinds.FlagDiffers(name, value, _in_effect(tracer, name))
+            fresh = tracer.session.converted(tracer.bench.with_options(**others).options)
+            can_run = fresh.graphs.decoder if name in _DECODING_FLAGS else fresh.graphs.encoder
+            cures = bool(can_run) and not fresh.check(seen.case).strays_from(matched)
+            kind = flag_differs(tracer, name, value, cures)
             fault = fault_around(tracer, "usage", kind, (name,), without, ("matched_call", matched))
             stage: Stage = "decoding" if name in _DECODING_FLAGS else "post_processing"
             faults.append(dataclasses.replace(fault, stage=stage))
@@ -131,10 +191,10 @@ def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[s
 def _unrecorded_flag(tracer: Tracer, case: Case, theirs: dict[str, Any]) -> dict[str, Any]:
     """No export records its sides, and an old one no flags at all, so those are tried."""
     flips: list[dict[str, Any]] = [
-        {name: not _in_effect(tracer, name)} for name in SWITCHES if not tracer.session.recorded
+        {name: not in_effect(tracer, name)} for name in SWITCHES if not tracer.session.recorded
     ]
     for name in ("padding_side", "truncation_side"):
-        flips.append({name: "left" if _in_effect(tracer, name) == "right" else "right"})
+        flips.append({name: "left" if in_effect(tracer, name) == "right" else "right"})
     for flip in flips:
         flipped = tracer.bench.with_options(**theirs, **flip)
         if flipped.check(case).passes:
@@ -145,7 +205,13 @@ def _unrecorded_flag(tracer: Tracer, case: Case, theirs: dict[str, Any]) -> dict
     return {}
 
 
-def _in_effect(tracer: Tracer, flag: str) -> Any:
+def flag_differs(tracer: Tracer, name: str, exported: Any, cures: bool) -> kinds.FlagDiffers:
+    session = tracer.session
+    for_generation = name == "padding_side" and not session.setup.options.padding_side and session.folder.must_pad_left
+    return kinds.FlagDiffers(name, exported, in_effect(tracer, name), cures, for_generation)
+
+
+def in_effect(tracer: Tracer, flag: str) -> Any:
     value = getattr(tracer.bench.options, flag)
     tracer.bench.original.configure(tracer.bench.options)
     return getattr(tracer.bench.original.tokenizer, flag, value) if value is None else value
@@ -155,9 +221,12 @@ def _blame_age(tracer: Tracer, seen: Observation, again: Observation, fresh: Gra
     """A fresh conversion is right where the export is wrong."""
     assert tracer.bench.graphs.encoder and fresh.encoder
     info, without = tracer.bench.graphs.encoder.rt_info, ("fresh_conversion", again)
+    if doubt := _doubt_the_reference(tracer, seen):
+        return doubt
     if foreign := tracer.session.remember("foreign export", lambda: _foreign(tracer, fresh)):
         return fault_around(tracer, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
-    flags = {name: info[name] for name in _OTHER_FLAGS if info.get(name) not in (None, fresh.encoder.rt_info.get(name))}
+    names = _OTHER_FLAGS + (_TYPE_FLAGS if tracer.bench.options.genai else ())
+    flags = {name: info[name] for name in names if info.get(name) not in (None, fresh.encoder.rt_info.get(name))}
     if flags:
         return fault_around(tracer, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)
     stale = kinds.StaleExport(tracer.session.export_release())
@@ -188,25 +257,3 @@ def _vocabulary(tracer: Tracer, graphs: Graphs) -> list[bytes]:
                 meaning.processor.id_to_piece(index).encode() for index in range(meaning.processor.get_piece_size())
             ]
     return []
-
-
-def blame_stored_settings(tracer: Tracer) -> list[Fault]:
-    """What the export stores for GenAI that is not the model's any more, and that a fresh conversion gets right."""
-    session, encoder = tracer.session, tracer.bench.graphs.encoder
-    assert encoder
-    faults = []
-    for name, right in stored_settings(session.original, session.setup, encoder.rt_info.get("chat_template")).items():
-        stored = encoder.rt_info.get(name)
-        if stored in right:
-            continue
-        fresh = session.converted(session.as_exported(tracer.bench.options)).graphs.encoder
-        now = fresh.rt_info.get(name) if fresh else None
-        # An export from before such settings were stored is not wrong for lacking them.
-        if stored is None and (now is None or not session.recorded):
-            continue
-        # The converter does not read a processor's template, so then exporting with it again is no tried cure.
-        proof = prove("fresh_conversion", stored, now) if now in right else None
-        if proof or name == "chat_template":
-            values, kind = (right[0], stored or ""), kinds.StoredSettingIsOld(name)
-            faults.append(tracer.fault(("export", "conversion"), kind, Site(), ("stored", name), values, proof))
-    return faults

@@ -31,6 +31,9 @@ Experiment = Literal[
     "inputs_listed",
     "outputs_listed",
     "template_rendered",
+    "file_as_it_stands",
+    "folder_loaded",
+    "vocabularies_read",
 ]
 
 

@@ -265,8 +265,11 @@ class ClassChangesText(Unhandled, code="class-changes-text"):
 
 @dataclass(frozen=True)
 class ClassRefused(Unhandled, code="class-refused"):
+    """`encoding` is the attribute in which the class holds a tiktoken encoding, if it has one."""
+
     name: str
     breakdown: Breakdown
+    encoding: str | None
 
 
 @dataclass(frozen=True)
@@ -320,9 +323,14 @@ class Unexplained(Kind, code="unexplained"):
 
 @dataclass(frozen=True)
 class FlagDiffers(Kind, code="flag-differs"):
+    """`exporting_cures` says that a fresh conversion with the expected value was seen to agree."""
+
     name: str
     exported: Any
     expected: Any
+    exporting_cures: bool
+    # The model generates, and that is why `expected` is expected.
+    for_generation: bool = False
 
 
 @dataclass(frozen=True)
@@ -334,7 +342,49 @@ class FlagsWithoutMatch(Kind, code="flags-without-match"):
 
 @dataclass(frozen=True)
 class ExportTakesNoPairs(Kind, code="export-takes-no-pairs"):
+    genai_agrees: bool
+
+
+@dataclass(frozen=True)
+class StopIdMissing(Kind, code="stop-id-missing"):
+    """`token` ends the template's assistant turn. GenAI takes `stops` from a generation config, or from the graph."""
+
+    token: str
+    index: int
+    stops: tuple[int, ...]
+    has_file: bool
+
+
+@dataclass(frozen=True)
+class GenaiCannotLoad(Kind, code="genai-cannot-load"):
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class DetokenizerMissing(Kind, code="detokenizer-missing"):
     pass
+
+
+@dataclass(frozen=True)
+class IdsElsewhere(Kind, code="ids-elsewhere"):
+    """The model's `file` gives a SentencePiece file's pieces other ids."""
+
+    file: str
+    piece: str
+
+
+@dataclass(frozen=True)
+class ReferenceInDoubt(Kind, code="reference-in-doubt"):
+    """The class does not follow tokenizer.json, and the export does."""
+
+    spans_stages = True
+    tokenizer_class: str
+
+
+@dataclass(frozen=True)
+class BuiltFromGguf(Kind, code="built-from-gguf"):
+    release: str
+    part: Literal["frame", "ids", "text", "settings"]
 
 
 @dataclass(frozen=True)

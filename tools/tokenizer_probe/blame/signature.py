@@ -82,6 +82,7 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.FlagsWithoutMatch: lambda fault, kind: [None, *sorted(kind.flags)],
     kinds.CheckerIsWrong: lambda fault, kind: [None, kind.how],
     kinds.StoredSettingIsOld: lambda fault, kind: [kind.name],
+    kinds.BuiltFromGguf: lambda fault, kind: [kind.part],
     kinds.GenaiDiffers: lambda fault, kind: [kind.way, fault.stage],
     kinds.OriginalFails: lambda fault, kind: [fault.stage, kind.failure.symptom],
     kinds.WrapperStrays: lambda fault, kind: [kind.library, fault.stage],

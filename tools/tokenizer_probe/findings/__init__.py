@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from ..blame import kinds
 from ..blame.fault import Fault
@@ -32,7 +33,6 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
     """A fault as it shows on one input."""
     site, kind = fault.site, fault.kind
     expected, actual = both_values(session.original, fault)
-    is_dialect = isinstance(kind, kinds.WrongSteps) and kind.trouble == "regex_dialect"
     source_is_proven = fault.is_proven and site.tested
     return make_finding(
         stage=fault.stage,
@@ -50,7 +50,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         cause=fault.key,
         symptom=fault.symptom,
         fix_kind="operation" if fault.layer == "cpp" and kind.fix_kind != "missing_feature" else kind.fix_kind,
-        known_as="unicode_version_skew" if fault.is_skew else "regex_dialect" if is_dialect else None,
+        known_as=_known_as(fault),
         unsupported_type=isinstance(kind, (kinds.NoHandler, kinds.ClassRefused)),
         workaround=advice(fault),
         traceback=fault.actual.traceback if isinstance(fault.actual, Breakdown) else None,
@@ -59,6 +59,14 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
         repairable=can_be_tried(session.original, fault),
     )
+
+
+def _known_as(fault: Fault) -> Any:
+    if fault.is_skew:
+        return "unicode_version_skew"
+    if isinstance(fault.kind, kinds.WrongSteps) and fault.kind.trouble == "regex_dialect":
+        return "regex_dialect"
+    return "doubtful_reference" if isinstance(fault.kind, kinds.ReferenceInDoubt) else None
 
 
 def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = ()) -> list[Finding]:

@@ -63,6 +63,9 @@ PROOFS = {
     "parameters_read": "The op fails on this input, and its parameters ask for something that cannot be done.",
     "inputs_listed": "The converter was asked for two inputs, and the graph that it returned has one.",
     "outputs_listed": "The graph was run, and has no output of this name.",
+    "file_as_it_stands": "The export agrees with tokenizer.json, when that is loaded without the model's class.",
+    "folder_loaded": "GenAI was given these files, and asked which ids stop generation.",
+    "vocabularies_read": "Both files were read, and give this piece different ids.",
     "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
 }
 
@@ -363,6 +366,11 @@ def _(kind: kinds.ClassChangesText, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.ClassRefused, facts: _Facts) -> str:
+    if kind.encoding:
+        return (
+            f"The class {kind.name} is a tiktoken tokenizer, but is_tiktoken_model does not look for its encoding in "
+            f"the attribute {kind.encoding}, so the converter has no path for it."
+        )
     return (
         f"The converter has no path for the class {kind.name}: it is not a fast, SentencePiece or tiktoken tokenizer."
     )
@@ -431,6 +439,11 @@ def _(kind: kinds.Unexplained, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.FlagDiffers, facts: _Facts) -> str:
+    if kind.for_generation:
+        return (
+            "The export pads on the right, but its model generates and needs padding_side=left: in a batch, GenAI "
+            "would continue the shorter prompts from their padding."
+        )
     return (
         f"The export was made with {kind.name}={show(kind.exported)}, but the original is called with {kind.name}="
         f"{show(kind.expected)}."
@@ -444,7 +457,60 @@ def _(kind: kinds.FlagsWithoutMatch, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.ExportTakesNoPairs, facts: _Facts) -> str:
-    return "The export was made with number_of_inputs=1, so it has no input for the second text of a pair."
+    return (
+        "The export was made with number_of_inputs=1, so it has no input for the second text of a pair. GenAI adds "
+        f"the second input itself, {'and then agrees' if kind.genai_agrees else 'but does not agree either'}."
+    )
+
+
+@_say.register
+def _(kind: kinds.StopIdMissing, facts: _Facts) -> str:
+    source = "generation_config.json stops" if kind.has_file else "with no generation_config.json, GenAI stops"
+    return (
+        f"The chat template ends the assistant's turn with {quote(kind.token)}, id {kind.index}, but {source} on "
+        f"{show(kind.stops) if kind.stops else 'nothing'}. Generation will run on past the answer."
+    )
+
+
+@_say.register
+def _(kind: kinds.GenaiCannotLoad, facts: _Facts) -> str:
+    return f"GenAI cannot load the tokenizer with its generation_config.json: {clip(kind.failure.message, 300)}"
+
+
+@_say.register
+def _(kind: kinds.DetokenizerMissing, facts: _Facts) -> str:
+    return "The model generates, and the folder has no openvino_detokenizer.xml, so GenAI cannot return text."
+
+
+@_say.register
+def _(kind: kinds.IdsElsewhere, facts: _Facts) -> str:
+    return (
+        f"This SentencePiece file's ids are not the model's. By {kind.file} beside it, {quote(kind.piece)} is "
+        f"{facts.expected}, and here it is {facts.actual}. A graph that equals this file feeds the model wrong ids."
+    )
+
+
+@_say.register
+def _(kind: kinds.ReferenceInDoubt, facts: _Facts) -> str:
+    return (
+        f"The reference is in doubt. The export agrees with tokenizer.json ({facts.actual}), but the class "
+        f"{kind.tokenizer_class} loads that file otherwise ({facts.expected}). A saved copy of a tokenizer can lose "
+        "settings, so the export may well be right."
+    )
+
+
+@_say.register
+def _(kind: kinds.BuiltFromGguf, facts: _Facts) -> str:
+    parts = {
+        "frame": "It does not put the original's special tokens around a text",
+        "ids": "It splits text otherwise",
+        "text": "It decodes otherwise",
+        "settings": "The file names another BOS or EOS id",
+    }
+    return (
+        f"OpenVINO GenAI {kind.release} built this tokenizer from a GGUF file by its own code, so building it again "
+        f"changes nothing. {parts[kind.part]}: the original gives {facts.expected}, and GenAI {facts.actual}."
+    )
 
 
 @_say.register

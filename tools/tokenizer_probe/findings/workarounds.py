@@ -18,19 +18,46 @@ from ..sides.session import Session
 
 def advice(fault: Fault) -> str | None:
     """For a fault whose proof was to follow this advice."""
+    # Exporting by hand would otherwise undo the side that an exporter chose.
+    left = " Keep the padding on the left (--left-padding)." if fault.options.padding_side == "left" else ""
     match fault.kind if fault.proof else None:
-        case kinds.FlagDiffers(name, exported, expected):
-            return f"Export again with {name}={expected}, or call the original with {name}={exported}."
-        case kinds.ExportTakesNoPairs():
-            return "Export again with number_of_inputs=2 (--number-of-inputs 2)."
+        case kinds.FlagDiffers("padding_side", exported, expected, True):
+            flag = f"{'with' if expected == 'left' else 'without'} --left-padding"
+            return (
+                f"Export again, padding on the {expected} ({flag}). If {exported} is meant, pass that as padding_side."
+            )
+        case kinds.FlagDiffers(name, exported, expected, True):
+            return f"Export again with {name}={expected}, or call the original with {name}={exported}.{left}"
+        case kinds.FlagDiffers(name, exported):
+            return f"Call the original with {name}={exported}."
+        case kinds.ExportTakesNoPairs(genai_agrees):
+            keep = "For GenAI, keep the export. To call the graph directly, export" if genai_agrees else "Export"
+            return f"{keep} again with number_of_inputs=2 (--number-of-inputs 2)."
         case kinds.ExportOfOtherClass(_, _, is_fast):
             return f"Load the original with use_fast={is_fast}."
         case kinds.StaleExport() | kinds.ForeignExport() | kinds.StoredSettingIsOld():
-            return "Export the tokenizer again."
+            return f"Export the tokenizer again.{left}"
+        case kinds.DetokenizerMissing():
+            return f"Export the tokenizer again, with --with-detokenizer.{left}"
+    return _other_advice(fault.kind) if fault.proof else None
+
+
+def _other_advice(kind: kinds.Kind) -> str | None:
+    match kind:
         case kinds.SavedCompressed():
             return "Convert in Python, and save with openvino.save_model(model, path, compress_to_fp16=False)."
         case kinds.MissingOutput(name):
             return f"If the model does not need {name}, pass skip_missing_outputs."
+        case kinds.StopIdMissing(_, index, stops):
+            return f"Set eos_token_id to {[*stops, index]} in generation_config.json, as repair does."
+        case kinds.GenaiCannotLoad():
+            return "Correct or restore the file that GenAI's error points to."
+        case kinds.IdsElsewhere():
+            return "Pass the model's folder as model_id, and not this file."
+        case kinds.ReferenceInDoubt():
+            return "Keep the export. Pass the original model as model_id, and the export as `exported`."
+        case kinds.BuiltFromGguf():
+            return "Convert the original's tokenizer with --with-detokenizer --left-padding, and give GenAI that one."
     return None
 
 
@@ -80,7 +107,7 @@ def _candidates(session: Session, found: list[FailingInput]) -> Iterator[tuple[d
 def _has_pieces(session: Session) -> bool:
     tokenizer = session.original.tokenizer
     is_sentencepiece = converter.module("hf_parser").is_sentencepiece_model
-    return tokenizer.is_fast and session.remember("has pieces", lambda: is_sentencepiece(tokenizer))
+    return session.original.is_fast and session.remember("has pieces", lambda: is_sentencepiece(tokenizer))
 
 
 def _bench(session: Session, changes: dict[str, Any]) -> Bench | None:

@@ -53,10 +53,19 @@ class Engine:
     def describe(self, path: str) -> Iterator[dict[str, Any]]:
         model = self._model(path)
         info = {key: str(value.value) for key, value in model.get_rt_info().items() if hasattr(value, "value")}
+        for key, group in model.get_rt_info().items():  # Named chat templates are a map.
+            if isinstance(group, dict):
+                info |= {f"{key}.{name}": str(getattr(each, "value", each)) for name, each in group.items()}
         types = [node.get_type_name() for node in extension_nodes(model)[0]]
         ports = {"inputs": ", ".join(port.element_type.get_type_name() for port in model.inputs)}
         ports |= {f"output {_name_of(port)}": port.element_type.get_type_name() for port in model.outputs}
-        yield {"rt_info": info, "op_types": types, "inputs": len(model.inputs), "ports": ports}
+        yield {
+            "rt_info": info,
+            "op_types": types,
+            "inputs": len(model.inputs),
+            "ports": ports,
+            "cuts": _truncation_side(model),
+        }
 
     def compile(self, path: str) -> Iterator[None]:
         self._cached((path, "shipped"), lambda: self._shipped(path))
@@ -111,6 +120,13 @@ class Engine:
 
         self._core.add_extension(str(import_converter()._ext_path))
         yield openvino_genai.__version__.partition("-")[0]
+
+    def save_gguf_graphs(self, path: str) -> Iterator[None]:
+        """GenAI saves them beside the file."""
+        import openvino_genai
+
+        openvino_genai.Tokenizer(path, {"enable_save_ov_model": True})
+        yield None
 
     def genai_takes(self, name: str) -> Iterator[bool]:
         import openvino_genai
@@ -193,6 +209,12 @@ class Engine:
 def _name_of(output: Any) -> str:
     """The converter's names are plain words; the ones that OpenVINO adds hold a digit or a colon."""
     return min(output.get_names() or {""}, key=lambda name: (not name.replace("_", "").isalpha(), name))
+
+
+def _truncation_side(model: Any) -> str | None:
+    fed = [value for node in model.get_ops() if node.get_type_name() == "Truncate" for value in node.input_values()]
+    constants = [value.get_node().data.tobytes() for value in fed if value.get_node().get_type_name() == "Constant"]
+    return next((side.decode() for side in constants if side in (b"left", b"right")), None)
 
 
 def _upstream(nodes: list[Any]) -> list[Any]:

@@ -47,3 +47,11 @@ def ask_genai(tokenizer: Any, options: dict[str, Any], texts: list[str], ids: li
         settings["truncation"] = True
     given = [texts] if options["pair"] else texts if options["batch"] else texts[-1]
     return {"input_ids": tokenizer.encode(given, **settings).input_ids.data.tolist()}
+
+
+def stop_ids(tokenizer: Any, generation_config: str | None) -> list[int]:
+    """As GenAI's pipelines choose them: the tokenizer's end token counts only if the file names none."""
+    import openvino_genai
+
+    stops = openvino_genai.GenerationConfig(generation_config).stop_token_ids if generation_config else ()
+    return sorted(stops or {tokenizer.get_eos_token_id()} - {-1})

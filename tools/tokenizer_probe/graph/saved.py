@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..records import ProbeError
+from ..records import ProbeError, Side
 from .ops import Failure, Op, OpRun
 from .runner import Runner, stopped, time_limit
 
@@ -26,6 +26,7 @@ class Graph:
         self.inputs: int = described["inputs"]
         # The element types of its inputs, and of each output.
         self.ports: dict[str, str] = described["ports"]
+        self.truncation_side: Side | None = described["cuts"]
 
     def _must(self, reply: Any, otherwise: str = "cannot be read") -> Any:
         if not isinstance(reply, Failure):

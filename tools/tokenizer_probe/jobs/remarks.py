@@ -48,6 +48,10 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
         notes.append(
             f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of it."
         )
+    if any(each.options and each.options.pair and each.options.genai for each in trials.ledger.tallies):
+        notes.append(
+            "Pairs were run through GenAI, which adds a graph's second input itself, and shows Python no type ids."
+        )
     notes += which_genai(session)
     if accidents := session.runner.accidents:
         notes.append(
@@ -68,7 +72,7 @@ def which_genai(session: Session) -> list[str]:
 
 
 def _use_fast_ignored(session: Session) -> Iterator[str]:
-    if session.setup.arguments.get("use_fast") is False and session.original.tokenizer.is_fast:
+    if session.setup.arguments.get("use_fast") is False and session.original.is_fast:
         yield (
             "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
             "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."

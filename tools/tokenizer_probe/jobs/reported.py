@@ -18,6 +18,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
     steps = set(log.steps) if log else set()
     if _checker_failed_here(plan, ledger) if log and plan.has_inputs else has_findings:
         return None
+    same_call = _SAME_CALL if log else "Pass the options with which it failed, and its environment as `venv`."
     reasons = [
         (log and log.passed, "The checker's output shows no failure."),
         (
@@ -30,16 +31,18 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
             "It came through OpenVINO GenAI, which this environment lacks, and ours does not show it. Pass the "
             "environment in which it failed as `venv`.",
         ),
-        (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + _SAME_CALL),
+        (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + same_call),
         (any(each.was_cut_short for each in ledger.tallies if each.found_in != "crafted"), ledger.unfinished()),
         (
             "conversion" in steps or set(plan.failure_types) == {"conversion_error"},
-            f"The tokenizer converts here, with openvino-tokenizers {converter.module().__version__}. " + _SAME_CALL,
+            f"The tokenizer converts here, with openvino-tokenizers {converter.module().__version__}. " + same_call,
         ),
         (plan.has_inputs and not log, "The inputs that were given agree. Pass the failing input, with its flags."),
     ]
-    usual = "The checker's calls show no such failure here, so it probably ran with other flags or versions. "
-    return next((reason for applies, reason in reasons if applies), usual + _SAME_CALL)
+    usual = (
+        "The checker's calls" if log else "Our inputs"
+    ) + " show no such failure here, so it probably came from other flags or versions. "
+    return next((reason for applies, reason in reasons if applies), usual + same_call)
 
 
 def why_not_a_match(plan: Plan, ledger: Ledger) -> str | None:

@@ -12,17 +12,20 @@ class HubIsDown(ConnectionError):
     pass
 
 
-def load(model_id: str, subfolder: str | None, use_fast: bool, trust_remote_code: bool) -> tuple[Any, None]:
+def load(
+    model_id: str, subfolder: str | None, use_fast: bool, trust_remote_code: bool, revision: str | None = None
+) -> tuple[Any, None]:
     from transformers import AutoTokenizer
 
     settings = {"subfolder": subfolder or "", "use_fast": use_fast, "trust_remote_code": trust_remote_code}
-    if os.path.isdir(model_id) or not _hub_is_down(model_id):
-        return AutoTokenizer.from_pretrained(model_id, **settings), None
+    if os.path.isdir(model_id) or not _hub_is_down(model_id, revision):
+        return AutoTokenizer.from_pretrained(model_id, revision=revision, **settings), None
     # Left to itself, transformers retries for minutes, even for a model that is cached.
     from huggingface_hub import try_to_load_from_cache
 
     names = ("tokenizer_config.json", "tokenizer.json", "config.json")
-    cached = (try_to_load_from_cache(model_id, f"{subfolder}/{name}" if subfolder else name) for name in names)
+    paths = (f"{subfolder}/{name}" if subfolder else name for name in names)
+    cached = (try_to_load_from_cache(model_id, path, revision=revision) for path in paths)
     file = next((path for path in cached if isinstance(path, str)), None)
     if file is None:
         raise HubIsDown("Connection to the hub failed")
@@ -31,14 +34,15 @@ def load(model_id: str, subfolder: str | None, use_fast: bool, trust_remote_code
     return tokenizer, None
 
 
-def _hub_is_down(model_id: str) -> bool:
-    from huggingface_hub import constants, get_session, hf_hub_url
+def _hub_is_down(model_id: str, revision: str | None) -> bool:
+    """Any answer short of a server's error, such as a rate limit, is left to the hub's library."""
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
-    url = hf_hub_url(model_id, "tokenizer_config.json")
+    url = hf_hub_url(model_id, "tokenizer_config.json", revision=revision)
     if constants.HF_HUB_OFFLINE:
         return False
     try:
-        status = get_session().head(url, timeout=_HUB_SECONDS).status_code
-    except Exception:  # Releases of the hub's library use different HTTP clients.
-        return True
-    return status >= 500 or status == 429
+        get_hf_file_metadata(url, timeout=_HUB_SECONDS)
+    except Exception as error:  # Releases of the hub's library use different HTTP clients.
+        return getattr(getattr(error, "response", None), "status_code", 500) >= 500
+    return False

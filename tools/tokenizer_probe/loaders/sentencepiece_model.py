@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -194,6 +196,26 @@ def fast_tokenizer(proto: Any, **settings: Any) -> Any:
     return tokenizer
 
 
+def ids_elsewhere(folder: Path, pieces: dict[str, int]) -> tuple[str, str, int, int] | None:
+    """A file of the model that numbers these pieces otherwise; and one piece, with its id there and its own."""
+    from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+    readers: dict[str, Any] = {
+        "vocab.json": lambda path: json.loads(path.read_bytes()),
+        "tokenizer.json": lambda path: PreTrainedTokenizerFast(tokenizer_file=str(path)).get_vocab(),
+        "tokenizer_config.json": lambda _: AutoTokenizer.from_pretrained(folder, trust_remote_code=False).get_vocab(),
+    }
+    for name, read in readers.items():
+        with contextlib.suppress(Exception):  # It need not be there, nor belong with this file.
+            ids = read(folder / name) if (folder / name).is_file() else {}
+            shared = [piece for piece in pieces if piece in ids]
+            if len(shared) > len(pieces) / 2:
+                return next(
+                    ((name, each, ids[each], pieces[each]) for each in shared if ids[each] != pieces[each]), None
+                )
+    return None
+
+
 def load(
     path: str, use_sentencepiece_backend: bool, vocabulary: str | None = None
 ) -> tuple[Any, SentencePieceReference]:
@@ -220,5 +242,8 @@ def load(
     reference = SentencePieceReference(trained, numbered, ids, wrapping)
     settings = {"model_input_names": ["input_ids", "attention_mask"], "clean_up_tokenization_spaces": False}
     if use_sentencepiece_backend:
-        return slow_tokenizer(numbered, reference, **settings), reference
-    return fast_tokenizer(numbered, **settings), reference
+        tokenizer = slow_tokenizer(numbered, reference, **settings)
+    else:
+        tokenizer = fast_tokenizer(numbered, **settings)
+    tokenizer.ids_elsewhere = None if vocabulary else ids_elsewhere(Path(path).parent, pieces_of(trained, NORMAL))
+    return tokenizer, reference

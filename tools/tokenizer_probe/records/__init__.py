@@ -20,8 +20,11 @@ Category = Literal["english", "multilingual", "emoji", "whitespace_edge", "code"
 CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padding"]
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
+Side = Literal["left", "right"]
 
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
+# A folder that has one of these holds a model.
+MODEL_GRAPHS = "openvino*_model.xml"
 # The locations that a change to the converter can mend.
 IN_CONVERTER: tuple[Location, ...] = ("python", "cpp")
 # The worst first.
@@ -65,8 +68,14 @@ class Options:
     with_detokenizer: bool = _argument(True, "Convert and compare the detokenizer too.")
     skip_missing_outputs: bool = _argument(False, "Ignore outputs that only the original has.", is_flag=False)
     max_length: int | None = _argument(None, "The length to truncate or pad to.")
-    padding_side: Literal["left", "right"] | None = None
-    truncation_side: Literal["left", "right"] | None = None
+    padding_side: Side | None = _argument(  # noqa: RUF009
+        None,
+        "The side to pad on. By default the original's, or the left in a generating model's export.",
+        is_flag=False,
+    )
+    truncation_side: Side | None = None
+    # Set when graphs are made as an export was, which may have two inputs and yet be given single texts.
+    number_of_inputs: int | None = None
     batch: bool = False
     pair: bool = False
     # Through `openvino_genai`. "untruncated" is the checker's call, which asks GenAI to pad and not to truncate.
@@ -97,7 +106,12 @@ class Setup:
     arguments: dict[str, Any]
     watched: tuple[str, ...] = ()
     options: Options = Options()
+    # A tokenizer's graph, which may be missing from its folder, or a GGUF file.
     exported: str | None = None
+
+    @property
+    def is_gguf(self) -> bool:
+        return (self.exported or "").lower().endswith(".gguf")
 
 
 @dataclass(frozen=True)
@@ -200,7 +214,7 @@ class Finding:
     symptom: Symptom = "mismatch"
     failure_types: list[str] = field(default_factory=list)
     fix_kind: FixKind | None = None
-    known_as: Literal["regex_dialect", "unicode_version_skew"] | None = None
+    known_as: Literal["regex_dialect", "unicode_version_skew", "doubtful_reference"] | None = None
     unsupported_type: bool = False
     found_in: FoundIn | None = None
     count: int = 0

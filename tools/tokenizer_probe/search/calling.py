@@ -124,6 +124,21 @@ def can_try_chat(trials: Trials) -> bool:
     return False
 
 
+def try_as_served(trials: Trials, found_in: FoundIn) -> None:
+    """The calls that GenAI's pipelines make on an export of this kind of model."""
+    session = trials.session
+    applies = {
+        "genai": True,
+        "genai_streamer": session.folder.generates is not False,
+        # With no padding token, each side would choose one of its own.
+        "genai_batches": not session.original.lacks_padding,
+        "genai_pairs": session.folder.takes_pairs,
+    }
+    for variant in GENAI_VARIANTS:
+        if applies.get(variant.name) and not any(tally.name == variant.name for tally in trials.ledger.tallies):
+            try_variant(trials, variant, found_in, sample(trials, 200 if variant is GENAI_VARIANTS[0] else _SAMPLE))
+
+
 def try_genai(trials: Trials, found_in: FoundIn) -> None:
     session, texts = trials.session, sample(trials)
     for variant in GENAI_VARIANTS:

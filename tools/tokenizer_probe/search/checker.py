@@ -6,6 +6,7 @@ import ast
 import contextlib
 from typing import Any
 
+from .. import health
 from ..records import Case, CheckerLog, CheckerStep, Plan
 from ..sides import converter, shipping
 from ..sides.bench import Bench
@@ -31,7 +32,7 @@ def try_checker(trials: Trials, plan: Plan) -> None:
     if "strings" in steps or not steps:
         _try_strings(trials, plan, log)
     is_guessing = not steps
-    if is_guessing and (mentions_genai(plan) or not trials.has_answer):
+    if is_guessing and (mentions_genai(plan) or (not trials.has_answer and health.is_installed("openvino_genai"))):
         steps = _GENAI_STEPS
     if not set(steps) & set(_GENAI_STEPS):
         return

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..blame.exports import blame_stored_settings
+from ..blame.folder import blame_folder
+from ..blame.kinds import FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
 from ..records import Case, FoundIn, Plan
 from ..sides import converter
@@ -27,8 +28,7 @@ def search(trials: Trials, plan: Plan) -> None:
     if not bench.graphs.encoder:
         ledger.skip("inputs", "conversion fails")
         return
-    if session.export:
-        try_stored_settings(trials, bench, plan)
+    try_stored_settings(trials, bench, plan)
     _try_what_was_asked(trials, bench, plan)
 
     is_answered = plan.has_inputs or (plan.reports_a_failure and trials.has_answer and not deep)
@@ -42,6 +42,8 @@ def search(trials: Trials, plan: Plan) -> None:
     if deep:
         _try_harder(trials, bench, plan)
     else:
+        if session.export and (plan.texts or not is_answered):
+            calling.try_as_served(trials, "caller" if plan.texts and not trials.has_answer else "ordinary")
         ledger.skip("ways_of_calling", "only depth=deep tries padding, truncation, pairs and switched special tokens")
 
 
@@ -78,16 +80,25 @@ def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 def _try_pairs(trials: Trials, plan: Plan) -> None:
     cases = [Case(tuple(map(passable, pair))) for pair in dict.fromkeys(plan.pairs)]
-    if trials.session.export or converter.can_pair():
-        calling.try_cases(trials, "caller_pairs", "caller", trials.session.bench(pair=True), cases)
+    session = trials.session
+    # An export with a model is run by GenAI, which adds a second input to a graph that has one.
+    is_served = (
+        session.folder.models and session.export and session.export.encoder and session.export.encoder.inputs == 1
+    )
+    if session.export or converter.can_pair():
+        bench = session.bench(pair=True, genai="text" if is_served else None)
+        calling.try_cases(trials, "caller_pairs", "caller", bench, cases)
     else:
         trials.ledger.open("caller_pairs", "caller", len(cases)).why_left = "this release cannot convert for pairs"
 
 
 def try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
     """They matter only to GenAI, so they answer a report only if that names GenAI."""
-    for fault in blame_stored_settings(Tracer(trials.session, bench)):
+    for fault in blame_folder(Tracer(trials.session, bench)):
         found_in: FoundIn = "checker" if mentions_genai(plan) else "ordinary"
+        asked_for_a_side = isinstance(fault.kind, FlagDiffers) and trials.session.setup.options.padding_side
+        if asked_for_a_side or isinstance(fault.kind, IdsElsewhere):
+            found_in = "caller"
         trials.ledger.blame(FailingInput(fault, Case(), bench.options, frozenset({"genai"})), found_in)
 
 

@@ -190,7 +190,7 @@ def stop_if_the_environment_is_at_fault(original: Original, breakdown: Breakdown
     tokenizer = original.tokenizer
     problems = health.missing_optional(breakdown.message)
     # The converter takes a missing package to mean that the tokenizer is of another kind.
-    if not tokenizer.is_fast and str(getattr(tokenizer, "vocab_file", "")).endswith(".model"):
+    if not original.is_fast and str(getattr(tokenizer, "vocab_file", "")).endswith(".model"):
         problems += health.missing_optional("sentencepiece protobuf")
     if breakdown.stage == "model" and type(getattr(original.backend, "model", None)).__name__ == "BPE":
         problems += filter(None, [health.tokenizers_too_new()])

@@ -69,9 +69,8 @@ def resolve(options: Options) -> Options:
 def flags(options: Options) -> dict[str, Any]:
     """The arguments for `convert_tokenizer`."""
     chosen = {name: getattr(options, name) for name in CONVERTER_FLAGS if name in parameters()}
-    return {name: value for name, value in chosen.items() if value is not None} | (
-        {"number_of_inputs": 2} if options.pair else {}
-    )
+    chosen["number_of_inputs"] = 2 if options.pair else options.number_of_inputs
+    return {name: value for name, value in chosen.items() if value is not None}
 
 
 def map_name(section: Section) -> str:

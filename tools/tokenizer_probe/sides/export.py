@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +14,7 @@ from xml.etree import ElementTree
 
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
-from ..records import CONVERTER_FLAGS, ProbeError, Setup
+from ..records import CONVERTER_FLAGS, ENCODER_FILE, ProbeError, Setup
 from ..records.repairing import REPAIRS_KEY
 from .conversion import Graphs, open_graphs
 from .loading import processor_template
@@ -19,6 +22,7 @@ from .original import Original
 
 # The flags that an export records as true or false.
 SWITCHES = tuple(name for name in CONVERTER_FLAGS if name not in ("with_detokenizer", "max_length"))
+_GGUF_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,35 @@ def open_export(runner: Runner, encoder: Path, with_detokenizer: bool) -> Graphs
     ):
         raise ProbeError(f"{encoder} is not a tokenizer's graph. Pass openvino_tokenizer.xml or its folder.")
     return graphs
+
+
+def graphs_of_gguf(runner: Runner, file: Path) -> Path:
+    """The tokenizer's graph that GenAI builds from the file. It is given a link, so that it saves in our folder."""
+    alias = Path(tempfile.mkdtemp(), "model.gguf")
+    link(file, alias)
+    failure = runner.genai.runner.ask("save_gguf_graphs", str(alias), seconds=_GGUF_SECONDS)
+    alias.unlink()
+    if failure or not alias.with_name(ENCODER_FILE).is_file():
+        raise ProbeError(
+            f"OpenVINO GenAI {runner.genai.version} builds no tokenizer from the GGUF file {file} "
+            f"({failure.message if failure else 'it saved no graph'}). Check the file, or convert the original's "
+            "tokenizer and give that to GenAI."
+        )
+    return alias.with_name(ENCODER_FILE)
+
+
+def link(file: Path, alias: Path) -> None:
+    """A hard link outlives the file. It cannot cross drives, and Windows lets few users make the other kind."""
+    for make in (os.link, os.symlink):
+        with contextlib.suppress(OSError):
+            return make(file.resolve(), alias)
+    shutil.copyfile(file, alias)
+
+
+def built_by_genai(graphs: Graphs) -> str | None:
+    """The release of GenAI that made these graphs from a GGUF file, if one did."""
+    assert graphs.encoder
+    return graphs.encoder.rt_info.get("openvino_genai_version", "").partition("-")[0] or None
 
 
 def _check_weights(path: Path) -> None:
@@ -87,6 +120,10 @@ def stored_settings(original: Original, setup: Setup, stored_template: str | Non
     names = ["bos_token_id", "eos_token_id", *([] if original.lacks_padding else ["pad_token_id"])]
     settings = {name: [str(value)] for name in names if (value := getattr(tokenizer, name, None)) is not None}
     own = getattr(tokenizer, "chat_template", None)
+    if isinstance(own, dict) and stored_template is None:
+        settings |= {f"chat_template.{name}": [template] for name, template in own.items()}
+    elif isinstance(own, dict):  # An exporter may store only one of them, or the processor's.
+        settings["chat_template"] = [*own.values(), *filter(None, [processor_template(setup)])]
     templates = [own] if isinstance(own, str) else []
     if stored_template is not None and stored_template not in templates and not isinstance(own, dict):
         templates += filter(None, [processor_template(setup)])

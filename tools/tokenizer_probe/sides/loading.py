@@ -27,37 +27,56 @@ def load(setup: Setup) -> Original:
     with running("loading"):
         try:
             tokenizer, reference = loader.load(**setup.arguments)
-            original = Original(tokenizer, lambda: loader.load(**setup.arguments)[0])
         except ProbeError:
             raise
         except BaseException as error:  # A Rust panic is not an Exception.
             raise ProbeError(_explain_load_failure(setup, error)) from error
+    original = Original(tokenizer, lambda: loader.load(**setup.arguments)[0])
     return Referenced(original, reference) if reference else original
+
+
+def load_as_filed(setup: Setup, original: Original) -> Original | None:
+    """tokenizer.json as it stands, whatever the model's class makes of it."""
+    from transformers import PreTrainedTokenizerFast
+
+    folder = model_folder(setup)
+    if not folder or not original.is_fast or not (folder / "tokenizer.json").is_file():
+        return None
+    with running("loading"):
+        filed = attempt(lambda: Original(PreTrainedTokenizerFast.from_pretrained(folder)))
+    if not isinstance(filed, Original):
+        return None
+    filed.tokenizer.model_input_names = original.tokenizer.model_input_names
+    return filed
 
 
 def load_other_class(setup: Setup, original: Original) -> Original | None:
     """The slow class if the fast one was loaded, or the reverse, where transformers has both."""
-    is_fast = original.tokenizer.is_fast
+    is_fast = original.is_fast
     if "use_fast" not in setup.arguments or (is_fast and not getattr(original.tokenizer, "slow_tokenizer_class", None)):
         return None
     loader = importlib.import_module(f"..loaders.{setup.loader}", __package__)
     with running("loading"):
         other = attempt(lambda: Original(loader.load(**setup.arguments | {"use_fast": not is_fast})[0]))
-    return other if isinstance(other, Original) and other.tokenizer.is_fast != is_fast else None
+    return other if isinstance(other, Original) and other.is_fast != is_fast else None
 
 
 def processor_template(setup: Setup) -> str | None:
     """A multimodal model keeps its chat template with its processor, and exporters store that one."""
+    file = model_file(setup, "chat_template.json")
+    template = read_json(file).get("chat_template") if file else None
+    return template if isinstance(template, str) else None
+
+
+def model_file(setup: Setup, name: str) -> Path | None:
+    """One of the model's files that loading a tokenizer does not fetch."""
     folder = model_folder(setup)
-    file: Any = folder / "chat_template.json" if folder else None
-    if folder and not setup.watched and not file.is_file():
-        # Loading a tokenizer does not fetch this file.
+    if folder and not setup.watched and not (folder / name).is_file():
         from huggingface_hub import hf_hub_download
 
-        where = {"repo_id": setup.arguments["model_id"], "subfolder": setup.arguments["subfolder"]}
-        file = attempt(lambda: Path(hf_hub_download(filename="chat_template.json", **where)))
-    template = read_json(file).get("chat_template") if isinstance(file, Path) else None
-    return template if isinstance(template, str) else None
+        where = {key: setup.arguments.get(key) for key in ("subfolder", "revision")}
+        attempt(lambda: hf_hub_download(setup.arguments["model_id"], name, **where))
+    return folder / name if folder and (folder / name).is_file() else None
 
 
 def model_folder(setup: Setup) -> Path | None:
@@ -70,14 +89,14 @@ def model_folder(setup: Setup) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     names = (Path(subfolder, name).as_posix() for name in (*_SETTINGS, *_OTHER_FILES))
-    cached = (try_to_load_from_cache(model_id, name) for name in names)
+    cached = (try_to_load_from_cache(model_id, name, revision=setup.arguments.get("revision")) for name in names)
     return next((Path(path).parent for path in cached if isinstance(path, str)), None)
 
 
 def describe(setup: Setup, original: Original, conversion_path: str | None) -> Loading:
     tokenizer, folder = original.tokenizer, model_folder(setup)
     name = type(tokenizer).__name__
-    backend = "tokenizers" if tokenizer.is_fast else "sentencepiece" if hasattr(tokenizer, "sp_model") else "python"
+    backend = "tokenizers" if original.is_fast else "sentencepiece" if hasattr(tokenizer, "sp_model") else "python"
     if isinstance(original, Referenced):
         files = [Path(path).name for path in setup.watched]
         return Loading(name, original.reference.wrapping, backend, files, original.reference.name, conversion_path)
@@ -128,6 +147,9 @@ def _explain_load_failure(setup: Setup, error: BaseException) -> str:
     # Lacking a package for a SentencePiece file, transformers reads it as tiktoken's and reports only that failure.
     if missing := health.missing_optional(("sentencepiece protobuf " if _has_pieces(setup) else "") + said):
         return f"{name} cannot be loaded in this environment. {missing[0]}"
+    if "does not exist or is not currently imported" in said:
+        mend = health.pip_install("-U", "transformers")
+        return f"{name} needs a class that this transformers lacks ({detail}). Run {mend}, or pass another `venv`."
     if is_local:
         return f"{name} does not load ({detail}). Check that its tokenizer files are present and well formed."
     return _explain_hub_failure(setup, name, said, detail)
@@ -136,12 +158,20 @@ def _explain_load_failure(setup: Setup, error: BaseException) -> str:
 def _explain_hub_failure(setup: Setup, name: str, said: str, detail: str) -> str:
     if re.search(r"(?i)invalid (user token|credentials)|token .{0,40}(is expired|is invalid)", said):
         return f"The hub refused the token while {name} was fetched. Correct HF_TOKEN, or unset it for a public model."
+    if "RevisionNotFound" in said:
+        return (
+            f"The hub has no revision {quote(setup.arguments.get('revision') or 'main')} of {name}. Check `revision`."
+        )
     if "GatedRepoError" in said:
         return f"{name} is gated. Accept its terms on the hub, and set HF_TOKEN where this program is started."
     if re.search(r"RepositoryNotFound|HFValidationError|\b40[134] (Client Error|Forbidden)", said):
         return (
             f"{name} is not a local path, and the hub has no such model or will not give it out. Check the id with "
             "the user; a private or gated model needs a valid HF_TOKEN set where this program is started."
+        )
+    if re.search(r"\b429 (Client Error|Too Many)", said):
+        return (
+            f"The hub's rate limit stopped {name} from being fetched. Wait, or set HF_TOKEN, which has a higher limit."
         )
     if any(word in said for word in ("Offline", "LocalEntryNotFound", "Connect", "Timeout", "Server Error")):
         return f"{name} is not cached and the hub is offline or out of reach. Pass a local folder, or restore access."
@@ -156,6 +186,7 @@ def _hub_subfolders(setup: Setup) -> list[str]:
     """A diffusers repository lists its parts in model_index.json."""
     from huggingface_hub import hf_hub_download
 
-    index = attempt(lambda: hf_hub_download(setup.arguments["model_id"], "model_index.json"))
+    revision = setup.arguments.get("revision")
+    index = attempt(lambda: hf_hub_download(setup.arguments["model_id"], "model_index.json", revision=revision))
     parts = read_json(Path(index)) if isinstance(index, str) else {}
     return [quote(name) for name in parts if "tokenizer" in name and name != setup.arguments["subfolder"]]

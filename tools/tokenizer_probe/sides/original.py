@@ -46,7 +46,8 @@ class Original:
     def __init__(self, tokenizer: Any, load_again: Callable[[], Any] | None = None) -> None:
         """`load_again` is for a tokenizer that cannot be copied."""
         self.tokenizer, self._load_again = tokenizer, load_again
-        self.backend: Any = getattr(tokenizer, "backend_tokenizer", None) if tokenizer.is_fast else None
+        self.is_fast: bool = getattr(tokenizer, "is_fast", False)
+        self.backend: Any = getattr(tokenizer, "backend_tokenizer", None) if self.is_fast else None
         self._as_loaded = (tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side)
         self._backend_as_loaded = (self.backend.padding, self.backend.truncation) if self.backend else (None, None)
         self.lacks_padding = tokenizer.pad_token is None

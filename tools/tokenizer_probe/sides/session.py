@@ -23,7 +23,8 @@ from .conversion import (
     parse_alone,
     stop_if_the_environment_is_at_fault,
 )
-from .export import open_export, recorded_flags
+from .export import graphs_of_gguf, open_export, recorded_flags
+from .folder import Folder
 from .genai import GenaiBench
 from .loading import load, load_other_class
 from .original import Original
@@ -39,16 +40,24 @@ class Session:
         self.export: Graphs | None = None
         # What the export says that it was made with.
         self.recorded: dict[str, Any] = {}
-        if setup.exported:
-            self.export = open_export(runner, Path(setup.exported), setup.options.with_detokenizer)
+        self.folder = Folder(setup)
+        if setup.exported and Path(setup.exported).is_file():
+            path = graphs_of_gguf(runner, Path(setup.exported)) if setup.is_gguf else Path(setup.exported)
+            self.export = open_export(runner, path, setup.options.with_detokenizer)
             self.recorded = recorded_flags(self.export)
         unset = {name: value for name, value in self.recorded.items() if getattr(setup.options, name) is None}
         self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
+        if self.export:
+            self.options = self.folder.as_intended(self.options, self.export)
         self.original = original or load(setup)
         self.alteration: Alteration | None = None
         self.compiles_at_once = True
         self._conversions: dict[Options, Graphs] = {}
         self._remembered: dict[Hashable, Any] = {}
+
+    def require_graphs(self) -> None:
+        if self.setup.exported and not self.export:
+            raise self.folder.without_graphs(self.original, self.bench().graphs)
 
     def bench(self, **changes: Any) -> Bench:
         """What the caller asked about: the export if there is one, and otherwise a conversion."""
@@ -58,7 +67,13 @@ class Session:
         if options.genai:
             # GenAI takes the options when it is called, so its graphs are converted with the plain ones.
             pads = bool(options.batch or options.use_max_padding)
-            graphs = self.bench(batch=pads, compress_to_fp16=options.compress_to_fp16).graphs
+            adds = self.options.add_special_tokens or not self.setup.exported
+            graphs = self.bench(
+                batch=pads,
+                add_special_tokens=adds,
+                compress_to_fp16=options.compress_to_fp16,
+                number_of_inputs=options.number_of_inputs,
+            ).graphs
             return GenaiBench(self.original, graphs, options)
         if options.one_sided:
             usual = converter.resolve(Options())
@@ -114,6 +129,7 @@ class Session:
         return dataclasses.replace(
             options,
             with_detokenizer=self.export.decoder is not None,
+            number_of_inputs=2 if self.export.encoder.inputs == 2 and converter.can_pair() else None,
             compress_to_fp16=was_compressed and shipping.command_compresses(),
         )
 

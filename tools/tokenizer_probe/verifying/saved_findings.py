@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from ..blame.exports import blame_stored_settings
 from ..blame.fault import Fault
+from ..blame.folder import blame_folder
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..findings import conclude, describe
@@ -63,7 +63,7 @@ class Retrial:
         session, saved, graphs = self.trials.session, self.saved, bench.graphs
         self.trials.conversion(bench, "caller")
         broken = [cause.fault for cause in self.trials.ledger.causes.values()]
-        stored = blame_stored_settings(Tracer(session, bench)) if graphs is session.export else []
+        stored = blame_folder(Tracer(session, session.bench())) if graphs.encoder else []
         if same := next((fault for fault in broken + stored if is_same(saved, fault)), None):
             detail = "Conversion still fails in the same way." if same in broken else "The export still stores it."
             return self._as("unchanged", detail, describe(session, same, Case()), False)
