@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from ..graph.ops import Op
@@ -110,7 +111,7 @@ class Fault:
     def is_skew(self) -> bool:
         return any(doubt.reason == "unicode_version" for doubt in self.doubts)
 
-    @property
+    @cached_property
     def keys(self) -> tuple[str, str]:
         """Its key, and the key without the rule that the op broke, as reports with no signatures have it."""
         where = [self.layer] if self.kind.spans_stages else [self.stage, self.layer]

@@ -11,6 +11,7 @@ import copy
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from ..blame.fault import Fault
@@ -40,6 +41,12 @@ class FailingInput:
     passing_text: str | None = None
     # It did not recur in a new process: it was only the after-effect of another op's damage to memory.
     is_damage: bool = False
+
+    @cached_property
+    def rank(self) -> tuple[bool, int, bool, int]:
+        """As the input that shows its fault. Lower is better."""
+        options_set = len(self.options.changes_from(Options()))
+        return not self.fault.is_proven, options_set, bool(self.case.ids), size_of(self.case)
 
 
 @dataclass(frozen=True)
@@ -154,20 +161,8 @@ class Cause:
         return max(self.harms, key=_HarmSeen.weight).harm
 
     def offer(self, shown: FailingInput, found_in: FoundIn) -> None:
-        if _worth(shown, found_in) < _worth(self.shown, self.found_in):
+        if (EVERY_INPUT.index(found_in), shown.rank) < (EVERY_INPUT.index(self.found_in), self.shown.rank):
             self.shown, self.found_in = shown, found_in
-
-
-def _worth(shown: FailingInput, found_in: FoundIn) -> tuple[object, ...]:
-    """Lower is better."""
-    options_set = len(shown.options.changes_from(Options()))
-    return (
-        EVERY_INPUT.index(found_in),
-        not shown.fault.is_proven,
-        options_set,
-        bool(shown.case.ids),
-        size_of(shown.case),
-    )
 
 
 def size_of(case: Case) -> int:
@@ -205,7 +200,8 @@ class Ledger:
         for blamed in outcome.blamed:
             cause = self.blame(blamed, tally.found_in)
             cause.counts[tally.found_in] += 1
-            cause.groups.update([] if group is None else [group])
+            if group is not None:
+                cause.groups[group] += 1
             if outcome.harm:
                 cause.harms.add(_HarmSeen(tally.found_in != "crafted", len(outcome.blamed) == 1, outcome.harm))
             if point is not None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import unicodedata
-from collections.abc import Hashable
+from functools import cache
+from weakref import WeakKeyDictionary
 
 from ..records import Case
 from ..sampling import spread
@@ -16,6 +17,7 @@ from .trials import Trials
 _SMALL = 3000
 _MOST_SUSPECTS = 600
 _LONG = 8
+_chosen: WeakKeyDictionary[Original, dict[int, str]] = WeakKeyDictionary()
 
 
 def try_vocabulary(trials: Trials, bench: Bench, deep: bool) -> None:
@@ -23,23 +25,33 @@ def try_vocabulary(trials: Trials, bench: Bench, deep: bool) -> None:
     if not trials.has_time_for(name):
         return
     original = bench.original
-    entries = {index: token for token, index in original.tokenizer.get_vocab().items()}
-    whole = deep or len(entries) <= _SMALL
-    ids = (
-        sorted(entries)
-        if whole
-        else sorted({*spread(not_rebuilt(original, entries), _MOST_SUSPECTS), *_of_each_shape(entries)})
-    )
+    entries = _every_entry(original) if deep else quick_entries(original)
     decode = original.backend.decode if original.backend else original.tokenizer.decode
-    texts = {index: attempt(lambda index=index: decode([index])) for index in ids}  # type: ignore[misc]
+    texts = {index: attempt(lambda index=index: decode([index])) for index in entries}  # type: ignore[misc]
     readable = {index: text for index, text in texts.items() if isinstance(text, str) and "\ufffd" not in text}
-    trials.texts(name, "crafted", bench, [*readable.values(), *(entries[index] for index in ids)])
+    trials.texts(name, "crafted", bench, [*readable.values(), *entries.values()])
     if not bench.graphs.decoder:
         trials.ledger.skip("every_id", "there is no detokenizer")
         return
     # An id that is only part of a character is left to `deep`.
-    rows = [Case(ids=(index,)) for index in (ids if deep else readable)]
+    rows = [Case(ids=(index,)) for index in (entries if deep else readable)]
     trials.cases("every_id" if deep else "vocabulary_ids", "crafted", bench, rows)
+
+
+def _every_entry(original: Original) -> dict[int, str]:
+    entries = {index: token for token, index in original.tokenizer.get_vocab().items()}
+    return {index: entries[index] for index in sorted(entries)}
+
+
+def quick_entries(original: Original) -> dict[int, str]:
+    """Choosing them reads the whole vocabulary, so a spare worker does it ahead."""
+    if original not in _chosen:
+        entries = _every_entry(original)
+        if len(entries) > _SMALL:
+            ids = {*spread(not_rebuilt(original, entries), _MOST_SUSPECTS), *_of_each_shape(entries)}
+            entries = {index: entries[index] for index in sorted(ids)}
+        _chosen[original] = entries
+    return _chosen[original]
 
 
 def not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:
@@ -61,12 +73,10 @@ def not_rebuilt(original: Original, entries: dict[int, str]) -> list[int]:
 
 def _of_each_shape(entries: dict[int, str]) -> list[int]:
     """The first and last of the entries that have one length and start and end alike."""
-    first: dict[Hashable, int] = {}
-    last: dict[Hashable, int] = {}
-    for index in sorted(entries):
-        token = entries[index] or " "
-        start = token[0] if token[0].isascii() and not token[0].isalnum() else unicodedata.category(token[0])
-        shape = (min(len(token), _LONG), start, unicodedata.category(token[-1])[0])
-        first.setdefault(shape, index)
-        last[shape] = index
-    return [*first.values(), *last.values()]
+    start = cache(lambda first: first if first.isascii() and not first.isalnum() else unicodedata.category(first))
+    end = cache(lambda last: unicodedata.category(last)[0])
+    tokens = (token or " " for token in entries.values())
+    shapes = [(min(len(token), _LONG), start(token[0]), end(token[-1])) for token in tokens]
+    lasts = dict(zip(shapes, entries, strict=True))
+    firsts = dict(zip(reversed(shapes), reversed(entries), strict=True))
+    return [*firsts.values(), *lasts.values()]

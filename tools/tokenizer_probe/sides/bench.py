@@ -107,22 +107,27 @@ class Bench:
     def _decoded(self, encoded: list[Observation]) -> list[Observation]:
         """The original's ids are decoded on both sides. Rows of one length go together, so nothing is padded."""
         assert self.graphs.decoder
-        by_length: dict[int, list[int]] = defaultdict(list)
-        done = {place: seen for place, seen in enumerate(encoded) if seen.original_failure}
-        for place, seen in enumerate(encoded):
-            if place not in done:
-                by_length[len(seen.decoded_ids)].append(place)
-        groups = [[(place, list(encoded[place].decoded_ids)) for place in group] for group in by_length.values()]
-        replies = _run_all(self.graphs.decoder, [[[ids for _, ids in group]] for group in groups])
-        texts = iter(self.original.decode_each([ids for group in groups for _, ids in group], self.options))
+        rows = [None if seen.original_failure else tuple(seen.decoded_ids) for seen in encoded]
+        by_length: dict[int, list[list[int]]] = defaultdict(list)
+        # Many texts can have the same ids, as all unknown characters do. Each row is decoded once.
+        for row in dict.fromkeys(rows):
+            if row is not None:
+                by_length[len(row)].append(list(row))
+        groups = list(by_length.values())
+        replies = _run_all(self.graphs.decoder, [[group] for group in groups])
+        texts = iter(self.original.decode_each([ids for group in groups for ids in group], self.options))
+        decodings: dict[tuple[int, ...] | None, Comparison | None] = {None: None}
         for group, reply in zip(groups, replies, strict=False):
-            for row, (place, ids) in enumerate(group):
-                text, seen = next(texts), encoded[place]
+            for place, ids in enumerate(group):
+                text = next(texts)
                 # NumPy drops trailing NULs from the graph's strings: the binding's doing, not the graph's.
                 expected = text if isinstance(text, Failure) else {TEXT_OUTPUT: [text.rstrip("\0")]}
-                decoding = Comparison(expected, _decoded_row(reply, row, len(group)))
-                done[place] = Observation(seen.case, seen.encoding, decoding, ids, seen.batch)
-        return [done[place] for place in sorted(done)]
+                decodings[tuple(ids)] = Comparison(expected, _decoded_row(reply, place, len(group)))
+        return [
+            Observation(seen.case, seen.encoding, decodings[row], list(seen.decoded_ids), seen.batch)
+            for seen, row in zip(encoded, rows, strict=True)
+            if row in decodings
+        ]
 
     def _compare(self, expected: Encoded | Failure, actual: Encoded | Failure) -> Comparison:
         if self.options.skip_missing_outputs and not isinstance(expected, Failure) and not isinstance(actual, Failure):

@@ -25,7 +25,7 @@ class Comparison:
 
     def differing(self) -> list[str]:
         """The outputs that differ or are missing."""
-        if isinstance(self.expected, Failure):
+        if self.expected == self.actual or isinstance(self.expected, Failure):
             return []
         if isinstance(self.actual, Failure):
             return list(self.expected)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,7 @@ class Original:
         self.lacks_padding = tokenizer.pad_token is None
         self._configured: Options | None = None
         self._copy: Original | None = None
+        self._copy_was_lent = False
 
     @cached_property
     def stages(self) -> Stages | None:
@@ -99,14 +101,24 @@ class Original:
 
     def for_conversion(self, options: Options, always_truncates: bool) -> Any:
         """A copy, since a converter may edit what it is given. Copying is slow, so one that is unedited is reused."""
-        if self._copy is None or self._copy._digest() != self.fingerprint:
-            self._reset(Options())
-            copied = attempt(lambda: copy.deepcopy(self.tokenizer))
-            self._copy = Original(self._load_again() if isinstance(copied, Failure) and self._load_again else copied)
-        self._copy._reset(options)
+        if self._copy and self._copy_was_lent and self._copy._digest() != self.fingerprint:
+            self._copy = None
+        lent, self._copy_was_lent = self.make_copy(), True
+        lent._reset(options)
         if always_truncates and not options.truncation and not options.use_max_padding:
-            self._copy.tokenizer.model_max_length = _NO_LIMIT
-        return self._copy.tokenizer
+            lent.tokenizer.model_max_length = _NO_LIMIT
+        return lent.tokenizer
+
+    def make_copy(self) -> Original:
+        """Unless there is one. A spare worker does this ahead of the conversion."""
+        if not self._copy:
+            self._reset(Options())
+            # Several times as fast as `deepcopy`, which walks a vocabulary entry by entry.
+            copied = attempt(lambda: pickle.loads(pickle.dumps(self.tokenizer)))
+            if isinstance(copied, Failure):
+                copied = self._load_again() if self._load_again else copy.deepcopy(self.tokenizer)
+            self._copy = Original(copied)
+        return self._copy
 
     def _reset(self, options: Options) -> None:
         """As a user would hand it over: calls leave settings behind that the converter would read."""
@@ -161,6 +173,9 @@ class Referenced(Original):
 
     def for_conversion(self, options: Options, always_truncates: bool) -> Any:
         return self.wrapper.for_conversion(options, always_truncates)
+
+    def make_copy(self) -> Original:
+        return self.wrapper.make_copy()
 
     def _digest(self) -> str:
         return self.wrapper.fingerprint
