@@ -4,6 +4,7 @@ Run it on an idle machine, in the development environment. A model is a hub id o
 
 python benchmarks/speed.py calls [MODEL ...] [--rounds N] [--no-deep]
 python benchmarks/speed.py survey MODEL ...
+python benchmarks/speed.py chats MODEL ...
 """
 
 import argparse
@@ -21,6 +22,14 @@ from typing import Any
 import anyio
 from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
 from mcp import Client, StdioServerParameters
+
+from tokenizer_probe.channel import Budget
+from tokenizer_probe.findings.chats import fill_in_notes
+from tokenizer_probe.graph.runner import Runner
+from tokenizer_probe.records import Case, Plan, Setup
+from tokenizer_probe.search.chats import try_chats
+from tokenizer_probe.search.trials import Trials
+from tokenizer_probe.sides.session import Session
 
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
 TARGETS = {
@@ -90,9 +99,24 @@ def time_survey(models: list[str], scratch: Path) -> dict[str, list[float]]:
     return {"peer, two at a time": [peer], "survey": [ours]}
 
 
+def time_chats(model: str) -> float:
+    """What chats add to a diagnosis of a model with no export, from starting GenAI to the notes."""
+    import transformers  # noqa: F401  (the converter looks for it among the loaded modules)
+
+    arguments = {"model_id": model, "subfolder": None, "use_fast": True, "trust_remote_code": False}
+    session = Session(Setup("pretrained", arguments), Runner())
+    session.bench().check(Case(("The graphs are compiled by now.",)))
+    trials, start = Trials(session, Budget(600)), time.perf_counter()
+    try_chats(trials, Plan())
+    list(fill_in_notes(session, Plan()))
+    if trials.ledger.causes or not trials.ledger.tallies[0].passed:
+        raise RuntimeError(f"{model} must have a chat template in which GenAI finds no fault.")
+    return time.perf_counter() - start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["calls", "survey"])
+    parser.add_argument("what", choices=["calls", "survey", "chats"])
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-deep", action="store_true")
@@ -100,6 +124,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if options.what == "survey":
             print_table([f"{len(options.models)} models"], time_survey(options.models, Path(scratch)), TARGETS)
+        elif options.what == "chats":
+            for model in options.models:
+                taken = statistics.median(time_chats(model) for _ in range(options.rounds))
+                print(f"{model}: chats add {taken:.2f} s; the target is 1 s", flush=True)
         else:
             seconds = anyio.run(time_calls, options.models, options.rounds, not options.no_deep, Path(scratch))
             print_table(options.models, seconds, TARGETS)

@@ -37,7 +37,7 @@ def test_quick_tries_a_thousand_inputs_repeats_exactly_and_clears_a_sound_tokeni
     first, second = diagnosis(folder), diagnosis(folder)
     assert first.findings == [] and first.replay.passed == second.replay.passed
     assert sum(ran(first).values()) >= 1000
-    assert {"checker", "corpus", "added_tokens", "chat_template", "vocabulary"} <= set(ran(first))
+    assert {"checker", "corpus", "added_tokens", "chats", "vocabulary"} <= set(ran(first))
 
 
 def test_quick_finds_what_only_this_tokenizers_patterns_show(tmp_path):

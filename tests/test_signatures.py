@@ -29,6 +29,8 @@ CODES = {
     "FlagsWithoutMatch": "flags-without-match",
     "ForeignExport": "foreign-export",
     "GenaiDiffers": "genai-differs",
+    "TemplateConstruct": "template-construct",
+    "OtherTemplate": "other-template",
     "GraphFails": "graph-fails",
     "InterfaceChanged": "interface-changed",
     "KeepsState": "keeps-state",

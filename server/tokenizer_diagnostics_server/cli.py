@@ -21,6 +21,7 @@ from .tools import TOOLS, Tool
 _SINGULARS = {
     "texts": "text",
     "pairs": "pair",
+    "chats": "chat",
     "failure_types": "failure-type",
     "failing_categories": "failing-category",
     "special_tokens": "special-token",
@@ -81,6 +82,7 @@ def _contents(_: click.Context, parameter: click.Parameter, file: BinaryIO | Non
 _SPECIAL: dict[str, dict[str, Any]] = {
     "ids": {"callback": _ids, "metavar": "ID,ID,…"},
     "pairs": {"nargs": 2, "metavar": "FIRST SECOND"},
+    "chats": {"metavar": "JSON"},
     "checker_output": {"type": click.File("rb"), "callback": _contents, "metavar": "FILE|-"},
 }
 

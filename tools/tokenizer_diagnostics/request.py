@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -20,6 +21,13 @@ MAX_LOG_CHARACTERS = 5_000_000
 MCP_TIME_BUDGET = 45.0
 LONGEST_TIME_BUDGET = 86_400.0
 
+_CHAT_PARTS: dict[str, tuple[Any, str]] = {
+    "messages": (list, "a list of objects"),
+    "tools": (list, "a list of objects"),
+    "chat_template_kwargs": (dict, "an object"),
+    "add_generation_prompt": (bool, "true or false"),
+}
+
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -33,10 +41,35 @@ def _as_items(value: Any) -> Any:
     return [f"{token}={index}" for token, index in value.items()] if isinstance(value, dict) else value
 
 
+def _chat_request(value: Any) -> dict[str, Any]:
+    """Keeps what bears on the prompt. A list stands for the messages alone, and a string for the JSON in it."""
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, allow_nan=False)
+        value = json.loads(text.removeprefix("\ufeff"))
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"is not JSON ({clip(str(error), 80)})") from None
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise ValueError(f"has over {MAX_TEXT_CHARACTERS:,} characters")
+    given = value if isinstance(value, dict) else {"messages": value}
+    chat = {name: given[name] for name in _CHAT_PARTS if given.get(name) is not None}
+    for name in given.keys() - _CHAT_PARTS.keys():  # A server's other fields, such as `model`, change no prompt.
+        if likely := difflib.get_close_matches(name, _CHAT_PARTS, 1, cutoff=0.8):
+            raise ValueError(f"has no part {clip(name, 40)}; did you mean {likely[0]}?")
+    for name, part in chat.items():
+        kind, words = _CHAT_PARTS[name]
+        if not isinstance(part, kind) or (kind is list and not all(isinstance(each, dict) for each in part)):
+            raise ValueError(f"`{name}` must be {words}")
+    if not chat.get("messages") or not all(isinstance(each.get("role"), str) for each in chat["messages"]):
+        raise ValueError('needs `messages`, each with a role, as in {"messages": [{"role": "user", "content": "Hi"}]}')
+    return chat
+
+
 # A length limit also makes pydantic refuse a lone surrogate.
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS)]
 Name = Annotated[str, Field(min_length=1, max_length=4096), AfterValidator(_one_name)]
 IdRow = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
+ChatRequest = Annotated[dict[str, Any], BeforeValidator(_chat_request)]
 Pair = Annotated[list[Text], Field(min_length=2, max_length=2)]
 
 
@@ -89,6 +122,12 @@ class Request(_OptionArguments):  # type: ignore[misc]
     column: Name | None = Field(None, description="The file's column or field that holds the text, if it has several.")
     ids: list[IdRow] = Field([], max_length=100_000, description="Rows of ids to decode.")
     pairs: list[Pair] = Field([], max_length=100_000, description="Rows of two texts, each encoded as one pair.")
+    chats: list[ChatRequest] = Field(
+        [],
+        max_length=100_000,
+        description="Chats to try in GenAI, each as a server gets it: `messages`, and optionally `tools` and "
+        "`chat_template_kwargs`.",
+    )
     checker_output: Annotated[str, Field(max_length=MAX_LOG_CHARACTERS)] | None = Field(
         None, description="All that `openvino_tokenizers check` printed, or the checker skill's Result block."
     )

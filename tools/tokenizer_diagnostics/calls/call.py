@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.channel import LIBRARY_VARIABLE
+from tokenizer_probe.chats.requests import as_case
 from tokenizer_probe.records import OPTION_ARGUMENTS, Installation, Options, Plan
 from tokenizer_probe.records.jobs import Job, Order, Result
 from tokenizer_probe.search.corpus import sentences
@@ -106,6 +107,7 @@ class Call(ConverterCall):
             rarer_text=rarer_text() if request.depth == "deep" else {},
             ids=tuple(map(tuple, request.ids)),
             pairs=tuple((first, second) for first, second in request.pairs),
+            chats=tuple(dict.fromkeys(as_case(chat).texts[0] for chat in request.chats)),
             checker=checker.log if checker else None,
         )
 

@@ -68,6 +68,7 @@ def finding_lines(finding: Finding) -> list[str]:
         "input": inputs_of(finding),
         "passes": finding.passing_text is not None and quote(finding.passing_text),
         "step": " -> ".join(filter(None, [finding.hf_type, finding.ov_op])),
+        "template": finding.template,
         "expected": finding.expected,
         "actual": finding.actual,
         "why": finding.why,

@@ -29,7 +29,7 @@ _GROUPS_NAMED = 3
 
 
 def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
-    sentences = []
+    sentences = [*diagnosis.first_lines]
     if diagnosis.not_reproduced_because:
         sentences += ["The reported failure was not reproduced.", diagnosis.not_reproduced_because]
     if diagnosis.findings:
@@ -58,10 +58,9 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     first = (in_converter or findings)[0]
     sentences = []
     if all(finding.impact and finding.impact.reach == "crafted" for finding in findings):
+        only = "unusual chats" if all(map(_is_a_chat, findings)) else "made-up inputs"
         ran = not diagnosis.unfinished
-        sentences.append(
-            "No real text differed; only made-up inputs did." if ran else "No real text that ran differed."
-        )
+        sentences.append(f"No real text differed; only {only} did." if ran else "No real text that ran differed.")
     if in_converter:
         sentences += [reach_of(first, spared=_spared(diagnosis)), cause_of(first)]
     elif first.known_as == "doubtful_reference":
@@ -76,6 +75,10 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
+def _is_a_chat(finding: Finding) -> bool:
+    return finding.options.get("genai") == "chat"
+
+
 def _spared(diagnosis: Diagnosis) -> list[str]:
     """What most readers ask about first, if it ran and no fault touches it."""
     ran = any(check.name == "real_text" and not check.not_run for check in diagnosis.checked)
@@ -88,6 +91,8 @@ def effect(finding: Finding, harm: Harm) -> str:
     """What failing inputs do, after a plural subject."""
     if harm == "error":
         return "get no result"
+    if _is_a_chat(finding):
+        return "get another prompt"
     if finding.stage == "decoding":
         return "decode to other text"
     return (
@@ -106,6 +111,9 @@ def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
         sentences.append(
             f"{finding.count:,} of your inputs {'fails' if finding.count == 1 else 'fail'} for this reason."
         )
+    elif _is_a_chat(finding):
+        which = "Only unusual chats show it" if impact.reach == "crafted" else "Ordinary chats show it"
+        sentences.append(f"{which}: {finding.count:,} of ours {effect(finding, impact.harm)}.")
     elif impact.reach == "crafted":
         sentences.append(f"Only made-up inputs show it ({finding.count:,} of them).")
     elif not impact.groups and finding.count:
@@ -139,6 +147,8 @@ def cause_of(finding: Finding) -> str:
 
 
 def inputs_of(finding: Finding) -> str:
+    if _is_a_chat(finding) and len(finding.texts) == 1:
+        return f"the chat {visible(clip(finding.texts[0], 400))}"
     shown = ", ".join(quote(text) for text in finding.texts[:4]) or (f"ids {finding.ids[:12]}" if finding.ids else "")
     options = ", ".join(f"{name}={value}" for name, value in finding.options.items())
     return shown + (f" with {visible(options)}" if options else "")

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.graph import genai_calls, single_op
-from tokenizer_probe.records import Finding, OpCase, Options, Setup
+from tokenizer_probe.chats.requests import chat_in
+from tokenizer_probe.graph import chat_calls, genai_calls, single_op
+from tokenizer_probe.records import Case, Finding, OpCase, Options, Setup
 from tokenizer_probe.sides import shipping
 
 from ..workers.child import QUIET
 from . import parts
-from .short import short_script
+from .short import chat_script, short_script
 
 HEADER = "# Written by tokenizer-diagnostics."
 _FIRST_LINE = f"{HEADER} Exits 1 while the two sides differ, and 0 once they agree."
@@ -50,6 +51,8 @@ def pipeline_script(
     """Both sides on `texts`, or on the finding's ids, with the options that the finding needs."""
     options = dataclasses.replace(options, **(finding.options if finding else {}))  # type: ignore[arg-type]
     quiet = {name: QUIET[name] for name in _NO_TELEMETRY}
+    if finding and finding.template_example and not as_test:
+        return f"{_FIRST_LINE}\n{chat_script(finding, chat_in(Case(tuple(texts)), options), quiet)}"
     if finding and not as_test and (short := short_script(setup, options, finding, texts, quiet)):
         return f"{_FIRST_LINE}\n{short}"
     from_export = not finding or finding.location in ("export", "usage", "genai")
@@ -69,7 +72,15 @@ def pipeline_script(
     loader = importlib.import_module(f"tokenizer_probe.loaders.{setup.loader}")
     helpers: list[Any] = [parts.prepare, parts.graphs_for, parts.compare_pipeline]
     if options.genai:
-        calls = [genai_calls.open_genai, genai_calls.chat_of, genai_calls.stream_genai, genai_calls.ask_genai]
+        calls = [genai_calls.open_genai, genai_calls.stream_genai, genai_calls.ask_genai]
+        if options.genai == "chat":
+            calls[1:] = [
+                chat_calls.parts_of,
+                chat_calls.original_prompt,
+                chat_calls.genai_prompt,
+                parts.processors_template,
+            ]
+            case |= {"chat": chat_in(Case(tuple(texts)), options), "texts": []}
         helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
     if options.compress_to_fp16:
         helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]

@@ -4,7 +4,8 @@ import os
 import sys
 from typing import Any
 
-from tokenizer_probe.graph.genai_calls import ask_genai, chat_of, open_genai
+from tokenizer_probe.graph.chat_calls import genai_prompt, original_prompt
+from tokenizer_probe.graph.genai_calls import ask_genai, open_genai
 from tokenizer_probe.graph.single_op import build_op
 from tokenizer_probe.sides.shipping import run_command_on_a_tiny_tokenizer
 
@@ -114,10 +115,13 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
             openvino.save_model(model, os.path.join(folder, f"openvino_{name}.xml"), compress_to_fp16=False)
         genai = open_genai(gguf or folder, options["pair"])
         yield "conversion", "succeeds", "succeeds"
-        if options["genai"] == "chat":
-            chat, cues = chat_of(options, texts), options["generation_prompt"]
-            prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=cues)
-            yield "chat", {"prompt": [prompt]}, ask_genai(genai, options, texts, [])
+        if chat := case.get("chat"):
+            own = None if tokenizer.chat_template else processors_template(case["load"])
+            yield (
+                "prompt",
+                original_prompt(tokenizer, chat, own),
+                genai_prompt(genai, chat, None if case["exported"] else own),
+            )
             return
         padding = "max_length" if options["use_max_padding"] else options["batch"]
         rows = [tuple(texts)] if options["pair"] else texts
@@ -128,6 +132,16 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
         if len(texts) == 1 and ids[0]:
             text = tokenizer.decode(ids[0], skip_special_tokens=options["skip_special_tokens"])
             yield f"text of {ids[0]}", {"string_output": [text]}, ask_genai(genai, options, [], ids[0])
+
+
+def processors_template(load: dict[str, Any]) -> str:
+    import json
+
+    from transformers.utils import cached_file
+
+    where = {"subfolder": load["subfolder"] or "", "revision": load.get("revision")}
+    with open(str(cached_file(load["model_id"], "chat_template.json", **where)), encoding="utf-8") as file:
+        return json.load(file)["chat_template"]
 
 
 def compare_op(case: dict[str, Any], read: Any) -> Any:

@@ -3,6 +3,7 @@
 from string import Template
 from typing import Any
 
+from tokenizer_probe.graph.chat_calls import parts_of
 from tokenizer_probe.records import IN_CONVERTER, Finding, Options, Setup
 
 _SCRIPT = Template("""\
@@ -42,6 +43,41 @@ _CONVERTING = """\
     for graph in graphs if isinstance(graphs, tuple) else [graphs]:
         openvino.compile_model(graph, "CPU")
     actual = "it converts\""""
+_CHAT = Template("""\
+import os
+import sys
+import tempfile
+
+os.environ.update($quiet)
+try:
+    import openvino
+    import openvino_genai
+    import tokenizers
+    from openvino_tokenizers import convert_tokenizer
+    from transformers import PreTrainedTokenizerFast
+except ImportError as error:
+    print(f"The comparison could not be made: {error!a}")
+    sys.exit(2)
+
+template = $template
+messages, tools = $messages, $tools
+
+# Any tokenizer will do.
+backend = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "aa": 1}, [("a", "a")]))
+tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
+expected = tokenizer.apply_chat_template(messages, tools, chat_template=template, tokenize=False$variables)
+with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    openvino.save_model(convert_tokenizer(tokenizer), f"{folder}/openvino_tokenizer.xml")
+    genai = openvino_genai.Tokenizer(folder)
+try:
+    actual = genai.apply_chat_template(messages, $cues, template, tools$context)
+except RuntimeError as error:
+    actual = repr(error)
+
+print(f"expected: {expected!a}\\nactual:   {actual!a}")
+print("MATCH" if expected == actual else "MISMATCH")
+sys.exit(0 if expected == actual else 1)
+""")
 _FLAGS = ("add_special_tokens", "skip_special_tokens", "clean_up_tokenization_spaces")
 _LONGEST_TEXT = 200
 
@@ -68,6 +104,20 @@ def short_script(
     model = ascii(setup.arguments["model_id"]) + _keywords(loading)
     return _SCRIPT.substitute(
         quiet=_keywords(quiet).removeprefix(", "), model=model, original=parts[0], converted=converted
+    )
+
+
+def chat_script(finding: Finding, chat: dict[str, Any], quiet: dict[str, str]) -> str:
+    """A tiny template in both engines. It needs no model, so it can go into an issue for GenAI as it is."""
+    messages, tools, cues, variables = parts_of(chat)
+    return _CHAT.substitute(
+        quiet=_keywords(quiet).removeprefix(", "),
+        template=ascii(finding.template_example),
+        messages=ascii(messages),
+        tools=ascii(tools),
+        cues=bool(cues),
+        variables=f", add_generation_prompt={bool(cues)}" + f", **{variables!a}" * bool(variables),
+        context=f", {variables!a}" * bool(variables),
     )
 
 

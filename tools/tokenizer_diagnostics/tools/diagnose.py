@@ -24,16 +24,18 @@ def diagnose(
     ids: Sequence[Sequence[int]] = (),
     pairs: Sequence[Sequence[str]] = (),
     column: str | None = None,
+    chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> Report:
     """Find out why a tokenizer converted by openvino-tokenizers differs from the original.
 
     Use this first, after `openvino_tokenizers check` fails or whenever ids or decoded text differ. It reports the
     stage, the smallest failing input, whether the converter's Python or a C++ op is at fault, and the source file.
-    Pass the `checker_output` and the checker's flags, or the failing `texts`, `ids` or `pairs`. With none, it
-    searches real text in 140 languages. Pass `save_to` to hand the report to a fix skill or to verify_fix.
+    Pass the `checker_output` and the checker's flags, or the failing `texts`, `ids`, `pairs` or `chats`. With none, it
+    searches real text in 140 languages, and chats in GenAI. Pass `save_to` to hand the report to a fix skill or to
+    verify_fix.
     """
-    inputs = {"texts": texts, "texts_file": texts_file, "column": column, "ids": ids, "pairs": pairs}
+    inputs = {"texts": texts, "texts_file": texts_file, "column": column, "ids": ids, "pairs": pairs, "chats": chats}
     reported = {"checker_output": checker_output, "failure_types": failure_types}
     search = {"failing_categories": failing_categories, "depth": depth, "exported": exported, "save_to": save_to}
     call = Call({**shared, **inputs, **reported, **search, "model_id": model_id})

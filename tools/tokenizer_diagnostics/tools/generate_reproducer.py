@@ -58,6 +58,7 @@ def generate_reproducer(
     save_to: str | None = None,
     ids: Sequence[Sequence[int]] = (),
     pairs: Sequence[Sequence[str]] = (),
+    chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> Reproducer:
     """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
@@ -68,19 +69,20 @@ def generate_reproducer(
     if kind not in ("pipeline", "op", "pytest"):
         raise DiagnosisError("There is no such kind. Pass pipeline, op or pytest.")
     arguments: dict[str, Any] = {**shared, "exported": exported, "save_to": save_to}
-    if report and not (texts or ids or pairs):
+    if report and not (texts or ids or pairs or chats):
         saved, call = reopen(str(report), arguments.pop("workspace", None), **arguments)
     elif model_id and not report:
-        saved, call = None, Call({**arguments, "model_id": model_id, "texts": texts, "ids": ids, "pairs": pairs})
+        inputs = {"texts": texts, "ids": ids, "pairs": pairs, "chats": chats}
+        saved, call = None, Call({**arguments, **inputs, "model_id": model_id})
     else:
-        raise DiagnosisError("Pass either model_id, with any texts, ids or pairs, or report.")
+        raise DiagnosisError("Pass either model_id, with any texts, ids, pairs or chats, or report.")
     target = Path(call.request.save_to) if call.request.save_to else None
     deadline = deadline_for(call.seconds)
     if target:
         check_target(target, is_script)
     source = saved or run_diagnosis(call)
     findings = source.findings + source.other_findings
-    if not 1 <= finding <= max(len(findings), bool(call.texts or ids or pairs)):
+    if not 1 <= finding <= max(len(findings), bool(call.texts or ids or pairs or chats)):
         raise DiagnosisError(
             f"There are {len(findings)} findings, so finding {finding} cannot be reproduced. Pass failing "
             "texts, or see diagnose."
@@ -123,6 +125,9 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKi
         raise DiagnosisError(f"An op reproducer needs an op that is shown to be wrong, but {found}. Use kind=pipeline.")
     if finding and finding.location == "export" and not finding.found_in:
         raise DiagnosisError(f"No input shows this finding, so there is nothing to run. {finding.why}")
+    if finding is None and not call.texts and call.plan.chats:
+        options = dataclasses.replace(options, genai="chat")
+        return pipeline_script(call.setup, options, None, [call.plan.chats[0]], kind == "pytest")
     if finding is None and not call.texts:
         # The sides agree, so the script is written for the input as it was given.
         row = call.request.ids[0] if call.request.ids else []

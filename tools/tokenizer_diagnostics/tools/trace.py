@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tokenizer_probe.chats.requests import as_case
 from tokenizer_probe.records import Case, Finding, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
 
@@ -41,20 +42,22 @@ def trace(
     exported: str | None = None,
     ids: Sequence[Sequence[int]] = (),
     pairs: Sequence[Sequence[str]] = (),
+    chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> TraceResult:
-    """Follow one text, one pair or one row of ids through both sides, with the first difference marked.
+    """Follow one text, one pair, one chat or one row of ids through both sides, with the first difference marked.
 
     Use this to see a finding's input in full, or to try an idea while fixing.
     """
-    inputs = {"texts": [] if text is None else [text], "ids": ids, "pairs": pairs}
+    inputs = {"texts": [] if text is None else [text], "ids": ids, "pairs": pairs, "chats": chats}
     call = Call({**shared, **inputs, "model_id": model_id, "exported": exported})
     request = call.request
     cases = [Case(tuple(texts)) for texts in (request.texts, *request.pairs) if texts]
     cases += [Case(ids=tuple(row)) for row in request.ids]
+    cases += map(as_case, request.chats)
     if len(cases) != 1:
-        raise DiagnosisError("trace follows one input. Pass `text`, or one row of `ids` or of `pairs`.")
-    found = call.run(Trace(cases[0]))
+        raise DiagnosisError("trace follows one input. Pass `text`, or one of `ids`, `pairs` or `chats`.")
+    found = call.run(Trace(cases[0], is_chat=bool(request.chats)))
     for values in found.stages:
         if max(len(values.original or []), len(values.converted or [])) > _MOST_ITEMS:
             start = max(0, (values.first_difference or 0) - _ITEMS_BEFORE)

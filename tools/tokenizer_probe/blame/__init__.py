@@ -13,6 +13,7 @@ from ..sides.observation import Observation
 from ..sides.original import Referenced
 from ..sides.session import Session
 from . import elsewhere
+from .chats import explain_chat
 from .exports import explain_export, explain_export_through_genai
 from .failures import blame_original
 from .fault import Fault
@@ -34,6 +35,8 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
 
     if options.one_sided:
         faults = elsewhere.explain_one_sided(tracer, seen, look_further)
+    elif options.genai == "chat":
+        faults = explain_chat(tracer, seen)
     elif options.genai:
         on_export = session.export and options.genai in ("text", "stream")
         faults = explain_export_through_genai(tracer, seen, look_further) if on_export else []

@@ -57,23 +57,14 @@ def explain_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[F
     session, options = tracer.session, tracer.bench.options
     if options.genai == "untruncated" and (fault := _blame_missing_truncation(tracer, seen)):
         return [fault]
-    if session.export and options.genai == "chat":
-        fresh = session.without_export().bench_with(session.as_exported(options))
-        if fresh.graphs.encoder and (again := fresh.check(seen.case)).passes:
-            old = kinds.StoredSettingIsOld("chat_template")
-            return [fault_around(tracer, "export", old, ("stored", old.name), seen, ("fresh_conversion", again))]
-    way: Any = options.genai if options.genai in ("chat", "stream") else "text"
-    way = "pair" if options.pair else "batch" if options.batch else way
-    without: Any = None
-    if way != "chat":
-        direct = session.without_export().bench_with(session.as_exported(dataclasses.replace(options, genai=None)))
-        without = ("direct_call", direct.check(seen.case)) if direct.graphs.encoder else None
-        if without and without[1].differs:
-            return explain(direct, without[1])
-    fault = fault_around(tracer, "genai", kinds.GenaiDiffers(way), (way,), seen, without)
-    if way == "chat":  # No graph takes part in rendering, and a fresh conversion holds today's template.
-        return [dataclasses.replace(fault, proof=prove("template_rendered", fault.actual, fault.expected))]
-    return [fault]
+    way: Any = (
+        "pair" if options.pair else "batch" if options.batch else "stream" if options.genai == "stream" else "text"
+    )
+    direct = session.without_export().bench_with(session.as_exported(dataclasses.replace(options, genai=None)))
+    without: Any = ("direct_call", direct.check(seen.case)) if direct.graphs.encoder else None
+    if without and without[1].differs:
+        return explain(direct, without[1])
+    return [fault_around(tracer, "genai", kinds.GenaiDiffers(way), (way,), seen, without)]
 
 
 def _blame_missing_truncation(tracer: Tracer, seen: Observation) -> Fault | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from ..chats.requests import Construct
 from ..graph.ops import Failure, OpRun
 from ..records import FixKind
 from ..sides.conversion import Breakdown
@@ -435,6 +436,18 @@ class RepairFallsShort(Kind, code="repair-falls-short"):
 @dataclass(frozen=True)
 class GenaiDiffers(Kind, code="genai-differs"):
     way: Literal["text", "batch", "pair", "chat", "stream"]
+
+
+@dataclass(frozen=True)
+class TemplateConstruct(Kind, code="template-construct"):
+    construct: Construct
+
+
+@dataclass(frozen=True)
+class OtherTemplate(Kind, code="other-template"):
+    """GenAI does not render with the model's template. `how` is "missing", "named", "remapped" or "simplified"."""
+
+    how: str
 
 
 @dataclass(frozen=True)

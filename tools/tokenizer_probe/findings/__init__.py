@@ -12,6 +12,7 @@ from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.skew import category
 from ..channel import progress
+from ..chats.requests import chat_in
 from ..records import Case, Characters, Finding, GroupImpact, Impact, Options, make_finding
 from ..repairs import can_be_tried
 from ..sampling import spread
@@ -23,7 +24,7 @@ from ..sides.conversion import Breakdown
 from ..sides.session import Session
 from ..wording import code_point_ranges, visible
 from .values import both_values
-from .why import PROOFS, why
+from .why import PROOFS, template_text, why
 from .workarounds import advice, needed_options, try_flags
 
 _CHARACTERS_SHOWN = 8
@@ -58,7 +59,19 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         source_evidence=None if not site.places else "proven" if source_is_proven else "inferred",
         proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
         repairable=can_be_tried(session.original, fault),
+        template=template_text(kind) if isinstance(kind, kinds.TemplateConstruct) else None,
+        template_example=_example(session, kind, case),
     )
+
+
+def _example(session: Session, kind: kinds.Kind, case: Case) -> str | None:
+    """A tiny template, if it too is rendered otherwise on this chat."""
+    if not isinstance(kind, kinds.TemplateConstruct) or not (example := kind.construct.example):
+        return None
+    bench = session.chat_bench()
+    chat = chat_in(case, bench.options)
+    expected = bench.prompt(chat, example)
+    return example if isinstance(expected, str) and bench.genai([chat], example) != [expected] else None
 
 
 def _known_as(fault: Fault) -> Any:

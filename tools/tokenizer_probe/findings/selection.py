@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ..blame.kinds import MissingOutput, WrapperStrays
 from ..records import HARMS, FoundIn, Plan
+from ..search.checker import mentions_genai
 from ..search.ledger import EVERY_INPUT, Cause
 
 _ID_TYPES = {"token_id_mismatch", "shape_mismatch"}
@@ -21,7 +22,7 @@ def deciding_inputs(plan: Plan) -> tuple[FoundIn, ...]:
 
 def answers(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
     """The causes that go in `findings`."""
-    chosen = [cause for cause in causes if cause.found_in in deciding_inputs(plan)]
+    chosen = [cause for cause in causes if cause.found_in in deciding_inputs(plan) or _is_a_chat_asked_for(plan, cause)]
     # Our wrapper straying on an input of ours says nothing about the user's tokenizer.
     chosen = [
         cause for cause in chosen if cause.found_in == "caller" or not isinstance(cause.fault.kind, WrapperStrays)
@@ -31,6 +32,11 @@ def answers(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
     chosen = [cause for cause in chosen if cause.found_in != "crafted"] or chosen
     # Every input lacks a missing output, so it is the answer only when nothing else is.
     return [cause for cause in chosen if not isinstance(cause.fault.kind, MissingOutput)] or chosen
+
+
+def _is_a_chat_asked_for(plan: Plan, cause: Cause) -> bool:
+    """A failure in GenAI that comes with no chat may have been any chat's."""
+    return mentions_genai(plan) and not plan.chats and cause.shown.options.genai == "chat"
 
 
 def _is_of_a_reported_type(plan: Plan, cause: Cause) -> bool:

@@ -67,6 +67,9 @@ PROOFS = {
     "folder_loaded": "GenAI was given these files, and asked which ids stop generation.",
     "vocabularies_read": "Both files were read, and give this piece different ids.",
     "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
+    "template_given": "GenAI gives another result when it is handed the model's template.",
+    "template_reduced": "The template was cut down for as long as GenAI and transformers still differed on it.",
+    "construct_rewritten": "GenAI's result changes when only this piece is written in another way that means the same.",
 }
 
 
@@ -567,6 +570,33 @@ def _(kind: kinds.ExportNotCompared, facts: _Facts) -> str:
 @_say.register
 def _(kind: kinds.RepairFallsShort, facts: _Facts) -> str:
     return "This export was made by repair, and its repairs do not cover this input."
+
+
+@_say.register
+def _(kind: kinds.TemplateConstruct, facts: _Facts) -> str:
+    if facts.fault.symptom == "exception":
+        result = f"GenAI gives no prompt: it {facts.actual.rstrip('.')}."
+    else:
+        result = f"transformers renders {facts.expected}, and GenAI {facts.actual}."
+    return f"The chat template, {template_text(kind)} {result}"
+
+
+def template_text(kind: kinds.TemplateConstruct) -> str:
+    construct = kind.construct
+    excerpt = " ".join(construct.excerpt.split()) if construct.excerpt.strip() else construct.excerpt
+    return f"line {construct.line}: `{visible(clip(excerpt, 120))}`. GenAI {construct.gap}."
+
+
+@_say.register
+def _(kind: kinds.OtherTemplate, facts: _Facts) -> str:
+    hows = {
+        "missing": "The export has no chat template: the model's is in its processor's chat_template.json.",
+        "named": "The model has templates by name. transformers takes `tool_use` for a chat with tools, and GenAI only "
+        "ever takes `default`.",
+        "remapped": "GenAI knows this template, and replaces it with a simpler one of its own.",
+        "simplified": "The export stores a simplified template, which GenAI prefers to the model's.",
+    }
+    return f"{hows[kind.how]} transformers renders {facts.expected}, and GenAI {facts.actual}."
 
 
 @_say.register

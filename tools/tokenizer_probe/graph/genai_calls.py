@@ -11,12 +11,6 @@ def open_genai(path: str, pair: bool) -> Any:
     return openvino_genai.Tokenizer(path, {"add_second_input": True} if pair else {})
 
 
-def chat_of(options: dict[str, Any], texts: list[str]) -> list[dict[str, str]]:
-    roles = ["system"] if options["system_first"] else []
-    roles += ["user", "assistant"] * len(texts)
-    return [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]
-
-
 def stream_genai(tokenizer: Any, ids: list[int]) -> str:
     """The text that generation would print, an id at a time."""
     import openvino_genai
@@ -30,14 +24,11 @@ def stream_genai(tokenizer: Any, ids: list[int]) -> str:
 
 
 def ask_genai(tokenizer: Any, options: dict[str, Any], texts: list[str], ids: list[int]) -> dict[str, Any]:
-    """Decodes `ids` if there are any; otherwise encodes `texts`, or renders them as a chat."""
+    """Decodes `ids` if there are any; otherwise encodes `texts`."""
     if ids and options["genai"] == "stream":
         return {"string_output": [stream_genai(tokenizer, ids)]}
     if ids:
         return {"string_output": [tokenizer.decode(ids, skip_special_tokens=options["skip_special_tokens"])]}
-    if options["genai"] == "chat":
-        chat = chat_of(options, texts)
-        return {"prompt": [tokenizer.apply_chat_template(chat, add_generation_prompt=options["generation_prompt"])]}
     settings = {"add_special_tokens": options["add_special_tokens"]}
     if options["padding_side"]:
         settings["padding_side"] = options["padding_side"]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from ..blame.tracer import Tracer
 from ..channel import Budget
 from ..findings import conclude
+from ..findings.chats import fill_in_notes, first_lines
 from ..findings.selection import answers, deciding_inputs, ranked
 from ..records import CalledWith, Case, Diagnosis, Finding, Plan, Replay
 from ..records.jobs import Diagnose
+from ..search.chats import CHATS
 from ..search.plan import search
 from ..search.starting import checker_texts, corpus_texts
 from ..search.trials import Trials
@@ -53,7 +55,9 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     if bench.graphs.encoder and not session.export:
         texts = plan.texts or checker_texts(plan.categories) or corpus_texts(bench, ())
         result.normalizer_differences = count_chain_differences(Tracer(session, bench), texts)
-    result.notes = remarks(trials, plan, result)
+    has_chats = any(tally.name in (CHATS, "caller_chats") for tally in ledger.tallies)
+    result.first_lines = [*first_lines(session, plan)] if has_chats else []
+    result.notes = [*(fill_in_notes(session, plan) if has_chats else ()), *remarks(trials, plan, result)]
     if cut_short := sum(not cause.smallest.minimal for cause in causes if cause.smallest):
         result.notes.append(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
     return result

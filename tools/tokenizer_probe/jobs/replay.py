@@ -153,7 +153,12 @@ class _Verification:
         texts = calling.sample(trials, _FRESH_TEXTS)
         for options in {tuple(saved.options.items()) for saved in gone if saved.options}:
             way = self.session.bench(**dict(options))
-            if way.graphs.encoder and trials.has_time_for("fresh inputs with the finding's options"):
+            # The suite of chats has run already.
+            if (
+                way.graphs.encoder
+                and way.options.genai != "chat"
+                and trials.has_time_for("fresh inputs with the finding's options")
+            ):
                 cases = [Case((text,)) for text in texts] if way.in_turn else PAIRS.cases(texts)
                 trials.cases("fresh inputs with the finding's options", "crafted", way, cases)
 
@@ -166,5 +171,6 @@ class _Verification:
         cases = [Case((passable(text),)) for text in plan.texts or ()] + [Case(ids=row) for row in plan.ids]
         try_given(trials, "caller", CalledWith({}, cases))
         try_given(trials, "caller_pairs", CalledWith({"pair": True}, [Case(pair) for pair in plan.pairs]))
+        try_given(trials, "caller_chats", CalledWith({"genai": "chat"}, [Case((text,)) for text in plan.chats]))
         self.result.still_failing[:0] = conclude(trials, list(trials.ledger.causes.values()))
         self._close(trials)

@@ -7,11 +7,14 @@ from ..blame.conversion import blame_conversion
 from ..blame.encoding import hybrid_of, original_ids
 from ..blame.tracer import Tracer
 from ..channel import Budget, running
+from ..chats.requests import chat_in
 from ..findings import describe
+from ..findings.chats import fill_in_notes
 from ..findings.values import named
 from ..graph.ops import Failure
-from ..records import Case, ProbeError, Stage, StageValues, Tracing
+from ..records import Case, Plan, ProbeError, Stage, StageValues, Tracing
 from ..records.jobs import Trace
+from ..search.chats import prompt_bench, why_no_chats
 from ..search.trials import passable
 from ..sides import converter
 from ..sides.bench import Bench
@@ -26,7 +29,29 @@ _Side = dict[Stage, list[str]]
 
 
 def run(session: Session, budget: Budget, job: Trace) -> Tracing:
-    case = Case(tuple(map(passable, job.case.texts)), job.case.ids)
+    return _trace_chat(session, job.case) if job.is_chat else _trace(session, job.case)
+
+
+def _trace_chat(session: Session, case: Case) -> Tracing:
+    """The two prompts, line by line; then the original's prompt as a text."""
+    if why_not := why_no_chats(session):
+        raise ProbeError(f"A chat cannot be traced, because {why_not.rstrip('.')}. Trace a finished prompt as `text`.")
+    bench = session.chat_bench()
+    _, expected, actual = bench.compare([chat_in(case)])[0]
+    findings = [describe(session, fault, case) for fault in explain(session, bench, bench.check(case))]
+    lines = [None if isinstance(side, Failure) else side.splitlines(keepends=True) for side in (expected, actual)]
+    result = Tracing([_compared("conversion", *lines)], findings, [*fill_in_notes(session, Plan(chats=case.texts))])
+    if isinstance(expected, str):
+        text, served = Case((passable(expected),)), prompt_bench(session)
+        result.findings += [describe(session, fault, text) for fault in explain(session, served, served.check(text))]
+        original, converted = _Side(), _Side()
+        _ends(Tracer(session, served), served.check(text).encoding, "model", "input_ids", original, converted)
+        result.stages.append(_compared("model", original.get("model"), converted.get("model")))
+    return result
+
+
+def _trace(session: Session, given: Case) -> Tracing:
+    case = Case(tuple(map(passable, given.texts)), given.ids)
     bench = session.bench(pair=len(case.texts) == 2)
     wrapped = bench.original.wrapper if isinstance(bench.original, Referenced) else bench.original
     tracer = Tracer(session, Bench(wrapped, bench.graphs, bench.options))

@@ -80,7 +80,7 @@ class Options:
     pair: bool = False
     # Through `openvino_genai`. "untruncated" is the checker's call, which asks GenAI to pad and not to truncate.
     genai: Literal["text", "chat", "stream", "untruncated"] | None = None
-    # For a chat: whether its first text is the system's, and whether the prompt ends by cueing the assistant.
+    # For a saved chat with a text for each turn: whether the first is the system's, and whether the assistant is cued.
     system_first: bool = False
     generation_prompt: bool = True
     # The graphs are saved as `convert_tokenizer -o` saves them.
@@ -146,10 +146,12 @@ class Plan:
     ids: tuple[tuple[int, ...], ...] = ()
     pairs: tuple[tuple[str, str], ...] = ()
     checker: CheckerLog | None = None
+    # Each is a request, as JSON.
+    chats: tuple[str, ...] = ()
 
     @property
     def has_inputs(self) -> bool:
-        return bool(self.texts is not None or self.ids or self.pairs)
+        return bool(self.texts is not None or self.ids or self.pairs or self.chats)
 
     @property
     def reports_a_failure(self) -> bool:
@@ -231,6 +233,9 @@ class Finding:
     proof: str | None = None
     # Whether `repair` has something to try.
     repairable: bool = False
+    # For a chat: the smallest piece of the template that shows it, with its line; and a tiny template that does too.
+    template: str | None = None
+    template_example: str | None = None
 
 
 def make_finding(stage: Stage, location: Location, why: str, proof: str | None, **facts: Any) -> Finding:
@@ -291,7 +296,7 @@ class StepMapping:
 
 @dataclass(frozen=True)
 class Case:
-    """Ids to decode, or texts: a batch or a pair if the options say so, and otherwise one call each, in turn."""
+    """Ids to decode, or texts: a batch, a pair or a chat's JSON if the options say so, and otherwise one call each."""
 
     texts: tuple[str, ...] = ()
     ids: tuple[int, ...] = ()
@@ -344,6 +349,8 @@ class Diagnosis:
     # How many inputs failed for each combination of causes.
     failures: list[tuple[list[str], int]] = field(default_factory=list)
     normalizer_differences: int = 0
+    # What the description opens with.
+    first_lines: list[str] = field(default_factory=list)
     unfinished: str | None = None
     reported_failure: ReportedFailure | None = None
     # Why a reported failure was not seen.

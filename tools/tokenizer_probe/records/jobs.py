@@ -54,6 +54,7 @@ class ReadMaps(Job[Maps]):
 class Trace(Job[Tracing]):
     module, returns = "trace", Tracing
     case: Case
+    is_chat: bool = False
 
 
 @dataclass(frozen=True)

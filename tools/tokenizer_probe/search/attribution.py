@@ -39,7 +39,9 @@ class Attribution:
             return Outcome(seen.case, "refused")
         features = self._likeness.features(seen)
         is_given = self.found_in in ("caller", "checker")
-        keys = None if is_given and self._explained < _ALWAYS_EXPLAINED else self._likeness.recognise(features)
+        # One construct of a template can hide another, so two chats that fail alike need not have the same causes.
+        is_each_explained = is_given or self.bench.options.genai == "chat"
+        keys = None if is_each_explained and self._explained < _ALWAYS_EXPLAINED else self._likeness.recognise(features)
         if keys:
             blamed = tuple(self._known[key] for key in sorted(keys))
             return Outcome(seen.case, "failed", blamed, harm_of(self.bench.original, seen))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import health
 from ..records import Case, FoundIn
 from ..sampling import spread
 from ..sides import converter, shipping
@@ -114,16 +113,6 @@ def try_cases(trials: Trials, name: str, found_in: FoundIn, bench: Bench, cases:
     tally.why_left, tally.interface = "conversion fails with these options", {}
 
 
-def can_try_chat(trials: Trials) -> bool:
-    if not getattr(trials.session.original.tokenizer, "chat_template", None):
-        trials.ledger.skip("genai_chat_template", "the tokenizer has no chat template")
-    elif missing := health.missing_optional("jinja2"):
-        trials.ledger.skip("genai_chat_template", missing[0])
-    else:
-        return trials.has_time_for("genai_chat_template")
-    return False
-
-
 def try_as_served(trials: Trials, found_in: FoundIn) -> None:
     """The calls that GenAI's pipelines make on an export of this kind of model."""
     session = trials.session
@@ -140,9 +129,6 @@ def try_as_served(trials: Trials, found_in: FoundIn) -> None:
 
 
 def try_genai(trials: Trials, found_in: FoundIn) -> None:
-    session, texts = trials.session, sample(trials)
+    texts = sample(trials)
     for variant in GENAI_VARIANTS:
         try_variant(trials, variant, found_in, sample(trials, 200) if variant is GENAI_VARIANTS[0] else texts)
-    if texts and can_try_chat(trials):
-        chats = [Case(tuple(texts[:turns])) for turns in (1, 3)]
-        trials.cases("genai_chat_template", found_in, session.bench(genai="chat"), list(dict.fromkeys(chats)))

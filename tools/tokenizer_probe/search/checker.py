@@ -7,11 +7,12 @@ import contextlib
 from typing import Any
 
 from .. import health
+from ..chats.requests import QUESTION, as_case
 from ..records import Case, CheckerLog, CheckerStep, Plan
 from ..sides import converter, shipping
 from ..sides.bench import Bench
-from ..sides.original import attempt
-from .calling import can_try_chat, try_cases
+from .calling import try_cases
+from .chats import try_given_chats
 from .starting import checker_texts, corpus_texts
 from .trials import Trials, passable
 
@@ -43,8 +44,8 @@ def try_checker(trials: Trials, plan: Plan) -> None:
     through_genai = {"genai": "text", "compress_to_fp16": rounds, "add_special_tokens": True}
     if "genai" in steps:
         _try_genai_strings(trials, through_genai)
-    if "chat" in steps and can_try_chat(trials):
-        _try_chats(trials, through_genai)
+    if "chat" in steps:
+        _try_chats(trials)
     # The last step can fail on a sound tokenizer, so it is not guessed at once there is another answer.
     has_answer = any(
         "genai" in each.failure_types and each.found_in == "checker" for each in trials.ledger.causes.values()
@@ -101,21 +102,10 @@ def _try_genai_strings(trials: Trials, through_genai: dict[str, Any]) -> None:
         )
 
 
-def _try_chats(trials: Trials, through_genai: dict[str, Any]) -> None:
-    session = trials.session
-    histories = converter.checker_data("CHAT_HISTORIES") or [[{"role": "user", "content": "Good morning."}]]
-    prompts = []
-    for history in histories:
-        case = Case(tuple(message["content"] for message in history))
-        for cues in (False, True):
-            way = {"genai": "chat", "system_first": history[0]["role"] == "system", "generation_prompt": cues}
-            bench = session.bench(**through_genai | way)
-            try_cases(trials, f"checker chat add_generation_prompt={cues}", "checker", bench, [case])
-            render = session.original.tokenizer.apply_chat_template
-            prompts.append(attempt(lambda: render(history, tokenize=False, add_generation_prompt=cues)))  # noqa: B023
-    bench = session.bench(**through_genai | {"add_special_tokens": False})
-    cases = [Case((prompt,)) for prompt in prompts if isinstance(prompt, str)]
-    try_cases(trials, "checker chat ids", "checker", bench, cases)
+def _try_chats(trials: Trials) -> None:
+    histories = converter.checker_data("CHAT_HISTORIES") or [[QUESTION]]
+    chats = [{"messages": history, "add_generation_prompt": cues} for history in histories for cues in (False, True)]
+    try_given_chats(trials, "checker_chats", "checker", [*map(as_case, chats)])
 
 
 def _try_padding(trials: Trials, through_genai: dict[str, Any], log: CheckerLog) -> None:

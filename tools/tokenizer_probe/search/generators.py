@@ -13,10 +13,8 @@ import string
 import unicodedata
 from collections.abc import Callable, Iterator
 
-from .. import health
 from ..records import Case
 from ..sampling import spread
-from ..sides.original import attempt
 from .corpus import sentences
 from .material import Material, Skipped
 
@@ -126,23 +124,6 @@ def normalized_characters(material: Material, chooser: random.Random) -> Iterato
             yield from (base + "".join(marks) for marks in itertools.permutations(_MARKS, count))
 
 
-def chat_template(material: Material, chooser: random.Random) -> Iterator[str]:
-    if not getattr(material.tokenizer, "chat_template", None):
-        raise Skipped("the tokenizer has no chat template")
-    if missing := health.missing_optional("jinja2"):
-        raise Skipped(missing[0])
-    rendered = []
-    for roles in (["user"], ["user", "assistant", "user"], ["system", "user", "assistant"]):
-        chat = [{"role": role, "content": chooser.choice(sentences()[:30])} for role in roles]
-        for prompt in (True, False):
-            render = material.tokenizer.apply_chat_template
-            rendered.append(attempt(lambda: render(chat, tokenize=False, add_generation_prompt=prompt)))  # noqa: B023
-    texts = [text for text in rendered if isinstance(text, str)]
-    if not texts:
-        raise Skipped("the original cannot render its chat template")
-    yield from texts
-
-
 def random_mixtures(material: Material, chooser: random.Random) -> Iterator[str]:
     letters = sorted(set("".join(sentences())))
     pools = [
@@ -164,7 +145,7 @@ def long_inputs(material: Material, chooser: random.Random) -> Iterator[str]:
 
 
 QUICK: tuple[Generator, ...] = (
-    *(added_tokens, chat_template, vocabulary, patterns, runs, replaced_runs),
+    *(added_tokens, vocabulary, patterns, runs, replaced_runs),
     *(unknown_characters, length_limits, normalized_characters),
 )
 DEEP: tuple[Generator, ...] = (random_mixtures, long_inputs)

@@ -16,6 +16,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..graph.ops import Failure
+from ..sides.chat import PROMPT
 from ..sides.observation import TEXT_OUTPUT, Observation
 from ..sides.original import Original, attempt
 from ..wording import first_difference
@@ -48,9 +49,9 @@ class Likeness:
     def _features_of(self, name: str, expected: Any, actual: Any) -> set[Feature]:
         if isinstance(actual, Failure):
             return {_alike(name, actual.symptom, re.sub(r"\d+", "", actual.message))}
-        if not actual or name not in ("input_ids", TEXT_OUTPUT):
+        if not actual or name not in ("input_ids", TEXT_OUTPUT, PROMPT):
             return {_alike(name, bool(actual))}
-        shape: Any = unicodedata.category if name == TEXT_OUTPUT else self._shape
+        shape: Any = self._shape if name == "input_ids" else unicodedata.category
         theirs, ours = (list(itertools.chain.from_iterable(rows)) for rows in (expected, actual))
         found: set[Feature] = set()
         for lost, gained in _hunks(theirs, ours):

@@ -9,6 +9,7 @@ from ..records import Case, FoundIn, Plan
 from ..sides import converter
 from ..sides.bench import Bench
 from . import calling, generators
+from .chats import try_chats, try_given_chats
 from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
 from .material import Material, Skipped
@@ -36,6 +37,8 @@ def search(trials: Trials, plan: Plan) -> None:
         _measure(trials, bench, plan)
     else:
         explore(trials, bench, plan)
+    if mentions_genai(plan) or not (is_answered or plan.categories):
+        try_chats(trials, plan)
     if not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
         ledger.skip("decoding", reason)
@@ -63,6 +66,8 @@ def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
         trials.ledger.open("caller_ids", "caller", len(plan.ids)).why_left = "there is no detokenizer"
     if plan.pairs:
         _try_pairs(trials, plan)
+    if plan.chats:
+        try_given_chats(trials, "caller_chats", "caller", [Case((text,)) for text in plan.chats])
     if plan.checker or (plan.failure_types and not plan.has_inputs):
         try_checker(trials, plan)
 
@@ -120,6 +125,7 @@ def convert_and_explore(trials: Trials, plan: Plan) -> None:
     trials.conversion(bench, "ordinary")
     if bench.graphs.encoder:
         explore(trials, bench, plan)
+        try_chats(trials, plan)
 
 
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:
@@ -150,7 +156,7 @@ def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
     """It follows the whole of the quick search, so that running out of time loses nothing that `quick` finds."""
-    if not any(tally.options and tally.options.genai for tally in trials.ledger.tallies):
+    if not any(tally.name.startswith(("genai", "checker genai")) for tally in trials.ledger.tallies):
         calling.try_genai(trials, "ordinary")
     calling.try_ways_of_calling(trials)
     if plan.has_inputs or plan.categories:

@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..blame import explain
+from ..blame.chats import construct_again
 from ..blame.fault import Doubt, Fault
-from ..blame.kinds import Unexplained
+from ..blame.kinds import TemplateConstruct, Unexplained
+from ..blame.tracer import Tracer
 from ..channel import Budget
+from ..chats.requests import Chat, as_case, chat_in, smaller
 from ..graph.runner import stopped
 from ..records import Case
 from ..sides.observation import Observation
@@ -30,6 +33,8 @@ def find_smallest(session: Session, budget: Budget, shown: FailingInput, earlier
     if shown.fault.symptom in ("hang", "conversion_error") or shown.case == Case():
         return dataclasses.replace(shown, minimal=True)
     problem = _Problem(session, budget, shown)
+    if shown.options.genai == "chat":
+        return problem.shrink_chat()
     found = problem.solve(earlier)
     if found.fault.symptom == "crash" or len(found.case.texts) != 1 or not problem.bench.in_turn or budget.spent():
         return found
@@ -115,6 +120,24 @@ class _Problem:
                 texts = (phrase,)
             case, minimal = _shrink_each(texts, fails, stop)
         return self._found(self._faults.get((case, afresh)) or self.fault, case, minimal, phrase=phrase)
+
+    def shrink_chat(self) -> FailingInput:
+        chat, fault, stop = chat_in(self.start, self.bench.options), self.fault, self._stop(slow=False)
+        self.bench.forget()
+        while True:
+            for less in smaller(chat):
+                if stop():
+                    return self._found(fault, as_case(chat), minimal=False)
+                if again := self._fault_on_chat(less):
+                    chat, fault = less, again
+                    break
+            else:
+                return self._found(fault, as_case(chat))
+
+    def _fault_on_chat(self, chat: Chat) -> Fault | None:
+        if isinstance(self.fault.kind, TemplateConstruct):
+            return construct_again(Tracer(self.session, self.bench), self.fault, chat)
+        return self.fault_on(as_case(chat), afresh=False) if self.bench.check(as_case(chat)).differs else None
 
     def _with_earlier_texts(self, earlier: Sequence[str]) -> FailingInput:
         start = self.start

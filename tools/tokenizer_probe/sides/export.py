@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ..chats.requests import mark_of
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
 from ..records import CONVERTER_FLAGS, ENCODER_FILE, ProbeError, Setup
@@ -129,4 +130,8 @@ def stored_settings(original: Original, setup: Setup, stored_template: str | Non
         templates += filter(None, [processor_template(setup)])
     if templates:
         settings["chat_template"] = templates
+    # One that `repair` made from the model's is not stale. Whether it is right, the chats show.
+    sources = filter(None, [own, *settings.get("chat_template", ())])
+    if stored_template and any(stored_template.startswith(mark_of(source)) for source in sources):
+        settings.setdefault("chat_template", []).append(stored_template)
     return settings

@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..graph.genai_calls import ask_genai, chat_of
+from ..graph.genai_calls import ask_genai
 from ..graph.ops import Failure
 from ..records import Case
 from .bench import Bench
 from .observation import TEXT_OUTPUT, Comparison, Observation
-from .original import Encoded, attempt
+from .original import Encoded
 
 
 class GenaiBench(Bench):
@@ -21,8 +21,6 @@ class GenaiBench(Bench):
         return self.graphs.encoder.runner.genai.takes(option)
 
     def check(self, case: Case) -> Observation:
-        if self.options.genai == "chat":
-            return Observation(case, Comparison(attempt(lambda: self._render(case.texts)), self._ask(case.texts, ())))
         if case.ids:
             return Observation(case, None, self._decoding(case.ids), case.ids)
         texts = case.texts if self.options.batch or self.options.pair else case.texts[-1:]
@@ -40,13 +38,6 @@ class GenaiBench(Bench):
     def _decoding(self, ids: Sequence[int]) -> Comparison:
         text = self.original.decode_each([list(ids)], self.options)[0]
         return Comparison(text if isinstance(text, Failure) else {TEXT_OUTPUT: [text]}, self._ask((), ids))
-
-    def _render(self, texts: Sequence[str]) -> Encoded:
-        chat = chat_of(dataclasses.asdict(self.options), list(texts))
-        prompt = self.original.tokenizer.apply_chat_template(
-            chat, tokenize=False, add_generation_prompt=self.options.generation_prompt
-        )
-        return {"prompt": [prompt]}
 
     def _ask(self, texts: Sequence[str], ids: Sequence[int]) -> Encoded | Failure:
         assert self.graphs.encoder

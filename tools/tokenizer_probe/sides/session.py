@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..graph.ops import Op
 from ..graph.runner import Runner
@@ -14,6 +14,7 @@ from ..meanings import Ops
 from ..records import Options, Setup
 from . import converter, shipping
 from .bench import Bench
+from .chat import ChatBench, ModelTemplate, model_template
 from .conversion import (
     Alteration,
     Breakdown,
@@ -74,6 +75,10 @@ class Session:
                 compress_to_fp16=options.compress_to_fp16,
                 number_of_inputs=options.number_of_inputs,
             ).graphs
+            if options.genai == "chat":
+                # An exporter stores the processor's template, so a conversion that stands in for one is given it.
+                source = self.template.source if self.template.is_the_processors and not self.export else None
+                return ChatBench(self.original, graphs, options, self.template, (source and str(source)) or None)
             return GenaiBench(self.original, graphs, options)
         if options.one_sided:
             usual = converter.resolve(Options())
@@ -81,6 +86,14 @@ class Session:
             graphs = self.bench_with(dataclasses.replace(options, one_sided=False, **flags)).graphs
             return Bench(self.original, graphs, options)
         return Bench(self.original, self.export, options) if self.export else self.converted(options)
+
+    def chat_bench(self) -> ChatBench:
+        return cast(ChatBench, self.bench(genai="chat"))
+
+    @property
+    def template(self) -> ModelTemplate:
+        key = ("chat template", self.export)
+        return self.remember(key, lambda: model_template(self.original, self.setup, self.folder, self.export))
 
     def converted(self, options: Options) -> Bench:
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.

@@ -1,0 +1,53 @@
+"""How a chat is put to each side. Reproducers include this source."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def parts_of(chat: dict[str, Any]) -> tuple[list[Any], Any, bool, dict[str, Any]]:
+    """The messages, the tools, whether the assistant is cued, and the template's variables."""
+    variables = dict(chat.get("chat_template_kwargs") or {})
+    cues = chat.get("add_generation_prompt", chat["messages"][-1]["role"] != "assistant")
+    return chat["messages"], chat.get("tools") or None, variables.pop("add_generation_prompt", cues), variables
+
+
+def original_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) -> str:
+    messages, tools, cues, variables = parts_of(chat)
+    return tokenizer.apply_chat_template(
+        messages, tools=tools, chat_template=template, add_generation_prompt=cues, tokenize=False, **variables
+    )
+
+
+def genai_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) -> str:
+    messages, tools, cues, variables = parts_of(chat)
+    # Old releases take neither.
+    extras = {name: value for name, value in (("tools", tools), ("extra_context", variables)) if value}
+    return tokenizer.apply_chat_template(messages, cues, template or "", **extras)
+
+
+def genai_prompts(tokenizer: Any, chats: list[dict[str, Any]], template: str | None) -> list[tuple[bool, str]]:
+    """Whether each was rendered, and its prompt or else minja's own words without the excerpts that follow them."""
+    results: list[tuple[bool, str]] = []
+    for chat in chats:
+        try:
+            results.append((True, genai_prompt(tokenizer, chat, template)))
+        except Exception as error:
+            _, found, words = str(error).rpartition("Minja's error: ")
+            results.append((False, words.partition(" at row ")[0]))
+            # An error of the parser is the same for every chat, and parsing is slow.
+            if not found and " at row " in words:
+                return results + results[-1:] * (len(chats) - len(results))
+    return results
+
+
+def forget_templates(tokenizer: Any) -> None:
+    """Once its small cache is full, GenAI drops the newest template for the next. Setting its own empties the cache."""
+    used, stored, _ = picked_template(tokenizer)
+    if used == stored:
+        tokenizer.set_chat_template(used)
+
+
+def picked_template(tokenizer: Any) -> tuple[str, str, bool]:
+    stored = getattr(tokenizer, "get_original_chat_template", lambda: tokenizer.chat_template)()
+    return tokenizer.chat_template, stored, "extra_context" in tokenizer.apply_chat_template.__doc__

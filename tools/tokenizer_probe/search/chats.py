@@ -1,0 +1,104 @@
+"""Tries chats: the caller's, or else the suite. Their prompts are then tried as texts, for the ids."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import health
+from ..chats import suite
+from ..chats.requests import SAMPLES, Chat, as_case, chat_in
+from ..graph.ops import Failure
+from ..records import Case, FoundIn, Plan
+from ..sampling import spread
+from ..sides.chat import ChatBench
+from ..sides.original import attempt
+from ..sides.session import Session
+from ..wording import clip
+from .trials import Trials, passable
+
+CHATS = "chats"
+_PROMPTS_ENCODED = 8
+
+
+def why_no_chats(session: Session) -> str | None:
+    graphs = session.bench().graphs
+    if not session.template.source:
+        return "the model has no chat template"
+    if missing := health.missing_optional("jinja2"):
+        return missing[0]
+    if not graphs.encoder or not (graphs.decoder or session.export):
+        return "GenAI needs both graphs, to spell a template's special tokens"
+    picked = session.chat_bench().picked()
+    return f"GenAI cannot load the graphs ({clip(picked.message, 200)})" if isinstance(picked, Failure) else None
+
+
+def refusal(session: Session) -> str | None:
+    """What the template says to a user's turn, if it takes that neither as text nor as typed parts."""
+    if not {"plain text", "typed parts"} <= session.template.lacking or health.missing_optional("jinja2"):
+        return None
+    prompt = session.chat_bench().prompt(SAMPLES["plain text"][0])
+    return prompt.message if isinstance(prompt, Failure) else None
+
+
+def try_chats(trials: Trials, plan: Plan) -> None:
+    """The suite, unless it has run."""
+    if not any(tally.name == CHATS for tally in trials.ledger.tallies):
+        trials.once(CHATS, _try_suite)
+
+
+def _try_suite(trials: Trials) -> None:
+    session = trials.session
+    if why_not := why_no_chats(session):
+        trials.ledger.skip(CHATS, why_not)
+    elif refusal(session):
+        trials.ledger.open(CHATS, "ordinary", 1).why_left = "the template refuses a plain turn"
+    elif trials.has_time_for(CHATS):
+        bench = session.chat_bench()
+        ordinary, unusual = suite_for(session, bench)
+        _try(trials, CHATS, "ordinary", bench, ordinary)
+        _try(trials, "unusual_chats", "crafted", bench, unusual)
+
+
+def suite_for(session: Session, bench: ChatBench) -> tuple[list[Chat], list[Chat]]:
+    """The ordinary chats and the unusual ones."""
+    lacking, picked = bench.model.lacking, bench.picked()
+    takes: Callable[[Chat], bool] = bool if isinstance(picked, Failure) or picked[2] else _is_plain
+    ordinary, unusual = suite.ordinary_chats(lacking, variables_of(session)), suite.unusual_chats(lacking)
+    return [*filter(takes, ordinary)], [*filter(takes, unusual)]
+
+
+def _is_plain(chat: Chat) -> bool:
+    """All that an old GenAI takes."""
+    is_text = all(len(turn) == 2 and isinstance(turn["content"], str) for turn in chat["messages"])
+    return is_text and not chat.keys() & {"tools", "chat_template_kwargs"}
+
+
+def variables_of(session: Session) -> dict[str, list[Any]]:
+    from ..chats.template import Template  # It needs jinja2.
+
+    source = session.template.source
+    found: dict[str, list[Any]] = {}
+    for each in source.values() if isinstance(source, dict) else filter(None, [source]):
+        inputs = attempt(lambda: Template(each).inputs)  # noqa: B023
+        found |= {} if isinstance(inputs, Failure) else inputs
+    return {name: values for name, values in found.items() if not name.endswith("_token")}
+
+
+def try_given_chats(trials: Trials, name: str, found_in: FoundIn, cases: Sequence[Case]) -> None:
+    if why_not := why_no_chats(trials.session):
+        trials.ledger.open(name, found_in, len(cases) if found_in == "caller" else 0).why_left = why_not
+    else:
+        _try(trials, name, found_in, trials.session.chat_bench(), [*map(chat_in, cases)])
+
+
+def _try(trials: Trials, name: str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]) -> None:
+    trials.cases(name, found_in, bench, list(dict.fromkeys(map(as_case, chats))))
+    prompts = map(bench.prompt, chats if found_in == "caller" else spread(chats, _PROMPTS_ENCODED))
+    texts = dict.fromkeys(passable(prompt) for prompt in prompts if isinstance(prompt, str))
+    trials.cases(f"{name}_ids", found_in, prompt_bench(trials.session), [Case((text,)) for text in texts if text])
+
+
+def prompt_bench(session: Session) -> Any:
+    """The template has put in the special tokens, so GenAI's pipelines add none."""
+    return session.bench(genai="text", add_special_tokens=False)
