@@ -1,5 +1,7 @@
+import json
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +11,7 @@ from tokenizer_diagnostics import small_tokenizers
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
+from tokenizer_diagnostics_server import cli
 
 os.environ.update(QUIET)
 os.environ["PYTHONPATH"] = replace_bugs.plant()
@@ -45,3 +48,18 @@ def other_environments_keep_their_own_converter(request):
 def here(tmp_path_factory):
     """Arguments that diagnose the session's converter (see replace_bugs.py), from an empty workspace."""
     return {"venv": sys.executable, "workspace": str(tmp_path_factory.mktemp("workspace"))}
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """The command, in this process and the test's folder. Gives the exit code, the error, and the result's fields."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tokenizer-diagnostics", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, error=printed.err, **json.loads(printed.out or "{}"))
+
+    return run

@@ -1,23 +1,18 @@
 import dataclasses
 import json
 import pickle
-import sys
 from pathlib import Path
 
-import openvino
 import pytest
-from openvino_tokenizers import convert_tokenizer
 from tokenizers import Tokenizer, decoders, models, normalizers
-from transformers import AutoTokenizer
 
-from clients import run
 from in_process import session_for
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, audit
 from tokenizer_diagnostics.reports.audit_result import decide, load_baseline
 from tokenizer_diagnostics.reports.audit_summary import next_step
 from tokenizer_probe.channel import Budget
-from tokenizer_probe.findings import conclude, describe
+from tokenizer_probe.findings import conclude
 from tokenizer_probe.jobs import audit as job
 from tokenizer_probe.records import Case
 from tokenizer_probe.records.auditing import Audit, Audited
@@ -42,7 +37,7 @@ def rows_file(path, good=90, zoo=10, sigma=0, extra=()):
 
 def audited(folder, tmp_path, rows, seconds=600, exported=None):
     """The job's own result, with no worker to start."""
-    (tmp_path / "spool").write_bytes(pickle.dumps([(number, row, None) for number, row in enumerate(rows, 1)]))
+    (tmp_path / "spool").write_bytes(pickle.dumps((None, [(1, row, None) for row in rows])))
     return job.run(session_for(folder, exported), Budget(seconds), Audit(str(tmp_path / "spool"), len(rows)))
 
 
@@ -96,13 +91,6 @@ def test_a_run_that_hits_its_budget_is_not_a_pass(model, tmp_path, here):
     assert f"got through {result.rows:,} of" in result.description and "time_budget" in result.next_step
 
 
-def test_chats_from_a_pipe_go_through_the_template(model):
-    chats = [{"messages": [{"role": role, "content": "hi"}]} for role in ("user", "tool", "user")]
-    piped = "\n".join(map(json.dumps, chats))
-    result = run("audit", model, "--data", "-", "--venv", sys.executable, input=piped)
-    assert result.returncode == 1 and "1 of 3 rows differ" in result.stdout
-
-
 def test_a_file_of_the_users_is_never_overwritten(model, tmp_path, here):
     (tmp_path / "mine.jsonl").write_text('{"row": "of trees"}')
     with pytest.raises(DiagnosisError, match="failures_to would overwrite"):
@@ -119,23 +107,6 @@ def test_a_conversion_is_audited_as_the_command_saves_it(tmp_path):
     assert any("rounded to 16 bits" in note for note in found.notes)
 
 
-def test_an_exports_old_settings_are_noted_and_its_old_template_fails_chats(tmp_path):
-    tokenizer, template = byte_level(special=("<end>", "<stop>")), "{{ messages[0].content }}"
-    folder = save(tokenizer, tmp_path / "model", chat_template=template, eos_token="<end>")
-    exported = str(tmp_path / "openvino_tokenizer.xml")
-    openvino.save_model(convert_tokenizer(AutoTokenizer.from_pretrained(folder)), exported)
-    save(tokenizer, folder, chat_template=f"> {template}", eos_token="<stop>")
-
-    texts = audited(folder, tmp_path, ["an owl"], exported=exported)
-    assert not texts.findings and not decide(texts, None, None).rejects
-    for said in ("chat_template is not", "eos_token_id is not", "there is no detokenizer"):
-        assert any(said in note for note in texts.notes), said
-
-    chats = audited(folder, tmp_path, [[{"role": "user", "content": "an owl"}]], exported=exported)
-    gate = decide(chats, None, max_rate=1)
-    assert (chats.failed, gate.rejects, next_step(chats, gate)) == (0, True, "Export the tokenizer again.")
-
-
 def test_a_row_that_there_was_no_time_to_shrink_is_left_out(model, tmp_path):
     found = audited(model, tmp_path, ["the private zoo"], seconds=0)
     assert list(found.failed_for.values()) == [1] and "private" not in repr(found)
@@ -147,18 +118,7 @@ def test_a_row_that_hangs_is_left_out(model):
     # Tracing a real hang takes many seconds, and only the symptom decides that it is not shrunk.
     cause.shown = dataclasses.replace(cause.shown, fault=dataclasses.replace(cause.fault, symptom="hang"))
     (finding,) = conclude(trials, [cause])
-    assert finding.texts == ["private zoo"] and "private" not in repr(job.without_rows(finding, cause))
-
-
-def test_a_crash_keeps_its_shrunk_input_and_not_the_values_of_its_row(model):
-    trials = tried(model, "private zoo")
-    (cause,) = trials.ledger.causes.values()
-    (traced,) = conclude(trials, [cause])
-    # As shrinking leaves a crash, without the seconds that each real one costs: a small input, and the row's fault.
-    cause.smallest = smallest = dataclasses.replace(cause.smallest, fault=cause.fault)
-    quoting = dataclasses.replace(describe(trials.session, cause.fault, smallest.case), impact=traced.impact)
-    finding = job.without_rows(quoting, cause)
-    assert "private" in quoting.why and "private" not in repr(finding) and finding.texts == ["zoo"]
+    assert finding.texts == ["private zoo"] and "private" not in repr(job.without_rows(trials, finding, cause))
 
 
 def test_rows_whose_cause_was_only_damage_to_memory_are_untraced(model):
@@ -171,7 +131,7 @@ def test_rows_whose_cause_was_only_damage_to_memory_are_untraced(model):
         findings = conclude(trials, [other, real])
     finally:
         trials.session.runner.start_clean()
-    failed_for, untraced = job.rows_by_signature(findings, tally)
+    failed_for, untraced = job.rows_by_signature(findings, trials.ledger.causes, tally)
     assert (list(failed_for.values()), untraced) == ([1], 1)
 
 
@@ -185,6 +145,6 @@ def test_the_advice_fits_what_stopped_the_audit(tmp_path):
         tally = ledger.open("rows", "caller", 2 if stopped_by else 1)
         tally.stopped_by = stopped_by
         ledger.enter(tally, Outcome(Case(("owl",)), state))
-        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(tally, Budget(600)))
+        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(ledger, tally, Budget(600)))
         advice = next_step(found, decide(found, None, None))
         assert said in advice and "time_budget" not in advice

@@ -13,7 +13,8 @@ import duckdb
 import pytest
 
 from tokenizer_diagnostics import DiagnosisError
-from tokenizer_diagnostics.inputs.rows import read_rows, read_texts
+from tokenizer_diagnostics.inputs.rows import Columns, read_rows, read_texts
+from tokenizer_diagnostics.inputs.sources import Unreadable
 
 LINES = ["An owl, asleep; at noon.", '# "Hush," she said', " 007 ", "сова 🦉", "NULL", "it's 'late'"]
 TEXTS = [*LINES, "two\nlines", "a\ttab"]
@@ -31,6 +32,11 @@ FILES = {
     "a.csv": table(lineterminator="\n").encode(),
     "spreadsheet.CSV": table(delimiter=";").encode("utf-8-sig"),
     "unicode [1].tsv": table(delimiter="\t").encode("utf-16"),
+    "unicode text.txt": table(delimiter="\t").encode("utf-16"),
+    "titled.csv": ("Owl notes\r\n\r\n" + table()).encode(),
+    "titled sheet.csv": ("Owl notes;\r\n;\r\n" + table(delimiter=";") + ";\r\n \r\n").encode(),
+    "array.jsonl": json.dumps(RECORDS, indent=1).encode(),
+    "lines.json": JSON_LINES.encode(),
     "a.csv.gz": gzip.compress(table().encode()),
     "a.json": json.dumps(RECORDS, indent=1).encode("utf-8-sig"),
     "strings.json": json.dumps(TEXTS).encode(),
@@ -42,7 +48,7 @@ FILES = {
 
 
 def values(path, column=None):
-    return [row.value for row in read_rows(path, column)]
+    return [None if isinstance(row.value, Unreadable) else row.value for row in read_rows(path, Columns(column))]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -58,9 +64,18 @@ def test_lines_as_windows_saves_them(tmp_path, encoding):
 
 
 def test_parquet_with_chats_and_groups(tmp_path):
-    path = tmp_path / "a.parquet"
-    duckdb.sql("SELECT [{'role': 'user', 'content': 'hi'}] AS messages, 'en' AS lang").write_parquet(str(path))
-    assert list(read_rows(path, None, "LANG")) == [(1, [{"role": "user", "content": "hi"}], "en", None)]
+    path = tmp_path / "a [1].parquet"
+    turns = "[{'role': 'user', 'content': 'hi', 'name': NULL::TEXT}]"
+    duckdb.sql(f"SELECT {{'messages': {turns}, 'tools': '[{{}}]'}} AS request, 'en' AS lang").write_parquet(str(path))
+    chat = {"messages": [{"role": "user", "content": "hi"}], "tools": [{}]}
+    assert list(read_rows(path, Columns(group="LANG"))) == [(1, chat, "en", ("request.messages", "request.tools"))]
+
+
+def test_a_dotted_path_leads_into_objects_and_lists(tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"a.b": "flat", "reply": {"choices": [{"text": "owl"}]}}))
+    duckdb.read_json(str(tmp_path / "a.jsonl")).write_parquet(str(tmp_path / "a.parquet"))
+    for path in tmp_path.iterdir():
+        assert values(path, "a.b") + values(path, "reply.choices.0.text") == ["flat", "owl"]
 
 
 def test_a_pipe(tmp_path):
@@ -81,9 +96,9 @@ def test_bad_rows_are_numbered_and_do_not_end_the_file(tmp_path):
         '"z"',
     ]
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
-    rows = list(read_rows(tmp_path / "a.jsonl", None))
-    assert [row.number for row in rows if row.problem] == [2, 4, 5, 6, 7]
-    assert [row.value for row in rows if not row.problem] == ["a", "z"]
+    rows = list(read_rows(tmp_path / "a.jsonl", Columns()))
+    assert [row.number for row in rows if isinstance(row.value, Unreadable)] == [2, 4, 5, 6, 7]
+    assert [row.value for row in rows if isinstance(row.value, str)] == ["a", "z"]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +125,11 @@ def test_what_is_ambiguous_or_broken_is_refused_with_the_cause(tmp_path, name, c
     [
         ("a.tsv", "id\ttext\n1\t'tis late\n2\t\"open\n3\tthe owls'\n", ["'tis late", '"open', "the owls'"]),
         ("a.csv", "text\r\nhush,\nowl;\r\n\r\nx|\n", ["hush,", "owl;", "x|"]),
+        ("a.csv", 'id,text\n1, "owl" \n', [' "owl" ']),
+        ("a.csv", ",text\n0,owl\n1,hen\n", ["owl", "hen"]),
+        ("a.txt", "1\towl\n2\then\n3\tox\n", ["1\towl", "2\then", "3\tox"]),
+        ("a.csv", "said\nsome text\ninput\n", ["some text", "input"]),
+        ("a.csv", "Owls seen\n\ntext\nowl\n", ["owl"]),
         ("a.csv", "sep=;\nid;text\n1;a,b\n", ["a,b"]),
         ("a.csv", "id,text\n1,owl\n2,an owl, asleep\n3,\n", ["owl", None, None]),
     ],

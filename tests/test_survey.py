@@ -165,7 +165,9 @@ def test_a_plain_survey_exits_1_and_one_model_decides_whether_a_cause_is_new_or_
 
 
 def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):
-    (file := tmp_path / "models").write_text('"my model" --no-special-tokens --max_length=9 --subfolder a\\b  # why\n')
+    (file := tmp_path / "models").write_text(
+        '"my model" --no-special-tokens --max_length=9 --subfolder a\\b  # Bob\'s\n'
+    )
     (entry,) = read_entries([], file, {})
     assert entry.arguments == {
         "model_id": "my model",

@@ -29,7 +29,20 @@ _SINGULARS = {
 _TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float}
 
 
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would keep only the last value of a flag that is repeated."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            if isinstance(flag, click.Option) and not flag.multiple and not flag.is_flag and given.count(flag) > 1:
+                hint = " For several files, pass a folder or a quoted pattern." if flag.name == "data" else ""
+                raise click.UsageError(f"{flag.opts[0]} is given more than once, and takes one value.{hint}", ctx)
+        return super().parse_args(ctx, args)
+
+
 class _Commands(click.Group):
+    command_class = _Command
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*(name.replace("_", "-") for name in TOOLS), *self.commands]
 
@@ -133,7 +146,7 @@ def _command(tool: Tool) -> click.Command:
             terminal.show(result)
         sys.exit(whole.exit_code())
 
-    return click.Command(
+    return _Command(
         tool.name.replace("_", "-"), callback=run, params=parameters, help=tool.description, short_help=tool.title
     )
 
@@ -142,8 +155,8 @@ def _switch(name: str, value: bool) -> Any:
     """Several flags set one argument, which stays unset if none is given."""
 
     def record(context: click.Context, _: click.Parameter, given: bool) -> None:
-        if given:
-            context.meta.setdefault(__name__, {})[name] = value
+        if given and context.meta.setdefault(__name__, {}).setdefault(name, value) != value:
+            raise click.UsageError(f"The flags switch {name} both on and off. Keep one of them.", context)
 
     return record
 
@@ -169,6 +182,8 @@ def _install_skill(folder: str, force: bool) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True, help="The port for --http.")
 def _serve(http: bool, port: int) -> None:
     """Start the MCP server."""
+    if not http and click.get_current_context().get_parameter_source("port") is not click.ParameterSource.DEFAULT:
+        raise click.UsageError("--port is for --http. Add that, or leave it out.")
     from .mcp_server import serve  # It takes over a second to import.
 
     serve(port if http else None)

@@ -10,8 +10,9 @@ from .base import lines_of, summary_section
 
 @lines_of.register
 def _audit(result: AuditResult) -> list[str]:
+    read = f"; read {', '.join(map(quote, result.columns))}" if result.columns else ""
     summary = [
-        f"status: {result.status}; the gate {'passes' if result.passed else 'does not pass'}",
+        f"status: {result.status}; the gate {'passes' if result.passed else 'does not pass'}{read}",
         result.description,
         *result.notes,
         environment_line(result.environment),
@@ -27,6 +28,6 @@ def _audit(result: AuditResult) -> list[str]:
         + (f" ({percent(each.rate)}), {each.harm}" if each.failed else "")
         for each in result.groups
     ]
-    bad_rows = [f"row {each.row} {each.problem}" for each in result.bad_rows.first]
+    bad_rows = [each.sentence for each in result.bad_rows.first]
     counts = section("Failing rows by cause", causes) + section("By group", groups) + section("Bad rows", bad_rows)
     return summary_section(result, summary) + counts + findings_section("Findings", result.findings)

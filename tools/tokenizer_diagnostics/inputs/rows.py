@@ -1,46 +1,72 @@
-"""Reads the caller's rows: it picks the column, and says what is wrong with a row that is no text."""
+"""Reads the caller's rows as texts, pairs or chats, and says what is wrong with a row that is none."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokenizer_probe.wording import clip, quote
+from tokenizer_probe.records.auditing import RowValue
+from tokenizer_probe.wording import clip
 
 from ..errors import DiagnosisError
 from ..request import MAX_TEXT_CHARACTERS, MAX_TEXTS
+from .columns import CHAT_EXTRAS, Route, dotted, find_field, is_chat, pick_text
 from .files import MAX_FILE_BYTES
-from .sources import OpenedFile, Unreadable, open_source
+from .sources import ROWS_LOOKED_AT, OpenedFile, Unreadable, open_source, parse
 
-_ROWS_LOOKED_AT = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_GROUP_NAME = 100
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
+
+
+class Columns(NamedTuple):
+    """As the caller named them."""
+
+    text: str | None = None
+    pair: str | None = None
+    group: str | None = None
 
 
 class Row(NamedTuple):
     number: int
-    # A text, or a chat's messages. None for a bad row.
-    value: str | list[dict[str, Any]] | None
-    group: str | None = None
-    problem: str | None = None
+    value: RowValue | Unreadable
+    group: str | None
+    # The fields that rows of its kind are read from.
+    columns: tuple[str, ...]
 
 
-def read_rows(path: Path, column: str | None, group_by: str | None = None) -> Iterator[Row]:
-    with open_source(path, has_columns=bool(column or group_by)) as source:
-        yield from _rows(path, source, column, group_by)
+def read_rows(path: Path, named: Columns) -> Iterator[Row]:
+    with open_source(path, named.text, any(named), most_bytes=None) as source:
+        text, others = _choose(path, source, named)
+        rows = source.read([text, *others.values()])
+        first = list(itertools.islice(rows, ROWS_LOOKED_AT))
+        starts = [values[0] for _, values in first if values[0] is not None]
+        has_chats = "pair" not in others and 2 * sum(is_chat(_stored(each)) for each in starts) > len(starts)
+        read = [text, *(route for role, route in others.items() if role == "pair" or (has_chats and role != "group"))]
+        columns = tuple(dotted(route) for route in read if route)
+        for number, (value, *rest) in itertools.chain(first, rows):
+            beside = dict(zip(others, rest, strict=True))
+            group = _group_name(beside["group"]) if "group" in beside else None
+            if "pair" in beside:
+                value = _pair(value, beside["pair"])
+            else:
+                value = _chat(value, beside) if has_chats or is_chat(value) else _text(value)
+            yield Row(number, value, group, columns)
 
 
 def read_texts(path: Path, column: str | None = None) -> list[str]:
     """Every row must be a text. Of a JSON object's fields, "text" is taken unless `column` names another."""
     texts = []
-    with open_source(path, has_columns=bool(column), most_bytes=MAX_FILE_BYTES) as source:
+    with open_source(path, column, bool(column), MAX_FILE_BYTES) as source:
         unit = {"lines": "line", "jsonl": "line", "json": "item"}.get(source.format, "row")
-        for row in _rows(path, source, column, None, usual="text" if source.columns is None else None):
-            if not isinstance(row.value, str):
-                problem = row.problem or "is a chat, which only audit takes"
-                raise DiagnosisError(f"{path}, {unit} {row.number} {problem}. Correct it, or use audit.")
-            texts.append(row.value)
+        usual = "text" if source.format in ("json", "jsonl") and ("text",) in source.fields else None
+        for number, (value, *_) in source.read([_choose(path, source, Columns(column or usual))[0]]):
+            text = Unreadable("is a chat, which `chats` and audit take") if is_chat(value) else _text(value)
+            if isinstance(text, Unreadable):
+                raise DiagnosisError(f"{path}, {unit} {number} {text.reason}. Correct it, or use audit.")
+            texts.append(text)
             if len(texts) > MAX_TEXTS:
                 raise DiagnosisError(f"{path} is over the limit of {MAX_TEXTS:,} inputs. Use audit for it.")
     if not texts:
@@ -48,60 +74,15 @@ def read_texts(path: Path, column: str | None = None) -> list[str]:
     return texts
 
 
-def _rows(
-    path: Path, source: OpenedFile, column: str | None, group_by: str | None, usual: str | None = None
-) -> Iterator[Row]:
-    first = list(itertools.islice(source.records, _ROWS_LOOKED_AT))
-    if source.format == "json" and len(first) == 1 and isinstance(first[0][1], dict):
-        _refuse_a_wrapped_list(path, first[0][1])
-    columns = source.columns or _fields([record for _, record in first])
-    if first and group_by:
-        group_by = _named(path, columns, group_by, "group_by")
-    if first and column:
-        column = _named(path, columns, column, "column")
-    elif columns:
-        column = usual if usual in columns else _only_candidate(path, columns, group_by)
-    for number, record in itertools.chain(first, source.records):
-        is_object = isinstance(record, dict)
-        value = record.get(column) if is_object else record
-        group = _group_name(record.get(group_by) if is_object else None) if group_by else None
-        problem = _problem(value)
-        yield Row(number, None if problem else value, group, problem)
-
-
-def _refuse_a_wrapped_list(path: Path, only: dict[str, Any]) -> None:
-    if lists := [name for name, value in only.items() if isinstance(value, list) and not _is_chat(value)]:
-        raise DiagnosisError(f"{path} is one object, with a list under {quote(lists[0])}. Save that list alone.")
-
-
-def _fields(records: list[Any]) -> dict[str, bool]:
-    """Each field of JSON objects, with whether it ever holds text."""
-    found: dict[str, bool] = {}
-    for record in records:
-        for name, value in record.items() if isinstance(record, dict) else ():
-            found[name] = found.get(name, False) or isinstance(value, str) or _is_chat(value)
-    return found
-
-
-def _named(path: Path, columns: dict[str, bool], name: str, argument: str) -> str:
-    alike = [each for each in columns if each.strip().lower() == name.strip().lower()]
-    if name in columns or len(alike) == 1:
-        return name if name in columns else alike[0]
-    has = f"Its columns are {_listed(list(columns))}" if columns else "It has no columns"
-    raise DiagnosisError(f"{path} has no column {quote(name)}. {has}; correct `{argument}`.")
-
-
-def _only_candidate(path: Path, columns: dict[str, bool], group_by: str | None) -> str:
-    candidates = [name for name, holds_text in columns.items() if holds_text and name != group_by]
-    if len(candidates) == 1 or len(columns) == 1:
-        return (candidates or list(columns))[0]
-    if candidates:
-        raise DiagnosisError(f"{path} has several columns of text: {_listed(candidates)}. Pass one as `column`.")
-    raise DiagnosisError(f"{path} has no column of text among {_listed(list(columns))}. Pass one as `column`.")
-
-
-def _listed(names: list[str]) -> str:
-    return clip(", ".join(quote(name, 40) for name in names), 400)
+def _choose(path: Path, source: OpenedFile, named: Columns) -> tuple[Route, dict[str, Route]]:
+    """The text's field, which is empty if the rows have none, and the others that are read, by their role."""
+    fields = source.fields
+    if not fields and (not any(named) or not any(source.read([()]))):
+        return (), {}
+    given = {"pair": (named.pair, "pair_column"), "group": (named.group, "group_by")}
+    others = {role: find_field(path, fields, name, argument) for role, (name, argument) in given.items() if name}
+    text = find_field(path, fields, named.text, "column") if named.text else pick_text(path, fields, [*others.values()])
+    return text, others | {name: (*text[:-1], name) for name in CHAT_EXTRAS if (*text[:-1], name) in fields}
 
 
 def _group_name(value: Any) -> str:
@@ -109,20 +90,47 @@ def _group_name(value: Any) -> str:
     return clip(_SURROGATE.sub("\ufffd", name), _LONGEST_GROUP_NAME)
 
 
-def _is_chat(value: Any) -> bool:
-    return bool(value) and isinstance(value, list) and all(isinstance(each, dict) and "role" in each for each in value)
-
-
-def _problem(value: Any) -> str | None:
+def _text(value: Any) -> str | Unreadable:
     if isinstance(value, Unreadable):
-        return value.reason
-    if value is None:
-        return "is null or has no text"
-    if not isinstance(value, str) and not _is_chat(value):
-        return "is not text"
-    text = value if isinstance(value, str) else "".join(str(each.get("content")) for each in value)
-    if len(text) > MAX_TEXT_CHARACTERS:
-        return f"is over the limit of {MAX_TEXT_CHARACTERS:,} characters"
-    if not text.isascii() and _SURROGATE.search(text):
-        return "has a lone surrogate, which is not text that can be tokenized"
-    return None
+        return value
+    if not isinstance(value, str):
+        return Unreadable("is null or has no text" if value is None else "is not text")
+    if len(value) > MAX_TEXT_CHARACTERS:
+        return Unreadable(f"is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
+    if not value.isascii() and _SURROGATE.search(value):
+        return Unreadable("has a lone surrogate, which is not text that can be tokenized")
+    return value
+
+
+def _pair(first: Any, second: Any) -> tuple[str, str] | Unreadable:
+    problems = [each for each in map(_text, (first, second)) if isinstance(each, Unreadable)]
+    return problems[0] if problems else (first, second)
+
+
+def _stored(value: Any) -> Any:
+    """A table often keeps a list or an object as JSON text."""
+    return parse(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{", "null")) else value
+
+
+def _chat(value: Any, beside: dict[str, Any]) -> dict[str, Any] | Unreadable:
+    """A request, as a server gets it."""
+    turns, tools, settings = map(_stored, (value, *map(beside.get, CHAT_EXTRAS)))
+    if not is_chat(turns):
+        return turns if isinstance(turns, Unreadable) else Unreadable("is null or is not a chat")
+    if not isinstance(tools or [], list) or not isinstance(settings or {}, dict):
+        return Unreadable("has tools that are no list, or chat_template_kwargs that are no object")
+    request = {"messages": [*map(_message, turns)], "tools": tools, "chat_template_kwargs": _given(settings or {})}
+    # Parquet has types, such as dates, that a request does not.
+    written = _text(json.dumps({name: each for name, each in request.items() if each}, ensure_ascii=False, default=str))
+    return written if isinstance(written, Unreadable) else json.loads(written)
+
+
+def _message(turn: dict[str, Any]) -> dict[str, Any]:
+    if "role" in turn:
+        return _given(turn)
+    return {"role": _SHAREGPT_ROLES.get(str(turn["from"]), turn["from"]), "content": turn["value"]}
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    """A table gives every row every field, and a template may ask only whether a field is there."""
+    return {name: value for name, value in fields.items() if value is not None or name == "content"}

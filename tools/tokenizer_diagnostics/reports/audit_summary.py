@@ -15,7 +15,8 @@ _WAYS_ROUND: dict[Obstacle, str] = {
     "crashes": "The graph crashes or hangs on some rows. To audit the rest, take out those that failures_to lists.",
     "untraced": "Some failing rows have no cause, so no baseline can accept them. Pass diagnose those in failures_to.",
     "unconfirmed": "Run audit again. If rows again differ only once, the graph or the original is not deterministic.",
-    "bad_rows": "Mend the rows that bad_rows lists, or choose another `column`.",
+    "bad_rows": "Mend the rows that bad_rows lists, or choose another `column`. To allow them, raise max_bad_rate.",
+    "other": "Act on the reason given, and run audit again.",
     "lost_worker": "Act on the reason given. To find what stops the worker, call diagnose with the rows as texts_file.",
 }
 
@@ -25,7 +26,11 @@ def percent(rate: float) -> str:
 
 
 def describe(found: Audited, spool: Spool, gate: Gate) -> str:
-    sentences = [_headline(found, spool, gate), *_worst_group(found), *_worst_cause(found, gate)]
+    read = f"Read {' and '.join(map(quote, spool.columns))}" if spool.columns else "Read one text from each row"
+    sentences = [f"{read}{f' in {spool.files:,} files' if spool.files > 1 else ''}.", *_beyond_the_rows(gate)]
+    sentences += [_headline(found, spool, gate), *_worst_group(found), *_worst_cause(found, gate)]
+    if found.rows_cut:
+        sentences.append(f"Truncation cut {count(found.rows_cut, 'row')} at {found.cut_at} ids, on both sides.")
     sentences += [_explained(finding) for finding in (gate.blockers or found.findings)[:1]]
     if gate.blockers and found.rows:
         sentences.append("That fails the gate, however many rows agree.")
@@ -36,13 +41,27 @@ def describe(found: Audited, spool: Spool, gate: Gate) -> str:
     return " ".join(sentences)
 
 
+def _beyond_the_rows(gate: Gate) -> list[str]:
+    reasons = ["the baseline is of another model, or the model has changed"] * gate.is_another_model
+    reasons += [f"the export has {name}={value}, which changes the rows" for name, value in gate.flags.items()]
+    for change in gate.changes[:_REASONS_NAMED]:
+        reasons += [f"{name} is {change.after[0]}, and {change.before[0]} in the baseline" for name in change.subjects]
+    return [f"The gate fails: {'; '.join(reasons)}."] if reasons else []
+
+
 def _headline(found: Audited, spool: Spool, gate: Gate) -> str:
     said = f"All {count(found.rows, 'row')} that were compared agree."
     if found.failed:
         said = f"{found.failed:,} of {count(found.rows, 'row')} differ ({percent(gate.rate)})."
     if not found.unfinished:
         return said
-    total = f"{spool.rows:,}" if spool.is_whole else f"more than {spool.rows:,}"
+    total = (
+        f"{found.rows + found.bad.count:,}"
+        if found.obstacle == "bad_rows"
+        else f"{spool.rows:,}"
+        if spool.is_whole
+        else f"more than {spool.rows:,}"
+    )
     progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {found.unfinished}"
     return f"{progress} {said}" if found.rows else progress
 
@@ -77,7 +96,7 @@ def _explained(finding: Finding) -> str:
 
 
 def _gate_sentence(found: Audited, gate: Gate) -> str:
-    if not gate.rejects:
+    if not gate.rejects_rows:
         return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within max_rate."
     changed = [f"{each.signature} {_CHANGES[each.baseline]}" for each in gate.causes if each.baseline in _CHANGES]
     reasons = changed[:_REASONS_NAMED]
@@ -91,10 +110,19 @@ def _gate_sentence(found: Audited, gate: Gate) -> str:
 def next_step(found: Audited, gate: Gate) -> str:
     if gate.blockers:
         return _past_blocker(gate.blockers[0])
+    if gate.is_another_model:
+        return "Pass this model's own baseline. To make one, run audit with save_to and no baseline."
+    if gate.changes:
+        return "Export as before. If the change is meant, make a new baseline: run audit with save_to and no baseline."
+    if gate.flags:
+        flags = " and ".join(f"{name}={value}" for name, value in gate.flags.items())
+        return f"Export again without {flags}. If it is meant, pass audit the same."
     if not gate.rejects:
         return _WAYS_ROUND[found.obstacle] if found.obstacle else "Nothing to do for these rows."
     if advice := next((each.workaround for each in found.findings[:1] if not _is_in_converter(each)), None):
         return advice
+    if gate.accepted_by_baseline:
+        return "The baseline accepts the causes, and max_rate must hold too. Try repair, or raise max_rate."
     mend = "Try repair with the same data. " if any(finding.repairable for finding in found.findings) else ""
     # Only a whole audit can be a baseline, and that accepts only rows with a cause.
     if found.obstacle or found.untraced:
@@ -105,7 +133,9 @@ def next_step(found: Audited, gate: Gate) -> str:
 def _past_blocker(finding: Finding) -> str:
     if finding.location == "unconvertible":
         return "Tokenize before the model when serving."
-    if finding.location == "export":
-        return finding.workaround or "Store the model's chat template in the export, or give it to GenAI when serving."
+    if finding.location == "genai":
+        return "Try repair, which can rewrite a template, and audit its output as `exported`."
+    if not _is_in_converter(finding):
+        return finding.workaround or "Mend the export as the finding's `why` says, and run audit again."
     mend = "Try repair, and audit its output as `exported`." if finding.repairable else None
     return " ".join(filter(None, [finding.workaround, mend, "To fix the converter, call diagnose."]))

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +15,13 @@ from tokenizer_probe.wording import clip, visible
 from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
 from .report import Report
+
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([^\s"'`()/\\]+)""")
+
+
+def without_paths(text: str) -> str:
+    """For a result that others will see."""
+    return _ABSOLUTE_PATH.sub(r"\1", text)
 
 
 def check_target(path: Path, is_ours: Callable[[Path], bool], argument: str = "save_to") -> None:
@@ -35,10 +44,12 @@ def save(path: Path, content: str, is_ours: Callable[[Path], bool]) -> None:
 
 @contextlib.contextmanager
 def draft_of(path: Path, argument: str = "save_to") -> Iterator[Path]:
-    """A file to write, which takes the place of `path` once it is whole."""
+    """A file to write, which takes the place of `path` once it is whole, and its permissions."""
     path = path.resolve()
     with _beside(path, argument) as draft:
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
         os.replace(draft, path)
 
 

@@ -49,7 +49,7 @@ def count(number: int, noun: str) -> str:
 
 
 def bad_rows_sentence(bad: BadRows) -> str:
-    return f"{count(bad.count, 'bad row')} could not be compared; row {bad.first[0].row} {bad.first[0].problem}."
+    return f"{count(bad.count, 'bad row')} could not be compared; {bad.first[0].sentence}."
 
 
 def _describe_findings(diagnosis: Diagnosis) -> list[str]:

@@ -8,17 +8,28 @@ from pathlib import PurePath
 
 from tokenizer_probe.records import HARMS, Finding, Harm
 
+from ..reports.saving import without_paths
 from .store import Change, ModelCause, ModelRecord
 
 CHANGES: tuple[Change | None, ...] = ("new", "fixed", "remaining", None)
-_ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([^\s"'`()/\\]+)""")
+NO_DIAGNOSIS = "head:no-diagnosis"
 
 
 def name_of(record: ModelRecord) -> str:
-    """As it can be shown to others: a local model by its last name alone."""
+    """As it can be shown to others: a local model by the end of its path alone."""
     is_a_path = record.is_local or record.model_id.startswith((".", "/", "~")) or record.model_id.count("/") > 1
-    name = PurePath(record.model_id).name or "." if is_a_path else record.model_id
+    name = record.path_end or PurePath(record.model_id).name or "." if is_a_path else record.model_id
     return without_paths(f"{name} {record.flags}".strip())
+
+
+def path_ends(model_ids: Iterable[str]) -> dict[str, str]:
+    """The last name of each, with the folders above it for as long as it ends as another does."""
+    parts = {each: PurePath(each).parts[bool(PurePath(each).anchor) :] for each in model_ids}
+    ends: dict[str, str] = {}
+    for depth in range(max(map(len, parts.values())), 0, -1):
+        sharing = Counter(each[-depth:] for each in set(parts.values()))
+        ends |= {name: "/".join(each[-depth:]) for name, each in parts.items() if sharing[each[-depth:]] == 1}
+    return ends
 
 
 def reason_of(record: ModelRecord) -> str:
@@ -28,10 +39,6 @@ def reason_of(record: ModelRecord) -> str:
         "",
         record.reason or "",
     )
-
-
-def without_paths(text: str) -> str:
-    return _ABSOLUTE_PATH.sub(r"\1", text)
 
 
 @dataclass

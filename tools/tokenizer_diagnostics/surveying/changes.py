@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tokenizer_probe.comparing import Delta, compare
-from tokenizer_probe.records import IN_CONVERTER, Finding, Plan
+from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, make_finding
 from tokenizer_probe.records.jobs import Job
 from tokenizer_probe.records.surveying import AskOriginal, Compared, Examples, RunSuite, ShowExamples
 
 from ..inputs.real_text import real_text
 from ..reports.report import Report
 from ..reports.summary import inputs_of
-from .store import Change, ModelCause
+from .causes import NO_DIAGNOSIS, reason_of
+from .store import Change, ModelCause, ModelRecord
 
 # Does a job on the model, with one converter.
 Side = Callable[[Job[Any]], Any]
@@ -25,6 +26,13 @@ def causes_in(report: Report, examples: Examples) -> list[ModelCause]:
         example = examples.by_signature.get(finding.signature)
         by_signature.setdefault(finding.signature, ModelCause(finding=finding, example=example))
     return list(by_signature.values())
+
+
+def lost_diagnosis(record: ModelRecord) -> ModelCause:
+    """For a model that only the base can diagnose. No experiment has shown why."""
+    why = f"The base diagnoses this model, and the head does not: {reason_of(record)}"
+    finding = make_finding("conversion", "python", why, None, symptom="exception", signature=NO_DIAGNOSIS)
+    return ModelCause(finding=finding, change="new")
 
 
 def compare_sides(

@@ -19,6 +19,8 @@ from ..request import SHARED, Request, validate
 # The others belong to the survey as a whole. Remote code is never run on a file's say-so.
 _OF_ONE_MODEL = [name for name in SHARED if name not in ("venv", "library", "workspace", "time_budget")]
 MOST_MODELS = 100_000
+# Quotes are matched first, since a # inside them starts none.
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|\s#.*""")
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,14 @@ def read_entries(models: list[str], file: Path | None, shared: Mapping[str, Any]
 
 
 def _entry(line: str, shared: Mapping[str, Any]) -> Entry:
-    words = shlex.shlex(re.sub(r"""\s#[^"']*$""", "", line), posix=True)
+    words = shlex.shlex(_COMMENT.sub(lambda found: found[1] or "", line), posix=True)
     words.commenters = ""
     words.whitespace_split, words.escape = True, ""  # A backslash is part of a Windows path or of a pattern.
     model_id, *flags = words
     own: dict[str, Any] = {}
     for name, value in _arguments(iter(flags)):
+        if name in own and name != "special_tokens" and own[name] != value:
+            raise DiagnosisError(f"--{name.replace('_', '-')} is given more than once. Keep one.")
         own[name] = [*own.get(name, []), value] if name == "special_tokens" else value
     if own.get("trust_remote_code") and not shared.get("trust_remote_code"):
         raise DiagnosisError("A file cannot ask for remote code. If the user trusts it, pass trust_remote_code too.")

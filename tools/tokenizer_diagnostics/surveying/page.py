@@ -11,7 +11,8 @@ from tokenizer_probe.records.surveying import Example
 from tokenizer_probe.wording import visible
 
 from ..reports.markdown import source_line
-from .causes import GroupedCause, name_of, without_paths
+from ..reports.saving import without_paths
+from .causes import GroupedCause, name_of
 from .store import MARK, ModelCause, ModelRecord
 from .summary import impact_of
 

@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,10 @@ from ..reports.saving import load_report, save_report
 from ..workers import monitor
 from ..workers.keeper import Keeper
 from . import tasks
-from .changes import causes_in, compare_sides
+from .changes import causes_in, compare_sides, lost_diagnosis
 from .entries import Entry
-from .places import Place
-from .store import ModelRecord, Store
+from .places import ClusterLost, Place
+from .store import DIAGNOSED, ModelRecord, Store
 
 # Far more than a model needs, so that a busy machine does not cut a search short.
 _SECONDS_FOR_A_MODEL = 900.0
@@ -134,10 +135,15 @@ class Survey:
         files = _files_of(entry)
         record = ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=bool(files), status="error")
         record.converters, record.files = self._converters(entry), files
-        try:
+        with _noting_errors(record):
             record = self._examine(entry, record)
-        except Exception as error:  # Whatever one model does, the others still run.
-            record.reason = str(error) if isinstance(error, DiagnosisError) else error_text(error)
+        if self.base_venv and not record.is_diagnosed and self.deadline - time.monotonic() > _SECONDS_TO_BEGIN:
+            # The head's reason stays, whatever becomes of the base.
+            with _noting_errors(record.model_copy()):
+                before, _ = self.place.run(tasks.diagnose, self._on_base(self._timed(entry)), False)
+                record.base_status = before.status
+            if record.base_status in DIAGNOSED:
+                record.sightings.append(lost_diagnosis(record))
         monitor.current().stop_if_cancelled()
         # What the end of this call cut short is for the next call, and is no result.
         ran_out = not record.is_settled and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN
@@ -184,6 +190,8 @@ class Survey:
             record.base_status = "error"
             try:
                 before, its_examples = run(tasks.diagnose, self._on_base(self._timed(entry)), False)
+            except ClusterLost:
+                raise
             except DiagnosisError as error:
                 raise DiagnosisError(f"With base_venv: {error}") from None
             record.base_status = before.status
@@ -209,6 +217,17 @@ class Survey:
         return record.model_copy(update=shared | {"same_as": twin.model_id})
 
 
+@contextlib.contextmanager
+def _noting_errors(record: ModelRecord) -> Iterator[None]:
+    """Whatever one model does, the others still run."""
+    try:
+        yield
+    except ClusterLost:
+        raise
+    except Exception as error:
+        record.reason = str(error) if isinstance(error, DiagnosisError) else error_text(error)
+
+
 def _unlike(head: Report, base: Report) -> dict[str, Any]:
     """Releases have different defaults, so the base is called with the head's."""
     options = ((name, getattr(head.options, name), getattr(base.options, name)) for name in CONVERTER_FLAGS)
@@ -220,7 +239,10 @@ def _files_of(entry: Entry) -> str:
     path = locate(entry.model_id, Path(entry.arguments["workspace"]))
     if not os.path.exists(path):
         return ""
-    # A configuration names other files, most often beside it.
     folder = path / (entry.arguments.get("subfolder") or "") if os.path.isdir(path) else path.parent
-    listing = [(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in children(folder) if each.is_file()]
+    files = children(folder)
+    if os.path.isfile(path):
+        with contextlib.suppress(DiagnosisError):  # A configuration names other files, which may lie anywhere.
+            files += [each for each in map(Path, Call(entry.arguments).setup.watched) if each not in files]
+    listing = [(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files if each.is_file()]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from tokenizer_probe.records import Finding
 from tokenizer_probe.records.surveying import Example, GroupResult
@@ -16,6 +16,7 @@ from .entries import Entry
 
 Change = Literal["new", "fixed", "remaining"]
 ModelStatus = Status | Literal["error", "pending"]
+DIAGNOSED = ("match", "diverges")
 # The first line of the summary, and the second of the page.
 MARK = "<!-- Written by tokenizer-diagnostics survey. -->"
 
@@ -46,11 +47,17 @@ class ModelRecord(BaseModel):
     same_as: str | None = None
     sightings: list[ModelCause] = []
     groups: dict[str, GroupResult] = {}
+    # For a path: as much of its end as tells it from the others of this run.
+    path_end: str | None = Field(default=None, exclude=True)
+
+    @property
+    def is_diagnosed(self) -> bool:
+        return self.status in DIAGNOSED
 
     @property
     def is_settled(self) -> bool:
         """Anything else is tried again by the next run."""
-        return self.status in ("match", "diverges") and self.reason is None
+        return self.is_diagnosed and self.reason is None
 
 
 class Store:

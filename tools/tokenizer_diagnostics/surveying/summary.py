@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from tokenizer_probe.wording import clip, first_few, visible
 
 from ..reports.markdown import source_line
+from ..reports.saving import without_paths
 from ..reports.summary import count, effect, inputs_of
-from .causes import GroupedCause, name_of, reason_of, without_paths
+from .causes import NO_DIAGNOSIS, GroupedCause, name_of, reason_of
 from .store import MARK, ModelRecord
 from .tasks import ConverterIdentity
 
@@ -85,6 +86,8 @@ def _named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
 
 def impact_of(cause: GroupedCause) -> str:
     finding = cause.finding
+    if cause.signature == NO_DIAGNOSIS:
+        return "The head gives no diagnosis."
     if finding.symptom == "conversion_error":
         return "Conversion fails."
     if not cause.is_ordinary:

@@ -1,5 +1,4 @@
 import shutil
-import tempfile
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,16 +11,21 @@ from tokenizer_probe.records.jobs import Order
 from ..calls.call import Call
 from ..errors import DiagnosisError
 from ..inputs.files import locate
-from ..inputs.spool import Spool, spool_rows
-from ..reports.audit_result import AuditResult, Gate, decide, is_audit, load_baseline
-from ..reports.audit_summary import describe, next_step
-from ..reports.saving import check_target, draft_of, save
+from ..inputs.rows import Columns
+from ..inputs.spool import Spool, find_shards, spool_rows
+from ..reports.audit_result import AuditResult, Gate, decide, is_audit, is_of_another_model, load_baseline, save_audit
+from ..reports.audit_summary import describe, next_step, percent
+from ..reports.saving import check_target, draft_of
 from ..reports.verdict import environment_notes
 from ..request import Name
+from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 
-Data = Annotated[Name, Field(description="Rows of text: lines, JSON, JSON Lines, CSV, TSV or Parquet, or a pipe.")]
+Data = Annotated[
+    Name, Field(description="Lines, JSON, JSON Lines, CSV, TSV or Parquet: a file, a folder, a glob, or - for a pipe.")
+]
+PairColumn = Annotated[Name | None, Field(description="The column with the second text of each pair.")]
 # The share of the time that reading the rows may take.
 _READING_SHARE = 0.3
 
@@ -31,10 +35,12 @@ def audit(
     *,
     data: Data,
     column: str | None = None,
+    pair_column: PairColumn = None,
     group_by: Annotated[Name | None, Field(description="A column to count by, such as a language.")] = None,
     exported: str | None = None,
     baseline: Annotated[Name | None, Field(description="An earlier audit's save_to. Its causes are accepted.")] = None,
     max_rate: Annotated[float | None, Field(ge=0, le=1, description="The fraction of rows that may differ.")] = None,
+    max_bad_rate: Annotated[float, Field(ge=0, le=1, description="The fraction that may be unreadable.")] = 0.01,
     failures_to: Annotated[Name | None, Field(description="A file for the failing rows, as JSON Lines.")] = None,
     save_to: str | None = None,
     **shared: Any,
@@ -42,26 +48,35 @@ def audit(
     """Run every row of the user's own data through both sides: how many differ, why, and how badly?
 
     Use this to decide whether an export is safe to ship, or as a CI gate with `baseline` or `max_rate`. A column of
-    chat messages goes through the chat template.
+    chat messages goes through the chat template, in GenAI too.
     """
     call = Call({**shared, "model_id": model_id, "exported": exported, "column": column, "save_to": save_to})
-    if max_rate is not None and not 0 <= max_rate <= 1:
-        raise DiagnosisError("max_rate is a fraction from 0 to 1. For 2%, pass 0.02.")
-    before = load_baseline(locate(str(baseline), call.workspace)) if baseline else None
-    rows = locate("/dev/stdin" if data == "-" else str(data), call.workspace)
+    for name, rate in {"max_rate": max_rate or 0, "max_bad_rate": max_bad_rate}.items():
+        if not 0 <= rate <= 1:
+            raise DiagnosisError(f"{name} is a fraction from 0 to 1. For 2%, pass 0.02.")
+    accepted, failures = (locate(str(each), call.workspace) if each else None for each in (baseline, failures_to))
+    before = load_baseline(accepted) if accepted else None
     target = Path(call.request.save_to) if call.request.save_to else None
-    failures = locate(str(failures_to), call.workspace) if failures_to else None
-    if failures and failures in (target, rows):
+    shards = find_shards(str(data), call.workspace, ours=(accepted, failures, target))
+    if failures and failures in (target, *shards):
         raise DiagnosisError("failures_to is the same file as data or save_to. Choose another path.")
     if target:
         check_target(target, is_audit)
     if failures:
         check_target(failures, _is_a_list_of_failures, "failures_to")
 
-    found, spool = _run(call, rows, group_by, failures)
-    result = _result(call, found, spool, decide(found, before, max_rate))
-    if target:
-        save(target, result.model_dump_json(indent=1) + "\n", is_audit)
+    found, spool = _run(call, shards, Columns(call.request.column, pair_column, group_by), failures)
+    bad_rate = found.bad.count / (spool.rows + spool.bad.count)
+    if bad_rate > max_bad_rate and not found.unfinished:
+        found.unfinished, found.obstacle = f"{percent(bad_rate)} are bad rows, which is over max_bad_rate.", "bad_rows"
+    is_another_model = before is not None and is_of_another_model(before, found, call)
+    result = _result(call, found, spool, decide(found, before, max_rate, is_another_model))
+    if before and not before.pins:
+        result.notes.append("This baseline does not pin the export's interface. To have it do so, save it again.")
+    if target and accepted and not result.passed and target.exists() and target.samefile(accepted):
+        result.notes.append("save_to was not written: a run that did not pass never replaces its baseline.")
+    elif target:
+        save_audit(target, result, call)
     return result
 
 
@@ -71,12 +86,11 @@ def _is_a_list_of_failures(path: Path) -> bool:
     return not head or (head.startswith(b'{"row": ') and b'"signatures": [' in head)
 
 
-def _run(call: Call, rows: Path, group_by: str | None, failures: Path | None) -> tuple[Audited, Spool]:
+def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None) -> tuple[Audited, Spool]:
     start = time.monotonic()
     KEEPER.start_early(call.converter)
-    with tempfile.TemporaryDirectory() as folder:
-        reading_ends = start + call.seconds * _READING_SHARE
-        spool = spool_rows(rows, call.request.column, group_by, Path(folder, "rows"), reading_ends)
+    with scratch_folder() as folder:
+        spool = spool_rows(shards, columns, folder / "rows", start + call.seconds * _READING_SHARE)
         written = Path(folder, "failures")
         job = Audit(str(spool.path), spool.rows, str(written) if failures else None)
         try:
@@ -98,10 +112,15 @@ def _run(call: Call, rows: Path, group_by: str | None, failures: Path | None) ->
 def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult:
     return AuditResult(
         model_id=call.request.model_id,
-        status="diverges" if found.failed or found.findings else "inconclusive" if found.unfinished else "match",
+        status="diverges"
+        if found.failed or found.findings or gate.flags
+        else "inconclusive"
+        if found.unfinished
+        else "match",
         passed=not gate.rejects and not found.unfinished,
         rejected=gate.rejects,
         description=describe(found, spool, gate),
+        columns=list(spool.columns or ()),
         rows=found.rows,
         failed=found.failed,
         rate=gate.rate,
@@ -113,4 +132,5 @@ def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult
         notes=found.notes + environment_notes(call),
         environment=call.environment,
         next_step=next_step(found, gate),
+        pins=found.pins,
     )

@@ -6,6 +6,7 @@ from tokenizer_probe.records import Category, Depth
 
 from ..calls.call import Call
 from ..diagnosing import report_for
+from ..errors import DiagnosisError
 from ..reports.report import Report
 from ..reports.saving import check_target, is_report, save_report
 
@@ -35,6 +36,8 @@ def diagnose(
     searches real text in 140 languages, and chats in GenAI. Pass `save_to` to hand the report to a fix skill or to
     verify_fix.
     """
+    if column and not texts_file:
+        raise DiagnosisError("column is for `texts_file`, and there is none. Pass the file, or leave column out.")
     inputs = {"texts": texts, "texts_file": texts_file, "column": column, "ids": ids, "pairs": pairs, "chats": chats}
     reported = {"checker_output": checker_output, "failure_types": failure_types}
     search = {"failing_categories": failing_categories, "depth": depth, "exported": exported, "save_to": save_to}

@@ -18,13 +18,16 @@ from ..calls.environments import Environment
 from ..errors import DiagnosisError
 from ..inputs.files import locate, read_bytes
 from ..inputs.real_text import real_text
-from ..inputs.spool import spool_rows
+from ..inputs.rows import Columns
+from ..inputs.spool import find_shards, spool_rows
 from ..reports.report import Result
 from ..reports.summary import bad_rows_sentence, count, reach_of
 from ..reports.verdict import environment_notes
 from ..request import Name
+from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
+from .audit import PairColumn
 
 RepairStatus = Literal["repaired", "improved", "unchanged", "not_needed"]
 
@@ -56,6 +59,7 @@ def repair(
     exported: str | None = None,
     data: Annotated[Name | None, Field(description="Rows of your own text that must agree too, as for audit.")] = None,
     column: str | None = None,
+    pair_column: PairColumn = None,
     **shared: Any,
 ) -> RepairResult:
     """Write an export that agrees with the original today, mended with the stock ops.
@@ -65,14 +69,14 @@ def repair(
     """
     call = Call({**shared, "model_id": model_id, "exported": exported, "column": column})
     folder = locate(str(output), call.workspace)
-    rows = locate("/dev/stdin" if data == "-" else str(data), call.workspace) if data else None
-    if column and not rows:
-        raise DiagnosisError("column is for `data`, and there is none. Pass the file, or leave column out.")
+    if (column or pair_column) and not data:
+        raise DiagnosisError("column and pair_column are for `data`, and there is none. Pass it, or leave them out.")
+    shards = find_shards(str(data), call.workspace) if data else []
     _check_output(folder, call.setup.exported)
-    with tempfile.TemporaryDirectory() as scratch:
-        found = _run(call, Path(scratch), rows)
+    with scratch_folder() as scratch:
+        found = _run(call, scratch, shards, Columns(call.request.column, pair_column))
         if found.out_of_time:
-            command = command_for("repair", call.request, output=folder, data=rows)
+            command = command_for("repair", call.request, output=folder, data=data, pair_column=pair_column)
             raise DiagnosisError(
                 f"This repair needs more than its time_budget of {call.seconds:g} s, and nothing was written. Run it "
                 f"on the command line, which has no limit: {shlex.join(command)}"
@@ -110,11 +114,11 @@ def _check_output(folder: Path, exported: str | None) -> None:
                 raise DiagnosisError(f"output would overwrite {file}, which we did not write. Choose another folder.")
 
 
-def _run(call: Call, scratch: Path, rows: Path | None) -> Repaired:
+def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Repaired:
     deadline = time.monotonic() + call.seconds
     KEEPER.start_early(call.converter)
     (scratch / "graphs").mkdir()
-    spool = spool_rows(rows, call.request.column, None, scratch / "rows", deadline) if rows else None
+    spool = spool_rows(shards, columns, scratch / "rows", deadline) if shards else None
     if spool and not spool.is_whole:
         return Repaired(out_of_time=True)
     job = RepairExport(

@@ -14,11 +14,11 @@ from ..inputs.files import locate
 from ..reports.report import Result
 from ..request import SHARED, Name
 from ..surveying import page
-from ..surveying.causes import GroupedCause, causes_of
+from ..surveying.causes import GroupedCause, causes_of, path_ends
 from ..surveying.entries import MOST_MODELS, read_entries
 from ..surveying.places import place_for
 from ..surveying.running import Survey
-from ..surveying.store import Change, ModelRecord, ModelStatus, Store, write_text
+from ..surveying.store import DIAGNOSED, Change, ModelRecord, ModelStatus, Store, write_text
 from ..surveying.summary import converters_line, headline, impact_of, summary
 
 _MOST_JOBS = 1024
@@ -56,12 +56,20 @@ class SurveyResult(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        if any(cause.change == "new" or not self.compared for cause in self.causes):
+        if any(cause.change == "new" for cause in self.causes):
             return 1
-        partly_compared = any(model.reason and model.status in ("match", "diverges") for model in self.models)
+        if _too_many_undiagnosed(self.models):
+            return 2
+        if self.causes and not self.compared:
+            return 1
+        partly_compared = any(model.reason and model.status in DIAGNOSED for model in self.models)
         if self.compared and (partly_compared or any(cause.change is None for cause in self.causes)):
             return 2
-        return 0 if self.complete and any(model.status in ("match", "diverges") for model in self.models) else 2
+        return 0 if self.complete and any(model.status in DIAGNOSED for model in self.models) else 2
+
+
+def _too_many_undiagnosed(models: list[SurveyedModel]) -> bool:
+    return sum(model.status in ("error", "inconclusive") for model in models) > max(1, len(models) / 10)
 
 
 def survey(
@@ -91,7 +99,7 @@ def survey(
     file = locate(str(models_file), workspace) if models_file else None
     entries = read_entries([str(model) for model in models], file, arguments)
     base = str(locate(str(base_venv), workspace)) if base_venv else None
-    with place_for(jobs, scheduler) as place:
+    with place_for(jobs, scheduler, deadline) as place:
         run = Survey(entries, Store(locate(str(output), workspace)), place, base, deadline)
         try:
             run.run()
@@ -102,9 +110,12 @@ def survey(
 
 
 def _records(run: Survey) -> Iterator[ModelRecord]:
+    ends = path_ends(entry.model_id for entry in run.entries)
     for entry in run.entries:
         record = run.store.read(entry) if entry.file_name in run.current else None
-        yield record or ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=False, status="pending")
+        record = record or ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=False, status="pending")
+        record.path_end = ends.get(entry.model_id)
+        yield record
 
 
 def _publish(run: Survey) -> SurveyResult:
@@ -135,6 +146,11 @@ def _publish(run: Survey) -> SurveyResult:
                 model_id=row.model_id, status=row.status, reason=row.reason, same_as=row.same_as, report=report
             )
         )
+    next_step = "Read summary.md. To fix a cause, hand the report of one of its models to a fix skill."
+    if not complete:
+        next_step = "Time ran out. Call again with the same arguments to go on, or use the command line."
+    elif _too_many_undiagnosed(models):
+        next_step = "This is not a pass: too many models gave no diagnosis. Act on each `reason`, and call again."
     return SurveyResult(
         description=description,
         complete=complete,
@@ -143,9 +159,7 @@ def _publish(run: Survey) -> SurveyResult:
         models=models,
         summary=str(store.summary),
         page=str(store.page),
-        next_step="Read summary.md. To fix a cause, hand the report of one of its models to a fix skill."
-        if complete
-        else "Time ran out. Call again with the same arguments to go on, or use the command line.",
+        next_step=next_step,
     )
 
 

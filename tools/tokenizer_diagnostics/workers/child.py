@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -67,6 +67,15 @@ def _shared_housekeeping() -> _Housekeeping:
     with _lock:
         _housekeeping = _housekeeping or _Housekeeping()
         return _housekeeping
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For the user's rows: it is deleted however this process ends."""
+    parent = _shared_housekeeping().folder
+    os.makedirs(parent, mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
 
 
 class Child:

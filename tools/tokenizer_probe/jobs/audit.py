@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
-from ..blame.kinds import StoredSettingIsOld
+from ..blame.kinds import Unexplained
 from ..blame.signature import signature
 from ..channel import Budget
-from ..findings import conclude, describe
+from ..findings import conclude
+from ..findings.chats import fill_in_notes
+from ..findings.made_up import without_rows
 from ..findings.selection import ranked
-from ..records import HARMS, Case, Finding, Harm, Plan
+from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.ledger import Cause, FailingInput, Outcome, Tally, size_of
+from ..search.chats import CHATS, try_chats, why_no_chats
+from ..search.ledger import Cause, Ledger, Outcome, Tally
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
 from ..sides.bench import Bench
+from ..sides.observation import Observation
 from ..sides.session import Session
+from .pinning import FlagEffects, pins_of
 from .remarks import standing_notes
 
 # JSON allows these unescaped, and some readers of lines break at them.
 _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
-# A row of no more characters than this may well be the smallest input already.
-_ALREADY_SMALL = 12
-_SYMPTOMS = {"exception": "An error is raised", "crash": "It crashes", "hang": "It hangs"}
 
 
 def run(session: Session, budget: Budget, job: Audit) -> Audited:
@@ -41,13 +42,15 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     bench = _as_shipped(session)
     if session.export:
         try_stored_settings(trials, bench, Plan())
+        result.notes += _try_the_template(trials)
     harms: dict[str | None, set[Harm]] = {}
-    has_chats = False
+    effects, has_chats = FlagEffects(session), False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
 
-        def on_row(row: SpooledRow, outcome: Outcome) -> None:
+        def on_row(row: SpooledRow, its_bench: Bench, seen: Observation, outcome: Outcome) -> None:
             nonlocal has_chats
-            has_chats |= row.is_chat
+            has_chats |= (is_chat := isinstance(row.value, dict))
+            effects.add(its_bench.options, seen, is_chat)
             if outcome.state == "failed":
                 harms.setdefault(row.group, set()).update(filter(None, [outcome.harm]))
                 if job.failures:
@@ -56,15 +59,16 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
         tally = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
     result.rows, result.failed = tally.states.total(), tally.states["failed"]
     result.unfinished = ledger.unfinished()
-    result.obstacle = obstacle(tally, budget) if result.unfinished and bench.graphs.encoder else None
+    result.obstacle = obstacle(ledger, tally, budget) if result.unfinished and bench.graphs.encoder else None
     result.groups = _groups(ledger.group_sizes, ledger.group_failures, harms)
     causes = ranked(Plan(), ledger.causes.values())
-    aside = [cause for cause in causes if not _bears_on_rows(cause, has_chats)]
-    causes = [cause for cause in causes if _bears_on_rows(cause, has_chats)]
     findings = conclude(trials, causes, advise=causes)
-    result.findings = [without_rows(each, ledger.causes[each.cause]) for each in findings]
-    result.failed_for, result.untraced = rows_by_signature(findings, tally)
-    result.notes = [*_setting_notes(session, aside), *_graph_notes(bench), *standing_notes(session)]
+    result.findings = [without_rows(trials, each, ledger.causes[each.cause]) for each in findings]
+    result.failed_for, result.untraced = rows_by_signature(findings, ledger.causes, tally)
+    result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
+    result.rows_cut, result.cut_at = effects.cut, effects.limit
+    result.notes += fill_in_notes(session, Plan()) if has_chats else []
+    result.notes += [*_graph_notes(bench), *standing_notes(session)]
     return result
 
 
@@ -73,20 +77,38 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def obstacle(tally: Tally, budget: Budget) -> Obstacle:
+def _try_the_template(trials: Trials) -> Iterator[str]:
+    """Whatever the rows are, the export fails if GenAI raises on an ordinary chat. The rest is for notes."""
+    suite = Trials(trials.session, trials.budget)
+    try_chats(suite, Plan())
+    if suite.ledger.ran_out_of_time:
+        trials.ledger.open(CHATS, "ordinary", 0).stopped_by = "time"
+    if trials.session.template.source and (why_not := why_no_chats(trials.session)):
+        yield f"The chat template was not tried, since {why_not}."
+    for cause in suite.ledger.causes.values():
+        if cause.found_in == "ordinary" and cause.shown.options.genai == "chat":
+            if cause.fault.symptom != "mismatch" or cause.fault.layer == "export":
+                trials.ledger.blame(cause.shown, "ordinary")
+            else:
+                yield f"GenAI renders some ordinary chats otherwise ({signature(cause.fault)}). Only rows count here."
+
+
+def obstacle(ledger: Ledger, tally: Tally, budget: Budget) -> Obstacle:
     if tally.stopped_by == "crashes":
         return "crashes"
-    if tally.stopped_by == "time" or (tally.untraced and budget.spent(TRACE_SHARE)):
+    if ledger.ran_out_of_time or (tally.untraced and budget.spent(TRACE_SHARE)):
         return "time"
     if tally.untraced:
         return "untraced"
-    return "unconfirmed" if tally.states["unconfirmed"] else "bad_rows"
+    return "unconfirmed" if tally.states["unconfirmed"] else "other" if tally.states else "bad_rows"
 
 
 def _write(file: TextIO, row: SpooledRow, outcome: Outcome) -> None:
     signatures = sorted({signature(each.fault) for each in outcome.blamed})
-    group = {} if row.group is None else {"group": row.group}
-    record = {"row": row.number, **group, "harm": outcome.harm, "signatures": signatures, "text": row.case.texts[0]}
+    facts = {"file": row.file, "group": row.group, "chat": row.value if isinstance(row.value, dict) else None}
+    record: dict[str, object] = {"row": row.number, "harm": outcome.harm, "signatures": signatures}
+    record |= {name: value for name, value in facts.items() if value is not None}
+    record |= zip(("text", "pair_text"), row.case.texts, strict=False)
     file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
 
 
@@ -98,58 +120,17 @@ def _groups(sizes: Counter[str], failures: Counter[str], harms: dict[str | None,
     return sorted(groups, key=lambda group: (-group.rate, -group.failed, group.name))
 
 
-def _bears_on_rows(cause: Cause, has_chats: bool) -> bool:
-    """Chats are rendered here with the model's template, and by GenAI with the export's."""
-    kind = cause.fault.kind
-    return not isinstance(kind, StoredSettingIsOld) or (has_chats and kind.name == "chat_template")
-
-
-def rows_by_signature(findings: list[Finding], tally: Tally) -> tuple[dict[str, int], int]:
-    """How many rows fail for each signature, and how many for none: `conclude` can drop a cause."""
+def rows_by_signature(findings: list[Finding], causes: dict[str, Cause], tally: Tally) -> tuple[dict[str, int], int]:
+    """How many rows fail for each signature, and how many are not wholly explained: `conclude` can drop a cause."""
     signatures = {each.cause: each.signature for each in findings}
+    explaining = {key for key in signatures if not isinstance(causes[key].fault.kind, Unexplained)}
     failed_for, untraced = dict.fromkeys(signatures.values(), 0), 0
     for keys, count in tally.failures.items():
-        named = {signatures[key] for key in keys if key in signatures}
-        for name in named:
+        for name in {signatures[key] for key in keys if key in signatures}:
             failed_for[name] += count
-        if not named:
+        if not keys or not explaining.issuperset(keys):
             untraced += count
     return failed_for, untraced
-
-
-def without_rows(finding: Finding, cause: Cause) -> Finding:
-    """The result is meant to be committed, so it may hold a shrunk input and nothing else of the caller's data."""
-    smallest, shown = cause.smallest, cause.shown
-    assert finding.impact and smallest
-    finding = dataclasses.replace(finding, impact=dataclasses.replace(finding.impact, example=None))
-    if shown.case == Case():
-        return finding
-    if not _is_shrunk(smallest, shown):
-        finding = dataclasses.replace(finding, texts=[], ids=[], passing_text=None)
-        return _without_values(finding, "on a row that could not be shrunk, so the row and its values are left out")
-    # A crash is not traced again as it shrinks, so its values are still those of the whole row.
-    if smallest.fault is shown.fault and smallest.case != shown.case:
-        return _without_values(finding, "on this input. It was traced on a whole row, so the values are left out")
-    return finding
-
-
-def _is_shrunk(smallest: FailingInput, shown: FailingInput) -> bool:
-    did_not_recur = any(doubt.reason == "not_afresh" for doubt in smallest.fault.doubts)
-    if not smallest.minimal or smallest.fault.symptom == "hang" or did_not_recur:
-        return False
-    return smallest.case != shown.case or size_of(smallest.case) <= _ALREADY_SMALL
-
-
-def _without_values(finding: Finding, where: str) -> Finding:
-    happens = _SYMPTOMS.get(finding.symptom, "The sides differ")
-    why = f"{happens} {where}. To see them, pass diagnose a row that failures_to lists under {finding.signature}."
-    return dataclasses.replace(finding, why=why, expected="", actual="", traceback=None, reproducer=None)
-
-
-def _setting_notes(session: Session, causes: list[Cause]) -> Iterator[str]:
-    for cause in causes:
-        finding = describe(session, cause.fault, Case())
-        yield " ".join(filter(None, [finding.why, "The rows do not test it.", finding.workaround]))
 
 
 def _graph_notes(bench: Bench) -> Iterator[str]:

@@ -26,7 +26,7 @@ from ..search.ledger import Cause
 from ..search.material import Material
 from ..search.plan import explore, try_every_script, try_stored_settings
 from ..search.smallest import find_smallest
-from ..search.spooled import read_spool, try_rows
+from ..search.spooled import as_served, read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
 from ..search.variants import PAIRS
@@ -142,7 +142,7 @@ def _inputs(trials: Trials, job: RepairExport) -> list[CalledWith]:
     cases = [Case((framed(letter, point),)) for block in WRITTEN_CHARACTERS[:1] for point in block[:0x2200]]
     if job.spool:
         chunks = itertools.islice(read_spool(session, job.spool, BadRows()), _CHUNKS_OF_DATA)
-        cases += [row.case for rows in chunks for row in rows]
+        cases += [Case((text,)) for rows in chunks for row in rows for text in row.case.texts]
     tried = [each for each in trials.ledger.tallies if each.options and not each.options.compress_to_fp16]
     searched = [
         CalledWith(calling_changes(session, each.options), each.passed + each.failed) for each in tried if each.options
@@ -226,7 +226,7 @@ def _try_earlier_failures(trials: Trials, earlier: list[Cause]) -> None:
     ]
     for options in dict.fromkeys(each.options for each in missed):
         cases = list(dict.fromkeys(each.case for each in missed if each.options == options))
-        trials.cases("earlier_failures", "crafted", trials.session.bench_with(options), cases)
+        trials.cases("earlier_failures", "crafted", as_served(trials.session, options), cases)
 
 
 def _warning_of_wrapper(cause: Cause) -> str:

@@ -23,6 +23,7 @@ from ..records.surveying import (
     ShowExamples,
 )
 from ..runs import Suite, record
+from ..search.calling import try_as_shipped
 from ..search.plan import try_real_text
 from ..search.trials import Trials
 from ..sides.bench import Bench
@@ -77,11 +78,14 @@ def _examples(trials: Trials, job: ShowExamples) -> Examples:
     bench = session.bench()
     if bench.graphs.encoder and any(finding.impact and finding.impact.groups for finding in job.findings):
         try_real_text(trials, bench, job.plan)
+        try_as_shipped(trials, "ordinary", job.plan.real_text)
         ledger = trials.ledger
-        failed = {case.texts[0] for tally in ledger.tallies for case in tally.failed}
+        # Some passages fail only on the graph as it is saved.
+        failed = {case.texts[0]: tally.options for tally in ledger.tallies for case in tally.failed}
         for name, count in (+ledger.group_failures).items():
-            shortest = min(failed.intersection(job.plan.real_text[name]), key=len)
-            found.by_group[name] = GroupResult(count, ledger.group_sizes[name], _example(bench, Case((shortest,))))
+            shortest = min((text for text in job.plan.real_text[name] if text in failed), key=len)
+            example = _example(session.bench_with(failed[shortest] or session.options), Case((shortest,)))
+            found.by_group[name] = GroupResult(count, ledger.group_sizes[name], example)
     return found
 
 

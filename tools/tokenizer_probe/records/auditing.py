@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from . import Finding, Harm
 from .jobs import Job
 
 # Why an audit is unfinished.
-Obstacle = Literal["time", "crashes", "untraced", "unconfirmed", "bad_rows", "lost_worker"]
+Obstacle = Literal["time", "crashes", "untraced", "unconfirmed", "bad_rows", "lost_worker", "other"]
+# A text, a pair of texts, or a chat as a server gets it.
+RowValue = str | tuple[str, str] | dict[str, Any]
 _BAD_ROWS_LISTED = 100
 
 
@@ -17,6 +19,12 @@ _BAD_ROWS_LISTED = 100
 class BadRow:
     row: int
     problem: str
+    # Its shard, if the data has several.
+    file: str | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"row {self.row}{f' of {self.file}' if self.file else ''} {self.problem}"
 
 
 @dataclass
@@ -26,14 +34,14 @@ class BadRows:
     count: int = 0
     first: list[BadRow] = field(default_factory=list)
 
-    def add(self, row: int, problem: str) -> None:
+    def add(self, row: int, problem: str, file: str | None = None) -> None:
         self.count += 1
         if len(self.first) < _BAD_ROWS_LISTED:
-            self.first.append(BadRow(row, problem))
+            self.first.append(BadRow(row, problem, file))
 
     def absorb(self, other: BadRows) -> None:
         self.count += other.count
-        self.first = sorted(self.first + other.first, key=lambda each: each.row)[:_BAD_ROWS_LISTED]
+        self.first = sorted(self.first + other.first, key=lambda each: (each.file or "", each.row))[:_BAD_ROWS_LISTED]
 
 
 @dataclass
@@ -45,6 +53,17 @@ class AuditGroup:
     failed: int
     rate: float
     harm: Harm | None
+
+
+@dataclass
+class Pins:
+    """What was audited, which a baseline holds later audits to."""
+
+    # Digests of the original's vocabulary, and of its steps with their settings.
+    vocabulary: str
+    steps: str
+    # A run's interface, with the graphs' flags and their length limit.
+    interface: dict[str, str]
 
 
 @dataclass
@@ -61,11 +80,16 @@ class Audited:
     unfinished: str | None = None
     obstacle: Obstacle | None = None
     notes: list[str] = field(default_factory=list)
+    pins: Pins | None = None
+    rows_cut: int = 0
+    cut_at: int | None = None
+    # The export's flags that change the rows and that the caller did not give, with their values.
+    unasked_flags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Audit(Job[Audited]):
-    """`spool` is a file of pickled lists of rows, each a number, a text or messages, and a group."""
+    """`spool` is a file of pickled chunks: a shard's name, and rows that are each a number, a value and a group."""
 
     module, returns = "audit", Audited
     spool: str

@@ -25,9 +25,9 @@ _WINDOW = 10_000
 
 
 class Attribution:
-    def __init__(self, session: Session, budget: Budget, bench: Bench, found_in: FoundIn) -> None:
+    def __init__(self, session: Session, budget: Budget, bench: Bench, found_in: FoundIn, exact: bool = False) -> None:
         self.session, self.budget, self.bench, self.found_in = session, budget, bench, found_in
-        self._likeness = Likeness(bench.original)
+        self._likeness = Likeness(bench.original, exact)
         self._known: dict[str, FailingInput] = {}
         self._explained = 0
 
@@ -40,8 +40,8 @@ class Attribution:
         features = self._likeness.features(seen)
         is_given = self.found_in in ("caller", "checker")
         # One construct of a template can hide another, so two chats that fail alike need not have the same causes.
-        is_each_explained = is_given or self.bench.options.genai == "chat"
-        keys = None if is_each_explained and self._explained < _ALWAYS_EXPLAINED else self._likeness.recognise(features)
+        is_early = (is_given or self.bench.options.genai == "chat") and self._explained < _ALWAYS_EXPLAINED
+        keys = None if is_early else self._likeness.recognise(features, seen.case.texts)
         if keys:
             blamed = tuple(self._known[key] for key in sorted(keys))
             return Outcome(seen.case, "failed", blamed, harm_of(self.bench.original, seen))
@@ -49,7 +49,7 @@ class Attribution:
             return Outcome(seen.case, "failed")
         outcome = self.explain(seen)
         self._known |= {each.fault.key: each for each in outcome.blamed}
-        self._likeness.learn(features, frozenset(each.fault.key for each in outcome.blamed))
+        self._likeness.learn(features, seen.case.texts, frozenset(each.fault.key for each in outcome.blamed))
         return outcome
 
     def _may_explain(self) -> bool:

@@ -3,6 +3,9 @@
 A failure's features are the tokens, or the characters of the decoded text, that only one side has. A feature points
 to the faults that every explained failure with that feature had. Now and then a recognised failure is explained all
 the same, which corrects what the features point to.
+
+A gate cannot rest on a likeness, since a new cause may look like an old one. So with `exact`, a failure is recognised
+only if each stretch that differs, token for token on both sides, and each of its characters, has been explained before.
 """
 
 from __future__ import annotations
@@ -12,7 +15,7 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ..graph.ops import Failure
@@ -26,11 +29,13 @@ Feature = tuple[Hashable, Hashable]
 _EXPLAINED_BEFORE_TRUST = 2
 # Aligning takes the cube of the length when items repeat, as unknown tokens do.
 _LONGEST_ALIGNED = 40
+_MOST_FEATURES = 100_000
 
 
 class Likeness:
-    def __init__(self, original: Original) -> None:
-        self._original = original
+    def __init__(self, original: Original, exact: bool = False) -> None:
+        self._original, self._exact = original, exact
+        self._characters: set[str] = set()
         self._shapes: dict[int, str] = {}
         self._points_to: dict[Hashable, frozenset[str]] = {}
         self._explained: Counter[Hashable] = Counter()
@@ -50,10 +55,12 @@ class Likeness:
         if isinstance(actual, Failure):
             return {_alike(name, actual.symptom, re.sub(r"\d+", "", actual.message))}
         if not actual or name not in ("input_ids", TEXT_OUTPUT, PROMPT):
-            return {_alike(name, bool(actual))}
+            return {_alike(name, hash(repr((expected, actual))) if self._exact and actual else bool(actual))}
         shape: Any = self._shape if name == "input_ids" else unicodedata.category
         theirs, ours = (list(itertools.chain.from_iterable(rows)) for rows in (expected, actual))
         found: set[Feature] = set()
+        if self._exact:
+            return {_alike(name, hash(repr(hunk))) for hunk in _stretches(theirs, ours)} or {_alike(name, "rows")}
         for lost, gained in _hunks(theirs, ours):
             # The tokens that the original has name the cause best. The graph's are often mere pieces of them.
             side, items = ("lost", lost) if lost else ("gained", gained)
@@ -68,8 +75,10 @@ class Likeness:
             self._shapes[index] = "".join(kind for kind, _ in itertools.groupby(kinds))[:3]
         return self._shapes[index]
 
-    def recognise(self, features: set[Feature]) -> frozenset[str] | None:
+    def recognise(self, features: set[Feature], texts: Sequence[str]) -> frozenset[str] | None:
         """The keys of the failure's faults; None if it has to be explained."""
+        if self._exact and not all(map(self._characters.issuperset, texts)):
+            return None
         keys: frozenset[str] = frozenset()
         for general, exact in features:
             is_trusted = self._explained[general] >= _EXPLAINED_BEFORE_TRUST
@@ -84,7 +93,11 @@ class Likeness:
         is_ambiguous = len(keys) > 1 and count <= 16
         return None if is_spot_check or is_ambiguous else keys
 
-    def learn(self, features: set[Feature], keys: frozenset[str]) -> None:
+    def learn(self, features: set[Feature], texts: Sequence[str], keys: frozenset[str]) -> None:
+        self._characters.update(*texts)
+        if len(self._points_to) > _MOST_FEATURES:
+            self._points_to.clear()
+            self._explained.clear()
         for feature in {each for pair in features for each in pair}:
             self._points_to[feature] = self._points_to.get(feature, keys) & keys
             self._explained[feature] += 1
@@ -104,6 +117,21 @@ def _hunks(theirs: list[Any], ours: list[Any]) -> list[tuple[list[Any], list[Any
         return [(lost, gained)] + ([] if moved is None else [(theirs[moved : moved + 1], [])])
     changes = difflib.SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes()
     return [(theirs[i:j], ours[k:m]) for kind, i, j, k, m in changes if kind != "equal"]
+
+
+def _stretches(theirs: list[Any], ours: list[Any]) -> Iterator[tuple[list[Any], list[Any]]]:
+    """The same, with nothing left out, in linear time: a stretch ends where the sides next agree."""
+    i = k = 0
+    while i < len(theirs) or k < len(ours):
+        if theirs[i : i + 1] == ours[k : k + 1]:
+            i, k = i + 1, k + 1
+            continue
+        steps = ((lost, both - lost) for both in range(1, _LONGEST_ALIGNED) for lost in range(both + 1))
+        meetings = ((i + lost, k + gained) for lost, gained in steps)
+        agreeing = ((j, m) for j, m in meetings if j < len(theirs) and theirs[j : j + 2] == ours[m : m + 2])
+        j, m = next(agreeing, (len(theirs), len(ours)))
+        yield theirs[i:j], ours[k:m]
+        i, k = j, m
 
 
 def _alike(*feature: Hashable) -> Feature:

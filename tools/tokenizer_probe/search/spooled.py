@@ -1,32 +1,38 @@
-"""Runs the caller's rows from a spool, a chunk at a time. Chats are rendered first."""
+"""Runs the caller's rows from a spool, a chunk at a time. A chat is rendered on both sides, and its prompt is run."""
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import pickle
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .. import health
-from ..channel import progress, running
-from ..records import Case, ProbeError
-from ..records.auditing import BadRows
+from ..channel import progress
+from ..chats.requests import as_case
+from ..graph.ops import Failure
+from ..records import HARMS, Case, Options, ProbeError
+from ..records.auditing import BadRows, RowValue
 from ..sides.bench import Bench
-from ..sides.loading import processor_template
-from ..sides.original import attempt
+from ..sides.observation import Observation
 from ..sides.session import Session
 from .attribution import Attribution
-from .ledger import Outcome, Tally
-from .trials import SEARCH_SHARE, Trials, passable, settle_all
+from .chats import why_no_chats
+from .ledger import Outcome, Tally, size_of
+from .trials import SEARCH_SHARE, Trials, passable
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16
 
 
 class SpooledRow(NamedTuple):
+    file: str | None
     number: int
-    case: Case
+    value: RowValue
     group: str | None
-    is_chat: bool
+    # For a chat, its prompt as the original renders it.
+    case: Case
 
 
 def try_rows(
@@ -34,69 +40,109 @@ def try_rows(
     path: str,
     total: int,
     bad: BadRows,
-    on_row: Callable[[SpooledRow, Outcome], None] | None = None,
+    on_row: Callable[[SpooledRow, Bench, Observation, Outcome], None] | None = None,
     bench: Bench | None = None,
 ) -> Tally:
     """On the session's own bench, unless another is given."""
     session, ledger = trials.session, trials.ledger
     tally, bench = ledger.open("rows", "caller", total), bench or session.bench()
     tally.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
-    attribution = Attribution(session, trials.budget, bench, "caller")
-    for rows in read_spool(session, path, bad) if bench.graphs.encoder else ():
+    attribution, chats = None, _Chats(trials)
+    for rows in filter(None, read_spool(session, path, bad)) if bench.graphs.encoder else ():
         if tally.states and trials.budget.spent(SEARCH_SHARE):
             tally.stopped_by = "time"
             break
         progress(f"Row {tally.states.total():,} of {total:,}: {tally.states['failed']:,} differ")
-        outcome = settle_all(attribution, [row.case for row in rows], batched=True)
-        for row in rows:
-            if each := outcome.get(row.case):
-                ledger.enter(tally, each, row.group)
-                if on_row:
-                    on_row(row, each)
-        if any(row.case not in outcome for row in rows):
+        if not attribution:
+            if isinstance(rows[0].value, tuple):
+                bench = as_served(session, dataclasses.replace(bench.options, pair=True))
+                trials.conversion(bench, "caller")
+            attribution = Attribution(session, trials.budget, bench, "caller", exact=True)
+        if not bench.graphs.encoder:
+            tally.why_left = "conversion for pairs fails"
+            break
+        settled = _settle(attribution, [row.case for row in rows])
+        rendered = chats.settle(rows)
+        for row in (row for row in rows if row.case in settled):
+            seen, outcome = settled[row.case]
+            outcome = _both(rendered[row.number], outcome) if row.number in rendered else outcome
+            ledger.enter(tally, outcome, row.group)
+            if on_row:
+                on_row(row, bench, seen, outcome)
+        if any(row.case not in settled for row in rows):
             tally.stopped_by = "crashes"
             break
     tally.total -= bad.count
     return tally
 
 
+def _settle(attribution: Attribution, cases: list[Case]) -> dict[Case, tuple[Observation, Outcome]]:
+    """The shortest failures are explained first, and the others are then recognised by them."""
+    observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched=True)
+    return {
+        seen.case: (seen, attribution.settle(seen)) for seen in sorted(observed, key=lambda seen: size_of(seen.case))
+    }
+
+
+class _Chats:
+    """Has GenAI render the rows that are chats."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+
+    @cached_property
+    def _attribution(self) -> Attribution | None:
+        session = self._trials.session
+        if why_not := why_no_chats(session):
+            self._trials.ledger.open("chats in GenAI", "caller", 1).why_left = why_not
+            return None
+        return Attribution(session, self._trials.budget, session.chat_bench(), "caller", exact=True)
+
+    def settle(self, rows: list[SpooledRow]) -> dict[int, Outcome]:
+        cases = {row.number: as_case(row.value) for row in rows if isinstance(row.value, dict)}
+        if not cases or not self._attribution:
+            return {}
+        settled = _settle(self._attribution, list(cases.values()))
+        return {number: settled[case][1] for number, case in cases.items()}
+
+
+def _both(prompt: Outcome, ids: Outcome) -> Outcome:
+    if "passed" in (prompt.state, ids.state):
+        return ids if prompt.state == "passed" else prompt
+    # A row is explained only if both of its differences are.
+    blamed = prompt.blamed + ids.blamed if prompt.blamed and ids.blamed else ()
+    return Outcome(
+        ids.case, "failed", blamed, min(filter(None, [prompt.harm, ids.harm]), key=HARMS.index, default=None)
+    )
+
+
+def as_served(session: Session, options: Options) -> Bench:
+    """An export with one input takes pairs only through GenAI, which adds the second."""
+    encoder = session.export and session.export.encoder
+    needs_genai = options.pair and encoder and encoder.inputs == 1
+    return session.bench_with(dataclasses.replace(options, genai="text") if needs_genai else options)
+
+
 def read_spool(session: Session, path: str, bad: BadRows) -> Iterator[list[SpooledRow]]:
     """A chunk at a time. A chat that its template refuses is added to `bad`."""
     with open(path, "rb") as file:
-        for count, chunk in enumerate(iter(lambda: pickle.load(file) if file.peek(1) else None, None), 1):
+        for count, (shard, chunk) in enumerate(iter(lambda: pickle.load(file) if file.peek(1) else None, None), 1):
             rows = []
             for number, value, group in chunk:
-                text = value if isinstance(value, str) else _render(session, value)
-                if isinstance(text, str):
-                    rows.append(SpooledRow(number, Case((passable(text),)), group, not isinstance(value, str)))
+                texts = _render(session, value) if isinstance(value, dict) else value
+                if isinstance(texts, Failure):  # Its message may quote the chat.
+                    bad.add(number, "is a chat that the template refuses", shard)
                 else:
-                    bad.add(number, f"is a chat that the template refuses ({text.message[:80]})")
+                    case = Case((passable(texts),) if isinstance(texts, str) else tuple(map(passable, texts)))
+                    rows.append(SpooledRow(shard, number, value, group, case))
             yield rows
             if count % _CHUNKS_BETWEEN_COLLECTIONS == 0:
                 gc.collect(0)  # The worker collects only between jobs, and this one may be long.
 
 
-def _render(session: Session, messages: list[dict[str, Any]]) -> Any:
-    tokenizer, template = session.original.tokenizer, session.remember("template", lambda: _template(session))
-    # A table gives every message every field, and a template may ask only whether a field is there.
-    chat = [
-        {name: value for name, value in each.items() if value is not None or name == "content"} for each in messages
-    ]
-    cues = chat[-1]["role"] != "assistant"
-    with running("original"):
-        return attempt(
-            lambda: tokenizer.apply_chat_template(
-                chat, chat_template=template, tokenize=False, add_generation_prompt=cues
-            )
-        )
-
-
-def _template(session: Session) -> str | None:
-    """None for the tokenizer's own."""
-    if missing := health.missing_optional("jinja2"):
+def _render(session: Session, chat: dict[str, Any]) -> str | Failure:
+    if missing := session.remember("jinja2", lambda: health.missing_optional("jinja2")):
         raise ProbeError(f"The data holds chats. {missing[0]}")
-    if getattr(session.original.tokenizer, "chat_template", None):
-        return None
-    if template := processor_template(session.setup):
-        return template
-    raise ProbeError("The data holds chats, and this tokenizer has no chat template. Pass a column of plain text.")
+    if not session.template.source:
+        raise ProbeError("The data holds chats, and this tokenizer has no chat template. Pass a column of plain text.")
+    return session.remember(("chat bench", session.export), session.chat_bench).prompt(chat)

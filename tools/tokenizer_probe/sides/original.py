@@ -61,6 +61,11 @@ class Original:
         stages = attempt(lambda: Stages(self.backend)) if self.backend else None
         return None if isinstance(stages, Failure) else stages
 
+    @property
+    def length_limit(self) -> int | None:
+        """The model's own, if it has one."""
+        return self._as_loaded[0] if self._as_loaded[0] < _NO_LIMIT else None
+
     @cached_property
     def size(self) -> int:
         return len(self.tokenizer)
