@@ -2,24 +2,29 @@
 
 python benchmarks/shipping.py audit MODEL ... [--rows N]
 python benchmarks/shipping.py repair MODEL ... [--keep FOLDER]
+python benchmarks/shipping.py marks MODEL ... --keep FOLDER     times the kept repairs on long runs of marks
 """
 
 import argparse
+import functools
 import itertools
 import json
 import os
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 from typing import Any
 
 from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
 
 from tokenizer_diagnostics.inputs.real_text import real_text
+from tokenizer_probe.runs.pace import long_text
 
 os.environ.update(ENVIRONMENT)
 BATCH = 64
+MARKS, MOST_TIMES_WORDS = 12_000, 20
 
 
 def passages() -> list[str]:
@@ -87,9 +92,25 @@ def time_repairs(models: list[str], scratch: Path) -> None:
         print(f"| {Path(model).name} | {peer:.3g} s | {ours:.3g} s | {ours / peer:.2g} | {slowdown:.2f} |", flush=True)
 
 
+def time_marks(models: list[str], kept: Path) -> None:
+    """Exits 1 if a run of marks takes far longer than words of the same length."""
+    import openvino
+    import openvino_tokenizers  # noqa: F401  (it adds the ops)
+
+    print("| model | words | one mark, over words | mixed marks, over words |\n|---|---|---|---|")
+    worst = 0.0
+    for name in (Path(model).name for model in models):
+        encode = openvino.compile_model(kept / name / "openvino_tokenizer.xml", "CPU")
+        texts = [long_text(kind, MARKS) for kind in ("words", "one mark", "mixed marks")]
+        words, *marks = (min(timeit.repeat(functools.partial(encode, [text]), number=1, repeat=9)) for text in texts)
+        print(f"| {name} | {words * 1000:.2g} ms | {marks[0] / words:.2g} | {marks[1] / words:.2g} |")
+        worst = max(worst, max(marks) / words)
+    sys.exit(worst > MOST_TIMES_WORDS)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["audit", "repair", "loop"])
+    parser.add_argument("what", choices=["audit", "repair", "marks", "loop"])
     parser.add_argument("models", nargs="+")
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--keep", type=Path, help="Where the repaired exports go; for `loop`, its rows.")
@@ -97,6 +118,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if options.what == "loop":
             bare_loop(options.models[0], options.keep)
+        elif options.what == "marks":
+            time_marks(options.models, options.keep)
         elif options.what == "audit":
             time_audits(options.models, options.rows, Path(scratch))
         else:

@@ -4,13 +4,14 @@ import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import openvino
 import openvino_tokenizers  # noqa: F401  (it adds the ops)
 import pytest
 from hypothesis import given, strategies
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, decoders, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
 import trained
@@ -82,11 +83,10 @@ def chooser_for(folder, text):
     return choosing.Chooser(session, Mending(), Budget(600), []), targets
 
 
-def write(chooser, folder):
-    folder.mkdir()
-    did, fingerprint = [each.did for each in chooser.applied], chooser.session.original.fingerprint
-    writing.write(chooser.session, folder, RepairRecord(did, sorted(chooser.mended), fingerprint), None)
-    return str(folder / "openvino_tokenizer.xml")
+def write(chooser):
+    session, did = chooser.session, [each.did for each in chooser.applied]
+    record = RepairRecord(did, sorted(chooser.mended), session.original.fingerprint)
+    return writing.Draft.of(session.bench().graphs, record, session).write(session).setup.exported
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -117,7 +117,7 @@ _finalize = TokenizerPipeline.finalize
 
 def _spoiling(pipeline):
     if any(getattr(step, "charsmap", None) for step in pipeline.steps) and {when}:
-        pipeline.steps.insert(1, RegexNormalizationStep("w", "v"))
+        pipeline.steps.insert(1, RegexNormalizationStep({pattern!r}, "v"))
     _finalize(pipeline)
 
 
@@ -126,21 +126,26 @@ TokenizerPipeline.finalize = _spoiling
 
 
 @pytest.mark.parametrize(
-    "when",
-    ["True", "any(getattr(step, 'truncate_right', 1) == 0 for step in pipeline.steps)"],
-    ids=["plain", "variant"],
+    ("when", "pattern", "harm"),
+    [
+        ("True", "w", "breaks"),
+        ("any(getattr(step, 'truncate_right', 1) == 0 for step in pipeline.steps)", "w", "breaks"),
+        # It never matches, and reads a run of marks again from each of them.
+        ("True", r"(?=(?:\p{M}(?!x))++.\b\B)\p{M}", "far slower"),
+    ],
+    ids=["plain", "variant", "marks"],
 )
-def test_a_repair_that_breaks_an_agreeing_input_is_left_out(when, tmp_path, monkeypatch, here):
-    """The repair mends its fault, and this converter then spoils another letter."""
+def test_a_repair_that_breaks_an_agreeing_input_is_left_out(when, pattern, harm, tmp_path, monkeypatch, here):
+    """The repair mends its fault, and this converter then spoils another letter, or stalls on marks."""
     package = planted(monkeypatch, tmp_path)
     replace_handler(package, "Lowercase", 'RegexNormalizationStep("Q", "q")')
     with (package / "tokenizer_pipeline.py").open("a", encoding="utf-8") as file:
-        file.write(SPOILS_LEARNED_MAPS.format(when=when))
+        file.write(SPOILS_LEARNED_MAPS.format(when=when, pattern=pattern))
     result = repair(
         save(byte_level(normalizer=normalizers.Lowercase()), tmp_path / "m"), output=tmp_path / "out", **here
     )
     assert (result.status, result.repairs, result.exit_code()) == ("unchanged", [], 1)
-    assert "This repair was left out, since it mends" in result.notes[0]
+    assert "This repair was left out, since it mends" in result.notes[0] and harm in result.notes[0]
 
 
 def test_a_last_check_that_settles_nothing_does_not_exit_0(tmp_path, here):
@@ -163,11 +168,9 @@ def test_a_learned_template_keeps_genais_switches_working(tmp_path):
     folder = save(byte_level(post_processor=two_templates()), tmp_path / "model", eos_token="<end>")
     chooser, targets = chooser_for(folder, "owl")
     chooser.choose(targets, [])
-    write(chooser, tmp_path / "out")
+    exported = Path(write(chooser)).parent
 
-    done = subprocess.run(
-        [sys.executable, "-c", ASK_GENAI, tmp_path / "out"], capture_output=True, text=True, check=False
-    )
+    done = subprocess.run([sys.executable, "-c", ASK_GENAI, exported], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     encode = AutoTokenizer.from_pretrained(folder).encode
     expected = [encode("an owl"), encode("an owl", add_special_tokens=False), encode("an", "owl")]
@@ -180,12 +183,12 @@ def test_a_repaired_export_is_blamed_only_for_the_faults_that_it_still_has(tmp_p
     folder = save(tokenizer, tmp_path / "model")
     chooser, targets = chooser_for(folder, "owl")
     chooser.mend(targets, [])
-    found = diagnosis(folder, ["owl 12"], exported=write(chooser, tmp_path / "out"))
+    found = diagnosis(folder, ["owl 12"], exported=write(chooser))
     assert verdicts(found.findings) == [("pre_tokenization", "python")]
 
     # These graphs claim a repair that they do not have.
     chooser.session = session_for(folder)
-    (finding,) = diagnosis(folder, ["owl"], exported=write(chooser, tmp_path / "short")).findings
+    (finding,) = diagnosis(folder, ["owl"], exported=write(chooser)).findings
     assert finding.location == "export" and "made by repair" in finding.why
 
 
@@ -216,18 +219,6 @@ def test_converting_to_graphs_that_agree_on_nothing_is_no_repair(tmp_path):
     assert not chooser.is_better_than_stock()
 
 
-def test_saving_whole_is_measured(tmp_path):
-    scores = [("<s>", 0.0), ("l", -1.0), ("p", -5.0025), ("m", -5.0), ("pm", -10.0035)]
-    tokenizer = Tokenizer(models.Unigram(scores, 0))
-    tokenizer.decoder, tokenizer.normalizer = decoders.Fuse(), normalizers.Replace("l.", "m")
-    tokenizer.add_special_tokens(["<s>"])
-    trials = Trials(session_for(save(tokenizer, tmp_path / "scores")), Budget(600))
-    trials.texts("rounded", "ordinary", trials.session.bench(compress_to_fp16=True), ["pm"])
-    chooser = choosing.Chooser(trials.session, Mending(), Budget(600), [])
-    (made,) = job._by_saving_whole(chooser, list(trials.ledger.causes.values()), [Case(("ll",))])
-    assert made.differed_before > made.differed_after == 1
-
-
 @given(
     strategies.dictionaries(strategies.characters(min_codepoint=0x4E00, max_codepoint=0x4FFF), strategies.text("aé🦉"))
 )
@@ -240,7 +231,8 @@ def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp
     tokenizer = splitting(pre_tokenizers.WhitespaceSplit())
     tokenizer.add_special_tokens(["<stop>"])
     folder = save(tokenizer, tmp_path / "model", chat_template="{{ 1 }}", eos_token="<end>")
-    export(folder, tmp_path / "old", truncation=True, max_length=300, number_of_inputs=2)
+    types = dict.fromkeys(("tokenizer_output_type", "detokenizer_input_type"), openvino.Type.i32)
+    export(folder, tmp_path / "old", truncation=True, max_length=300, number_of_inputs=2, **types)
     save(tokenizer, folder, chat_template="{{ 2 }}", eos_token="<stop>")
     (tmp_path / "rows.csv").write_text("id,body\n1,all.\n2,an owl\n")
     assert "repair" in diagnose(folder, texts=["all."], **here).next_step
@@ -254,6 +246,8 @@ def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp
 
     model = openvino.Core().read_model(tmp_path / "new/openvino_tokenizer.xml")
     assert len(model.inputs) == 2 and model.get_rt_info("chat_template").astype(str) == "{{ 1 }}"
+    decoder = openvino.Core().read_model(tmp_path / "new/openvino_detokenizer.xml")
+    assert {port.element_type.get_type_name() for port in (*model.outputs, *decoder.inputs)} == {"i32"}
     assert model.get_rt_info("eos_token_id").astype(str) == "262"
     original, graph = AutoTokenizer.from_pretrained(folder), openvino.compile_model(model, "CPU")
     chooser = random.Random(0)

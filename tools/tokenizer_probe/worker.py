@@ -63,7 +63,7 @@ class Worker:
                 self.session = Session(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason)
-        if setup:
+        if setup and not job.makes_graphs:
             self.session.require_graphs()
         return _module_for(job).run(self.session if setup else self.runner, budget, job)
 

@@ -17,6 +17,7 @@ def _repair(result: RepairResult) -> list[str]:
         f"status: {result.status}",
         result.description,
         *(f"wrote {path}" for path in result.written),
+        *(f"changed {each.file}: {each.why}" for each in result.changed),
         *result.notes,
         environment_line(result.environment),
         f"next_step: {result.next_step}",

@@ -43,7 +43,7 @@ class Engine:
         self._settings: dict[str, str] = {}
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
-        self._open_genai = functools.lru_cache(_MOST_GENAI_TOKENIZERS)(open_genai)
+        self._open_genai = functools.lru_cache(_MOST_GENAI_TOKENIZERS)(_genai_or_failure)
 
     def ready(self) -> Iterator[None]:
         """The first compilation loads the CPU plugin."""
@@ -111,7 +111,8 @@ class Engine:
     def genai(self, path: str, pair: bool, function: Callable[..., Any], calls: list[Any]) -> Iterator[Any]:
         for arguments in calls:
             try:
-                yield function(self._open_genai(path, pair), *arguments)
+                tokenizer = self._open_genai(path, pair)
+                yield tokenizer if isinstance(tokenizer, Failure) else function(tokenizer, *arguments)
             except Exception as error:
                 yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
 
@@ -209,6 +210,14 @@ class Engine:
 def _name_of(output: Any) -> str:
     """The converter's names are plain words; the ones that OpenVINO adds hold a digit or a colon."""
     return min(output.get_names() or {""}, key=lambda name: (not name.replace("_", "").isalpha(), name))
+
+
+def _genai_or_failure(path: str, pair: bool) -> Any:
+    """A failure is a value, so that it is kept too: loading is slow."""
+    try:
+        return open_genai(path, pair)
+    except Exception as error:
+        return Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
 
 
 def _truncation_side(model: Any) -> str | None:

@@ -1,43 +1,54 @@
-"""Diagnoses, tries repairs, writes the export, and searches what was written."""
+"""Diagnoses, tries repairs, saves a draft and searches it. A draft that is worse than the export is not kept."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import itertools
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..blame.kinds import SavedCompressed, StoredSettingIsOld, WrapperStrays
+from ..blame.kinds import ReferenceInDoubt, SavedCompressed, StoredSettingIsOld, WrapperStrays
 from ..blame.signature import signature
 from ..channel import Budget
-from ..comparing import Delta, compare, inputs_in
+from ..comparing import Delta, compare
 from ..findings import conclude
 from ..findings.selection import ranked
-from ..records import ENCODER_FILE, CalledWith, Case, Plan
+from ..records import CalledWith, Case, FoundIn, Options, Plan, ProbeError
 from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
-from ..repairs import writing
+from ..repairs import folder, harm, writing
 from ..repairs.base import Mending
 from ..repairs.choosing import Chooser, OutOfTime, Target, counts, run_on
+from ..repairs.writing import Draft
 from ..runs import calling_changes
 from ..sampling import spread
 from ..search import calling
-from ..search.ledger import Cause
+from ..search.chats import try_chats
+from ..search.ledger import Cause, Outcome
 from ..search.material import Material
 from ..search.plan import explore, try_every_script, try_stored_settings
 from ..search.smallest import find_smallest
-from ..search.spooled import as_served, read_spool, try_rows
+from ..search.spooled import SpooledRow, as_served, read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
 from ..search.variants import PAIRS
+from ..sides import converter
+from ..sides.bench import Bench
 from ..sides.conversion import Graphs
-from ..sides.export import RepairRecord, open_export
+from ..sides.export import RepairRecord, recorded_repairs
+from ..sides.folder import padding_side_of
+from ..sides.loading import load_as_filed
+from ..sides.observation import Observation
 from ..sides.session import Session
-from ..wording import first_few
+from ..sides.shipping import constant_types
 
 _CASES_OF_EACH_FAULT = 300
 _CHUNKS_OF_DATA = 2
 _FRESH_SEED = 1
+_MOST_DRAFTS = 3
+_CONVERTED_AGAIN = "Converted the tokenizer again, since the export differed from a fresh one."
 _NO_FIX = "No fix is needed."
 _KEPT_TEMPLATE = (
     "The export's chat template differs from the model's. It was kept, and GenAI will use it. If you did not change it "
@@ -47,56 +58,213 @@ _KEPT_TEMPLATE = (
 
 def run(session: Session, budget: Budget, job: RepairExport) -> Repaired:
     try:
-        return _repair(session, budget, job)
+        _refuse_a_doubtful_reference(session, budget, job.plan)
+        return _Repairing(session, budget, job).repair()
     except OutOfTime:
         return Repaired(out_of_time=True)
 
 
-def _repair(given: Session, budget: Budget, job: RepairExport, removes_obstacles: bool = True) -> Repaired:
-    export, stock = given.export, given.without_export()
-    stock.options = writing.options_of(export, given.options) if export else given.options
-    texts = [text for passages in job.plan.real_text.values() for text in passages]
-    chooser = Chooser(stock, Mending(flags=writing.other_flags(export) if export else {}), budget, texts)
-    enabled = chooser.make_it_convert() if removes_obstacles else chooser.session
-    first = _search(enabled, budget, job, job.plan, BadRows())
-    causes, _ = _causes(first)
-    result = Repaired()
-    if not enabled.bench().graphs.encoder:
-        result.remaining = conclude(first, causes)
-        result.ordinary_differs, result.checked = True, first.ledger.checks()
+def _refuse_a_doubtful_reference(given: Session, budget: Budget, plan: Plan) -> None:
+    """Mending towards it would spoil an export that is right."""
+    filed = load_as_filed(given.setup, given.original) if given.export else None
+    if not filed or filed.backend.to_str() == given.original.backend.to_str():
+        return
+    trials = Trials(given, budget)
+    explore(trials, given.bench(), plan)
+    for cause in trials.ledger.causes.values():
+        if isinstance(cause.fault.kind, ReferenceInDoubt):
+            raise ProbeError(
+                f"Nothing was written. {conclude(trials, [cause])[0].why} Pass the original model as model_id, and "
+                "the export as `exported`; or, to mend towards the file, pass that tokenizer.json as model_id."
+            )
+    if trials.ledger.ran_out_of_time:
+        raise OutOfTime
+
+
+@dataclass
+class _Candidate:
+    """A draft as it was saved, and its search."""
+
+    draft: Draft
+    repairs: list[AppliedRepair]
+    written: Session
+    # Before the files around its graphs were mended.
+    graphs_alone: Session
+    search: Trials
+    bad: BadRows
+    # Every input that differs on it.
+    failing: list[CalledWith]
+
+
+class _Repairing:
+    def __init__(self, given: Session, budget: Budget, job: RepairExport, removes_obstacles: bool = True) -> None:
+        self.given, self.budget, self.job = given, budget, job
+        self.stock = given.without_export()
+        self.stock.options = writing.options_for(given)
+        texts = [text for passages in job.plan.real_text.values() for text in passages]
+        self.real = CalledWith({}, [Case((text,)) for text in texts])
+        for_pairs = {"number_of_inputs": 2} if job.rows_are_pairs and converter.can_pair() else {}
+        flags = writing.other_flags(given.export) if given.export else for_pairs
+        self.chooser = Chooser(self.stock, Mending(flags=flags), budget, texts)
+        self.enabled = self.chooser.make_it_convert() if removes_obstacles else self.chooser.session
+        # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
+        self.unrepaired = self.stock.mended(Mending(flags=flags)) if self.chooser.removed_obstacles else self.enabled
+        # What the result replaces: the export, or else what `convert_tokenizer -o` would save.
+        self.old = given.export or self.unrepaired.bench(compress_to_fp16=calling.ships_rounded(self.unrepaired)).graphs
+        self.was_rounded = bool(self.old.encoder and "f16" in constant_types(self.old.encoder.path))
+        self.left_out: dict[str, Delta] = {}
+        self.drafts: list[Graphs] = []
+
+    def repair(self) -> Repaired:
+        try:
+            return self._repair()
+        finally:
+            for graphs in self.drafts:
+                graphs.discard()
+            for session in (self.chooser.session, self.enabled, self.unrepaired):
+                session.close()
+
+    def _repair(self) -> Repaired:
+        first, _ = _search(self.enabled, self.budget, self.job, self.job.plan, BadRows())
+        causes, _ = _causes(first)
+        if not self.enabled.bench().graphs.encoder:
+            remaining = conclude(first, causes)
+            return Repaired(remaining=remaining, ordinary_differs=True, rows_differ=True, checked=first.ledger.checks())
+        mendable = [
+            each for each in causes if each.shown.case != Case() and not isinstance(each.fault.kind, SavedCompressed)
+        ]
+        targets, inputs = [_target(first, cause) for cause in mendable], _inputs(first, self.job)
+        for _ in range(_MOST_DRAFTS):
+            self.chooser.choose(targets, inputs)
+            if self.chooser.removed_obstacles and not self.chooser.is_better_than_stock():
+                return _Repairing(self.given, self.budget, self.job, removes_obstacles=False).repair()
+            candidate = self._mended(causes)
+            delta, broken = self._harm_of(candidate)
+            if delta.is_no_worse:
+                return self._finish(candidate)
+            # The repairs are chosen again, with what they broke among their inputs.
+            inputs += broken
+            if not broken or not (self.chooser.applied or self.was_rounded):
+                break
+        self.left_out[" ".join(each.did for each in candidate.repairs) or _CONVERTED_AGAIN] = delta
+        kept = recorded_repairs(self.old) or RepairRecord([], [], self.given.original.fingerprint)
+        return self._finish(self._searched(Draft.of(self.old, kept, self.given), [], causes))
+
+    @property
+    def _sample(self) -> list[CalledWith]:
+        return [
+            self.real,
+            *(CalledWith(each.options, spread(each.cases, _CASES_OF_EACH_FAULT)) for each in self.chooser.inputs),
+        ]
+
+    def _as_saved(self, session: Session, rounded: bool) -> Session:
+        return self.unrepaired.with_export(session.bench(compress_to_fp16=rounded).graphs)
+
+    def _mended(self, causes: list[Cause]) -> _Candidate:
+        chooser = self.chooser
+        whole = self._by_saving_whole(causes) if self.was_rounded else []
+        graphs = chooser.session.bench(compress_to_fp16=self.was_rounded and not whole).graphs
+        record = RepairRecord(
+            [each.did for each in chooser.applied], sorted(chooser.mended), self.given.original.fingerprint
+        )
+        repairs = [*chooser.applied, *whole, *self._by_converting_again()]
+        return self._searched(Draft.of(graphs, record, self.given), repairs, causes)
+
+    def _by_saving_whole(self, causes: list[Cause]) -> list[AppliedRepair]:
+        """It is a change like any other: scores that are nearly equal change places both ways."""
+        rounded = [each for each in causes if isinstance(each.fault.kind, SavedCompressed)]
+        inputs = [*self.chooser.inputs, harm.ties(), *(CalledWith({}, each.cases) for each in rounded)]
+        before, after = (
+            run_on(self._as_saved(self.chooser.session, each), self.budget, inputs) for each in (True, False)
+        )
+        did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
+        hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
+        delta = compare(before, after)
+        if delta.mended and not delta.is_no_worse:
+            self.left_out[did] = delta
+        signatures = [signature(each.fault) for each in rounded]
+        helps = delta.mended and delta.is_no_worse
+        return [AppliedRepair(did, signatures, *counts(before, after), None, None, hint)] if helps else []
+
+    def _by_converting_again(self) -> list[AppliedRepair]:
+        export, side = self.given.export, self.stock.options.padding_side
+        if not export:
+            did = "Added the tokenizer's graphs, which the exporter had skipped."
+            return [AppliedRepair(did, [], 1, 1, 0, None, None, _NO_FIX)] if self.given.folder.path else []
+        sessions = self.unrepaired.with_export(export), self._as_saved(self.enabled, self.was_rounded)
+        before, after = (run_on(session, self.budget, self._sample) for session in sessions)
+        made = []
+        if compare(before, after).mended:
+            made.append(AppliedRepair(_CONVERTED_AGAIN, [], *counts(before, after), None, None, _NO_FIX))
+        if padding_side_of(export) not in (side, None):
+            why = "padding_side asks" if self.given.setup.options.padding_side else "a model that generates needs"
+            made.append(AppliedRepair(f"Padded on the {side}, as {why}.", [], 1, 1, 0, None, None, _NO_FIX))
+        return made
+
+    def _write(self, draft: Draft) -> Session:
+        written = draft.write(self.unrepaired)
+        assert written.export
+        self.drafts.append(written.export)
+        return written
+
+    def _searched(self, draft: Draft, repairs: list[AppliedRepair], earlier: list[Cause]) -> _Candidate:
+        """From the saved files. The made-up inputs have another seed, so they chose no repair."""
+        alone, bad, export = self._write(draft), BadRows(), self.given.export
+        repairs = repairs + (_by_storing_ids(self.stock, export, alone.bench().graphs) if export else [])
+        draft, written = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs)), alone
+        for mend in (folder.add_processor_template, folder.add_stop_id):
+            for mended, made in mend(draft, written):
+                draft, written = mended, self._write(mended)
+                repairs.append(made)
+        plan = dataclasses.replace(self.job.plan, seed=_FRESH_SEED)
+        last, failing_rows = _search(written, self.budget, self.job, plan, bad)
+        _try_earlier_failures(last, earlier)
+        graphs = written.bench().graphs
+        assert graphs.encoder
+        if graphs.encoder.inputs == 2:
+            calling.try_variant(last, PAIRS, "crafted", calling.sample(last))
+        if "i32" not in graphs.interface.values():  # An export with these types was never meant for GenAI.
+            calling.try_as_served(last, "ordinary")
+        if not graphs.decoder:
+            last.conversion(written.without_export().bench(), "ordinary")
+        try_chats(last, plan)
+        try_stored_settings(last, written.bench(), plan)
+        return _Candidate(draft, repairs, written, alone, last, bad, [*failing_rows, *_failing(last)])
+
+    def _harm_of(self, candidate: _Candidate) -> tuple[Delta, list[CalledWith]]:
+        """Only an input that differs now can have broken. The others are there to count what is mended."""
+        if not self.old.encoder:
+            return Delta(), []
+        inputs = [
+            *candidate.failing,
+            *(self.chooser.inputs if self.was_rounded else self.chooser.differing),
+            *self._sample,
+        ]
+        return harm.against(self.unrepaired.with_export(self.old), candidate.graphs_alone, self.budget, inputs)
+
+    def _finish(self, candidate: _Candidate) -> Repaired:
+        draft, final, export = candidate.draft, candidate.written, self.given.export
+        result = Repaired(candidate.repairs, bad=candidate.bad)
+        _judge(candidate.search, self.job, result)
+        left_out = self.chooser.left_out | self.left_out
+        result.warnings += [harm.left_out(did, delta) for did, delta in left_out.items() if result.remaining]
+        self.given.original.configure(self.given.options)
+        if (side := self.stock.options.padding_side) != self.given.original.tokenizer.padding_side and export and side:
+            result.warnings.append(
+                f"The export pads on the {side}, unlike the model. To change that, pass padding_side."
+            )
+        self.chooser.check_the_time()
+
+        assert final.folder.path
+        why = " ".join(draft.reasons) or "No repair was made. The graphs record that they were checked."
+        graphs = [
+            Path(graph.path).with_suffix(end).name for graph in final.bench().graphs.each() for end in (".xml", ".bin")
+        ]
+        result.changed = dict.fromkeys(graphs, why) | {name: reason for name, (_, reason) in draft.files.items()}
+        for name in result.changed:
+            Path(self.job.folder, name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(final.folder.path / name, Path(self.job.folder, name))
         return result
-
-    rounded = [cause for cause in causes if isinstance(cause.fault.kind, SavedCompressed)]
-    causes = [cause for cause in causes if cause not in rounded]
-    targets, inputs = [_target(first, cause) for cause in causes if cause.shown.case != Case()], _inputs(first, job)
-    chooser.choose(targets, inputs)
-    if chooser.removed_obstacles and not chooser.is_better_than_stock():
-        chooser.session.close()
-        enabled.close()
-        return _repair(given, budget, job, removes_obstacles=False)
-    real = [Case((text,)) for text in texts]
-    by_saving = _by_saving_whole(chooser, rounded, real) or _by_converting_again(given, enabled, budget, real)
-    result.repairs = chooser.applied + by_saving
-    record = RepairRecord([each.did for each in chooser.applied], sorted(chooser.mended), given.original.fingerprint)
-    writing.write(chooser.session, Path(job.folder), record, export)
-    if chooser.session is not enabled:
-        chooser.session.close()
-    chooser.check_the_time()
-
-    # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
-    unrepaired = stock.mended(Mending(flags=chooser.mending.flags)) if chooser.removed_obstacles else enabled
-    written = unrepaired.with_export(
-        open_export(stock.runner, Path(job.folder, ENCODER_FILE), stock.options.with_detokenizer)
-    )
-    assert written.export
-    _search_what_was_written(written, budget, job, causes, result)
-    result.repairs += _by_storing_ids(stock, export, written.export) if export else []
-    result.warnings += [_left_out(did, delta) for did, delta in chooser.left_out.items() if result.remaining]
-    for graph in written.export.each():
-        graph.forget()
-    enabled.close()
-    unrepaired.close()
-    return result
 
 
 def _causes(trials: Trials) -> tuple[list[Cause], list[Cause]]:
@@ -106,12 +274,21 @@ def _causes(trials: Trials) -> tuple[list[Cause], list[Cause]]:
     return [each for each in causes if each not in strays], strays
 
 
-def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad: BadRows) -> Trials:
+def _search(
+    session: Session, budget: Budget, job: RepairExport, plan: Plan, bad: BadRows
+) -> tuple[Trials, list[CalledWith]]:
+    """Also returns the caller's rows that differ."""
     trials, bench = Trials(session, budget), session.bench()
     trials.conversion(bench, "ordinary")
+    failing: dict[Options, list[Case]] = {}
+
+    def on_row(row: SpooledRow, used: Bench, seen: Observation, outcome: Outcome) -> None:
+        if seen.differs:
+            failing.setdefault(used.options, []).append(row.case)
+
     if job.spool and bench.graphs.encoder:
         trials.ledger.keeps_inputs = False
-        try_rows(trials, job.spool, job.rows, bad)
+        try_rows(trials, job.spool, job.rows, bad, on_row)
         trials.ledger.keeps_inputs = True
     if bench.graphs.encoder:
         explore(trials, bench, plan)
@@ -120,7 +297,16 @@ def _search(session: Session, budget: Budget, job: RepairExport, plan: Plan, bad
             try_every_script(trials, bench)
     if trials.ledger.ran_out_of_time:
         raise OutOfTime
-    return trials
+    return trials, [CalledWith(calling_changes(session, options), cases) for options, cases in failing.items()]
+
+
+def _failing(trials: Trials) -> Iterator[CalledWith]:
+    letter = Material(trials.session.bench()).letter
+    for tally in trials.ledger.tallies:
+        inputs = [each for (outputs, _), alike in tally.alike.items() if outputs.differed for each in alike]
+        if inputs and tally.options:
+            cases = [each if isinstance(each, Case) else Case((framed(letter, each),)) for each in inputs]
+            yield CalledWith(calling_changes(trials.session, tally.options), cases)
 
 
 def _target(trials: Trials, cause: Cause) -> Target:
@@ -150,35 +336,6 @@ def _inputs(trials: Trials, job: RepairExport) -> list[CalledWith]:
     return [*searched, CalledWith({}, cases)]
 
 
-def _by_saving_whole(chooser: Chooser, rounded: list[Cause], texts: list[Case]) -> list[AppliedRepair]:
-    if not rounded:
-        return []
-    mended = chooser.session
-    compressed = copy.copy(mended)
-    compressed.options = dataclasses.replace(mended.options, compress_to_fp16=True)
-    cases = list(dict.fromkeys([*texts, *(case for cause in rounded for case in cause.cases)]))
-    did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
-    hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
-    return _if_it_helps(compressed, mended, chooser.budget, cases, did, [signature(rounded[0].fault)], hint)
-
-
-def _by_converting_again(given: Session, enabled: Session, budget: Budget, texts: list[Case]) -> list[AppliedRepair]:
-    if not given.export:
-        return []
-    old = copy.copy(given)
-    old.options = enabled.options
-    did = "Converted the tokenizer again, since the export differed from a fresh one."
-    return _if_it_helps(old, enabled, budget, texts, did, [], _NO_FIX)
-
-
-def _if_it_helps(
-    old: Session, new: Session, budget: Budget, cases: list[Case], did: str, signatures: list[str], hint: str
-) -> list[AppliedRepair]:
-    before, after = (run_on(session, budget, [CalledWith({}, cases)]) for session in (old, new))
-    helps = inputs_in(compare(before, after).mended)
-    return [AppliedRepair(did, signatures, *counts(before, after), None, None, hint)] if helps else []
-
-
 def _by_storing_ids(stock: Session, export: Graphs, written: Graphs) -> list[AppliedRepair]:
     """Its inputs are the model's special token ids."""
     right = writing.token_ids(stock)
@@ -188,33 +345,24 @@ def _by_storing_ids(stock: Session, export: Graphs, written: Graphs) -> list[App
     return [AppliedRepair(did, [], len(right), len(before), len(after), None, None, _NO_FIX)] if before else []
 
 
-def _search_what_was_written(
-    written: Session, budget: Budget, job: RepairExport, earlier: list[Cause], result: Repaired
-) -> None:
-    """From the saved files. The made-up inputs have another seed, so they chose no repair."""
-    bench = written.bench()
-    assert bench.graphs.encoder
-    last = _search(written, budget, job, dataclasses.replace(job.plan, seed=_FRESH_SEED), result.bad)
-    _try_earlier_failures(last, earlier)
-    if bench.graphs.encoder.inputs == 2:
-        calling.try_variant(last, PAIRS, "crafted", calling.sample(last))
-        if failed := last.ledger.tallies[-1].states["failed"]:
-            result.warnings.append(
-                f"The graph takes pairs, and {failed} of the {last.ledger.tallies[-1].total} that were tried differ. "
-                "Pairs count as made-up inputs, so the status leaves them out; see what remains."
-            )
-    if not bench.graphs.decoder:
-        last.conversion(written.without_export().bench(), "ordinary")
-    try_stored_settings(last, bench, job.plan)
-
+def _judge(last: Trials, job: RepairExport, result: Repaired) -> None:
     causes, strays = _causes(last)
     templates = [each for each in causes if each.fault.kind == StoredSettingIsOld("chat_template")]
     causes = [each for each in causes if each not in templates]
     result.warnings += [_KEPT_TEMPLATE] if templates else []
     result.warnings += [_warning_of_wrapper(each) for each in strays if each.found_in != "crafted"][:1]
+    for tally in last.ledger.tallies:
+        if tally.found_in == "crafted" and tally.options and tally.options.pair and tally.states["failed"]:
+            result.warnings.append(
+                f"{tally.states['failed']} of the {tally.total} pairs that we tried differ. They count as made-up "
+                "inputs, so the status leaves them out; see what remains."
+            )
     result.remaining = conclude(last, causes)
     result.ordinary_differs = any(cause.found_in != "crafted" for cause in causes)
-    result.checked, result.unfinished = last.ledger.checks(), last.ledger.unfinished(("caller", "checker", "ordinary"))
+    result.rows_differ = any(cause.found_in == "caller" for cause in causes + templates)
+    result.checked = last.ledger.checks()
+    deciding: list[FoundIn] = ["caller"] if job.spool else ["caller", "checker", "ordinary"]
+    result.unfinished = last.ledger.unfinished(deciding)
     if job.spool and result.bad.count == job.rows:
         result.unfinished = "No row of the data could be compared."
 
@@ -237,18 +385,4 @@ def _warning_of_wrapper(cause: Cause) -> str:
         f"The graphs differ from {kind.library} on {texts:,} of our ordinary texts, which the status leaves out. So "
         "does the transformers tokenizer that we must build in order to convert, and no repair mends that. Run audit "
         "to see whether your own text is affected."
-    )
-
-
-def _left_out(did: str, delta: Delta) -> str:
-    harms = {
-        "inputs": f"breaks {inputs_in(delta.broke):,}",
-        "pace": "makes the graph far slower on long inputs",
-        "not_run": "could not be wholly checked",
-    }
-    changes = delta.broke or delta.unknown
-    harm = harms.get(changes[0].what, "changes the graphs' interface") if delta.broke else harms["not_run"]
-    ways = first_few(list(dict.fromkeys(change.variant for change in changes)), 3)
-    return (
-        f"This repair was left out, since it mends {inputs_in(delta.mended):,} inputs and {harm} (calls: {ways}): {did}"
     )

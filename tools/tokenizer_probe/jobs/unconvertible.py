@@ -51,7 +51,7 @@ def answer(job: Job[Any], reason: Unconvertible) -> Any:
     if isinstance(job, Audit):
         return Audited(findings=[finding], unfinished="There is no graph.")
     if isinstance(job, RepairExport):
-        return Repaired(remaining=[finding], ordinary_differs=True)
+        return Repaired(remaining=[finding], ordinary_differs=True, rows_differ=True)
     if isinstance(job, Fingerprint):
         return str(reason)
     raise reason

@@ -18,6 +18,8 @@ class Job(Generic[Result]):
 
     module: ClassVar[str]
     returns: ClassVar[Any]
+    # Whether it can work on an export's folder that has no tokenizer graph.
+    makes_graphs: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,10 @@ class Repaired:
     remaining: list[Finding] = field(default_factory=list)
     # Where the export may differ from the model, whatever the status.
     warnings: list[str] = field(default_factory=list)
+    # Why each file in the job's folder is not the export's.
+    changed: dict[str, str] = field(default_factory=dict)
     ordinary_differs: bool = False
+    rows_differ: bool = False
     checked: list[Check] = field(default_factory=list)
     # The chats that their template refuses.
     bad: BadRows = field(default_factory=BadRows)
@@ -45,10 +48,12 @@ class Repaired:
 
 @dataclass(frozen=True)
 class RepairExport(Job[Repaired]):
-    """The graphs are written in `folder`. `spool` and `rows` are the caller's data, as for an audit."""
+    """The files that change are written in `folder`. `spool` and `rows` are the caller's data, as for an audit."""
 
     module, returns = "repair", Repaired
+    makes_graphs = True
     plan: Plan
     folder: str
     spool: str | None = None
     rows: int = 0
+    rows_are_pairs: bool = False

@@ -33,6 +33,8 @@ from .base import Mending, Repair
 
 _MOST_OBSTACLES = 8
 _LONGEST_FOR_VARIANTS = 200
+# Ops take short cuts when the whole input is empty.
+BLANK_BATCHES = CalledWith({"batch": True}, [Case(("", "")), Case((" ", " ")), Case(("", "a", ""))])
 
 
 class OutOfTime(Exception):
@@ -92,7 +94,7 @@ class Chooser:
         self._removals: list[_Removal] = []
         self._inputs: list[CalledWith] = []
         self._run = Run()
-        self._variants = Suite(is_timed=False, traces=False)
+        self._variants = Suite(inputs=[BLANK_BATCHES], is_timed=False, traces=False)
         self._tries_variants_on_each = False
         self._seconds: float | None = None
 
@@ -119,6 +121,18 @@ class Chooser:
     @property
     def removed_obstacles(self) -> bool:
         return bool(self._removals)
+
+    @property
+    def inputs(self) -> list[CalledWith]:
+        """All that the kept repairs were tried on."""
+        return self._inputs
+
+    @property
+    def differing(self) -> list[CalledWith]:
+        keys = self._run.differing()
+        return [
+            CalledWith(each.options, [case for case in each.cases if key_of(case) in keys]) for each in self._inputs
+        ]
 
     def _obstacles(self, session: Session) -> list[Fault]:
         return blame_conversion(Tracer(session, session.bench()))
@@ -153,7 +167,6 @@ class Chooser:
         self.mend(targets, inputs)
         if self.session is not self._enabled and not self._in_every_variant(self.session).is_no_worse:
             self._tries_variants_on_each = True
-            self.session.close()
             self.mend(targets, inputs)
 
     def _in_every_variant(self, mended: Session) -> Delta:
@@ -162,6 +175,8 @@ class Chooser:
 
     def mend(self, targets: list[Target], inputs: list[CalledWith]) -> None:
         """A repair that was refused is tried again if another was kept since, as one fault can hide another."""
+        if self.session is not self._enabled:
+            self.session.close()
         self.mending = self._removals[-1].mending if self._removals else Mending(flags=self.mending.flags)
         self.session, self.applied, self.mended, self._seconds = self._enabled, [], set(), None
         self._inputs = [*inputs, *(target.inputs for target in targets)]
