@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..blame.folder import blame_folder
-from ..blame.kinds import FlagDiffers, IdsElsewhere
+from ..blame.kinds import ExportOfOtherClass, FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
 from ..records import Case, FoundIn, Plan
 from ..sides import converter
@@ -113,6 +113,8 @@ def _measure(trials: Trials, bench: Bench, plan: Plan) -> None:
     faults = [
         fault for fault in faults if fault.symptom in ("mismatch", "exception") and fault.options == bench.options
     ]
+    # Against the wrong class, real text would only measure how the two classes differ, and a slow one takes long.
+    faults = [fault for fault in faults if not isinstance(fault.kind, ExportOfOtherClass)]
     if faults and not trials.session.runner.memory_damaged:
         try_real_text(trials, bench, plan)
         if any(fault.stage in ("normalization", "pre_tokenization") for fault in faults):
