@@ -76,6 +76,7 @@ def test_each_rule_cures_its_sample_and_means_the_same_in_jinja(with_template):
     [
         ("{{ messages.0.role ~ '!' }}", "number-after-dot", "messages.0.role", "exception", "ordinary"),
         ("{{ m.role + ('a' 'b') }}", "adjacent-strings", "'a' 'b'", "exception", "ordinary"),
+        ("{{ {'a': m.role, 'b': 2,} | length }}", "trailing-comma", "{'a': m.role, 'b': 2,}", "exception", "ordinary"),
         ("{{ '>' + m.role|capitalize }}", "filter-capitalize", "m.role|capitalize", "exception", "ordinary"),
         ("{{ m.role + '\\u00e9' }}", "escape", "'\\u00e9'", "mismatch", "ordinary"),
         ("{{ m.content | trim if m.content is string }}", "trim-spaces", "m.content | trim", "mismatch", "crafted"),

@@ -189,4 +189,8 @@ def _step_outside_the_converter(call: Call, first: Finding) -> str:
         advice = "If the failure came from the checker, it can be ignored."
     if first.location == "export" and first.evidence != "proven":
         advice = "Exporting again was not shown to cure it; see the finding's `why`."
-    return f"No change to the converter is needed. {first.workaround or advice}"
+    if first.repairable and _is_a_chat(first):
+        advice = "To ship today, run repair: it stores a template that GenAI can render. " + advice * bool(
+            first.template
+        )
+    return f"No change to the converter is needed. {first.workaround or advice}".strip()

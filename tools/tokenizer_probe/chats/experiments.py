@@ -94,10 +94,10 @@ class Experiments:
 
     def best_edits(self, chat: Chat, expected: str, start: Sequence[Edit] = ()) -> list[Edit]:
         """Every narrow rule, and each broad one that brings GenAI closer to the prompt. No piece is left as written."""
-        edits = [*dict.fromkeys([*self.rewriter.reprints, *self.narrow, *start])]
-        broad = [rule for rule in self.sites if rule.is_broad]
-        # The fill-ins first: they cost least, and hide all else.
-        broad.sort(key=lambda rule: not rule.answers)
+        # A fill-in would hide what the template does with the real chat.
+        fill_ins = _joined([sites for rule, sites in self.sites.items() if rule.answers])
+        edits = [*dict.fromkeys([*self.rewriter.reprints, *self.narrow, *fill_ins, *start])]
+        broad = [rule for rule in self.sites if rule.is_broad and not rule.answers]
         result, tried_in_vain = self.render(edits, chat), 0
         while result != expected and tried_in_vain < len(broad):
             rule = broad.pop(0)

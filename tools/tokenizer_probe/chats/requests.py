@@ -10,6 +10,7 @@ import contextlib
 import copy
 import hashlib
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -28,6 +29,7 @@ Shape = Literal[
     "text arguments",
     "object arguments",
 ]
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 class Sides(Protocol):
@@ -113,7 +115,7 @@ def lacks(render: Callable[[Chat], Rendered]) -> frozenset[Shape]:
     """The shapes that a template refuses, drops, or prints as Python objects."""
     lacking: set[Shape] = set()
     for shape, (chat, words) in SAMPLES.items():
-        prompt = render(without(chat, lacking & {"plain text", "object arguments"}))
+        prompt = render(without(chat, lacking & {"plain text", "typed parts", "object arguments"}))
         if isinstance(prompt, Failure) or words not in prompt or "'type': 'text'" in prompt:
             lacking.add(shape)
     # A template that knows no calls prints a result only as it would print a turn of any role.
@@ -127,10 +129,11 @@ def without(chat: Chat, lacking: Collection[Shape]) -> Chat:
         chat.pop("tools", None)
     dropped = [role for role, shape in (("system", "system turns"), ("tool", "tool results")) if shape in lacking]
     chat["messages"] = [message for message in chat["messages"] if message.get("role") not in dropped]
+    needs_parts = "plain text" in lacking and "typed parts" not in lacking
     for message in chat["messages"]:
         if "tool calls" in lacking and message.pop("tool_calls", None):
             message["content"] = message.get("content") or ""
-        if "plain text" in lacking and isinstance(message.get("content"), str):
+        if needs_parts and isinstance(message.get("content"), str):
             message["content"] = typed(message["content"])
         for call in message.get("tool_calls") or ():
             with contextlib.suppress(ValueError, TypeError, KeyError):

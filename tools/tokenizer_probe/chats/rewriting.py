@@ -11,14 +11,25 @@ from typing import Any, NamedTuple
 
 from .patterns import Where, mapped
 from .printing import literal
-from .requests import Shape
+from .requests import NOT_IN_XML, Shape
 from .rules import RULES, Rule
 from .template import Template
 
 _SPACES = [chr(point) for point in range(0x3001) if chr(point).isspace()]
+
+
+def _listed(characters: list[str]) -> str:
+    """minja has no escape for most control characters, and a graph's XML cannot hold them, so only Jinja gets those."""
+    rare = [each for each in characters if NOT_IN_XML.search(literal(each))]
+    usual = ", ".join(literal(each) for each in characters if each not in rare)
+    return f"[{usual}] + ({rare!a} if none is defined else [])"
+
+
+_ESCAPES = [f"{literal(each)}: {literal(repr(each)[1:-1])}" for each in _SPACES if not NOT_IN_XML.search(literal(each))]
 _CONSTANTS = {
-    "SPACES": f"[{', '.join(map(literal, _SPACES))}]",
-    "LINE_ENDS": f"[{', '.join(literal(each) for each in _SPACES if each.splitlines() == [''])}]",
+    "SPACES": f"({_listed(_SPACES)})",
+    "LINE_ENDS": f"({_listed([each for each in _SPACES if each.splitlines() == ['']])})",
+    "ESCAPES": "{" + ", ".join(_ESCAPES) + "}",
     "PAIRS": "{" + ", ".join(f"k[{place}]: v[{place}]" for place in range(32)) + "}",
     "LAST_ASCII": literal("\x7f"),
     "FIRST_LEAD": literal("\xa1"),
@@ -86,9 +97,12 @@ class Rewriter:
                 whole.append(rule)
             else:
                 names[place].update([rule.name] if rule else [])
-        last = len(self.reprints) - 1
-        if whole and self.template.pieces[last].text is not None:
-            names.setdefault(last, set())  # A tag may come after it, which would strip its spaces.
+        # Text is spelled out beside a tag that loses its `+`, and where a tag may now follow it.
+        pieces = self.template.pieces
+        with_plus = [place for place in names if "+" in pieces[place].source[2:3] + pieces[place].source[-3:-2]]
+        for place in [*(at + side for at in with_plus for side in (-1, 1)), *[len(pieces) - 1] * bool(whole)]:
+            if 0 <= place < len(pieces) and pieces[place].text is not None:
+                names.setdefault(place, set())
         return self.template.written(
             {place: self._tree(place, frozenset(each)) for place, each in names.items()}
         ), whole

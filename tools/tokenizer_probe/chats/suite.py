@@ -41,7 +41,7 @@ _ODD_CALLS = [
     ("note", {"text": 'It\'s "late" \\ <b>&\n\tnow ', "marks": [], "count": 0, "blank": ""}, " kept\n"),
 ]
 _ODD_TEXTS = (
-    *(" \n Two piers.\t \n", "\u3000埠頭は二つ。\u3000", "\xa0À quai\u2009\u2028", "«é» ñ…", "", " ", "\x0c\x1fa\x85"),
+    *(" \n Two piers.\t \n", "\u3000埠頭は二つ。\u3000", "\xa0À quai\u2009\u2028", "«é» ñ…", "", " ", "\x0ca\x85"),
     *(_THOUGHT, 'It\'s "{{ x }}" <b>&\\n %s\r\n\r\nÉ'),
 )
 

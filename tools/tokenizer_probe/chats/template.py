@@ -80,7 +80,9 @@ class Piece:
                 is_cut = "." in around or run[-1] in (",", *KEYWORDS)
                 if not is_cut and sum(map(run.count, "([{")) == sum(map(run.count, ")]}")):
                     with contextlib.suppress(jinja2.TemplateSyntaxError):
-                        yield parse_expression(self.between(first, first + width)), first, first + width
+                        found = parse_expression(self.between(first, first + width))
+                        if not isinstance(found, nodes.Tuple) or run[0] + run[-1] == "()":
+                            yield found, first, first + width
 
     def excerpt(self, first: int = 0, last: int = 0) -> tuple[int, str]:
         """The line and the source of a run of tokens, or of the whole piece."""

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+# The last template that GenAI could not parse, with its error. It would try again for each chat, and parsing is slow.
+_unparsed: dict[str, str] = {}
+
 
 def parts_of(chat: dict[str, Any]) -> tuple[list[Any], Any, bool, dict[str, Any]]:
     """The messages, the tools, whether the assistant is cued, and the template's variables."""
@@ -29,15 +32,17 @@ def genai_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) -> 
 def genai_prompts(tokenizer: Any, chats: list[dict[str, Any]], template: str | None) -> list[tuple[bool, str]]:
     """Whether each was rendered, and its prompt or else minja's own words without the excerpts that follow them."""
     results: list[tuple[bool, str]] = []
+    source = template or tokenizer.chat_template
     for chat in chats:
         try:
-            results.append((True, genai_prompt(tokenizer, chat, template)))
+            known = _unparsed.get(source)
+            results.append((False, known) if known else (True, genai_prompt(tokenizer, chat, template)))
         except Exception as error:
-            _, found, words = str(error).rpartition("Minja's error: ")
+            _, is_from_rendering, words = str(error).rpartition("Minja's error: ")
             results.append((False, words.partition(" at row ")[0]))
-            # An error of the parser is the same for every chat, and parsing is slow.
-            if not found and " at row " in words:
-                return results + results[-1:] * (len(chats) - len(results))
+            if not is_from_rendering and " at row " in words:
+                _unparsed.clear()
+                _unparsed[source] = results[-1][1]
     return results
 
 

@@ -21,6 +21,7 @@ from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..repairs import folder, harm, writing
 from ..repairs.base import Mending
 from ..repairs.choosing import Chooser, OutOfTime, Target, counts, run_on
+from ..repairs.template import TemplateMender
 from ..repairs.writing import Draft
 from ..runs import calling_changes
 from ..sampling import spread
@@ -114,6 +115,7 @@ class _Repairing:
         self.was_rounded = bool(self.old.encoder and "f16" in constant_types(self.old.encoder.path))
         self.left_out: dict[str, Delta] = {}
         self.drafts: list[Graphs] = []
+        self.templates = TemplateMender(given, budget, job.spool, self._write)
 
     def repair(self) -> Repaired:
         try:
@@ -212,7 +214,7 @@ class _Repairing:
         alone, bad, export = self._write(draft), BadRows(), self.given.export
         repairs = repairs + (_by_storing_ids(self.stock, export, alone.bench().graphs) if export else [])
         draft, written = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs)), alone
-        for mend in (folder.add_processor_template, folder.add_stop_id):
+        for mend in (folder.add_processor_template, self.templates.mend, folder.add_stop_id):
             for mended, made in mend(draft, written):
                 draft, written = mended, self._write(mended)
                 repairs.append(made)
@@ -228,6 +230,8 @@ class _Repairing:
         if not graphs.decoder:
             last.conversion(written.without_export().bench(), "ordinary")
         try_chats(last, plan)
+        if self.templates.tried:
+            last.cases("random_chats", "crafted", written.chat_bench(), self.templates.tried)
         try_stored_settings(last, written.bench(), plan)
         return _Candidate(draft, repairs, written, alone, last, bad, [*failing_rows, *_failing(last)])
 
@@ -246,6 +250,7 @@ class _Repairing:
         draft, final, export = candidate.draft, candidate.written, self.given.export
         result = Repaired(candidate.repairs, bad=candidate.bad)
         _judge(candidate.search, self.job, result)
+        result.warnings += self.templates.warnings
         left_out = self.chooser.left_out | self.left_out
         result.warnings += [harm.left_out(did, delta) for did, delta in left_out.items() if result.remaining]
         self.given.original.configure(self.given.options)

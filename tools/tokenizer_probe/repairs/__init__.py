@@ -27,7 +27,11 @@ _BY_RULE = ("Replace", "Strip", "Prepend")
 
 
 def can_be_tried(original: Original, fault: Fault) -> bool:
-    return isinstance(fault.kind, kinds.SavedCompressed) or _proposer(original, fault) is not None
+    if isinstance(fault.kind, kinds.TemplateConstruct):
+        return fault.kind.construct.cured is not None
+    return (
+        isinstance(fault.kind, (kinds.SavedCompressed, kinds.OtherTemplate)) or _proposer(original, fault) is not None
+    )
 
 
 def proposals(original: Original, fault: Fault) -> Proposals:

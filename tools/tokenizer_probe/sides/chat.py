@@ -52,9 +52,12 @@ def model_template(original: Original, setup: Setup, folder: Folder, export: Gra
     may_have_one = stored not in (None, own) or (not own and (is_at_hand or folder.generates))
     other = processor_template(setup) if may_have_one else None
     is_other = bool(other and (not own or stored == other or (stored or "").startswith(mark_of(other))))
-    found = ModelTemplate(other if is_other else own, is_other)
+    return studied(original, ModelTemplate(other if is_other else own, is_other))
+
+
+def studied(original: Original, found: ModelTemplate) -> ModelTemplate:
     lacking = lacks(lambda chat: _prompt(original, chat, found.chosen_for(chat))) if found.source else frozenset()
-    return ModelTemplate(found.source, is_other, lacking)
+    return ModelTemplate(found.source, found.is_the_processors, lacking)
 
 
 def _prompt(original: Original, chat: Chat, template: str | None) -> Rendered:

@@ -14,7 +14,7 @@ from ..meanings import Ops
 from ..records import Options, Setup
 from . import converter, shipping
 from .bench import Bench
-from .chat import ChatBench, ModelTemplate, model_template
+from .chat import ChatBench, ModelTemplate, model_template, studied
 from .conversion import (
     Alteration,
     Breakdown,
@@ -94,6 +94,12 @@ class Session:
     def template(self) -> ModelTemplate:
         key = ("chat template", self.export)
         return self.remember(key, lambda: model_template(self.original, self.setup, self.folder, self.export))
+
+    def with_template(self, source: str) -> Session:
+        """The same graphs, as if this were the model's chat template."""
+        session = copy.copy(self)
+        session._remembered = {("chat template", self.export): studied(self.original, ModelTemplate(source))}
+        return session
 
     def converted(self, options: Options) -> Bench:
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.

@@ -1,0 +1,167 @@
+"""Mends the chat template. The new one must mean what the old one does in Jinja, and be no worse in GenAI."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..blame.chats import experiments_on
+from ..blame.kinds import TemplateConstruct
+from ..channel import Budget, progress
+from ..chats.requests import NOT_IN_XML, Chat, as_case, mark_of, without
+from ..chats.suite import random_chats
+from ..comparing import compare
+from ..graph.ops import Failure
+from ..records import CalledWith, Case
+from ..records.auditing import BadRows
+from ..records.repairing import AppliedRepair
+from ..search.chats import suite_for, variables_of, why_no_chats
+from ..search.spooled import read_spool
+from ..search.trials import SEARCH_SHARE
+from ..sides.chat import ChatBench
+from ..sides.export import stored_settings
+from ..sides.loading import model_folder
+from ..sides.original import attempt
+from ..sides.session import Session
+from . import harm
+from .choosing import counts, run_on
+from .folder import Mended
+from .writing import Draft
+
+_FILE, _ORIGINAL_FILE = "chat_template.jinja", "chat_template.original.jinja"
+_RANDOM_CHATS = 60
+_MOST_ROUNDS = 3
+# So many of the caller's chats that agree are held to, and as many that differ.
+_CALLERS_CHATS = 300
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    original: str
+    template: str
+    # The names of the constructs that were rewritten.
+    constructs: list[str]
+    # The suite and the caller's chats; and random ones, of which the last chose nothing.
+    cases: list[Case]
+    random: list[Case]
+    # Why it must not be used, if it must not.
+    objection: str | None
+
+
+@dataclass
+class TemplateMender:
+    given: Session
+    budget: Budget
+    spool: str | None
+    write: Callable[[Draft], Session]
+    # What the latest draft's notes should say.
+    warnings: list[str] = field(default_factory=list)
+    # The random chats that the latest new template was checked on. The last search has to try them too.
+    tried: list[Case] = field(default_factory=list)
+
+    def mend(self, draft: Draft, written: Session) -> Iterator[Mended]:
+        self.warnings, self.tried = [], []
+        custom = self._customised(written)
+        before = written.with_template(custom) if custom else written
+        made = None if why_no_chats(before) else rewrite_template(before, self.budget, self._callers_chats(before))
+        if not made:
+            return
+        of = f", with these constructs written another way: {', '.join(made.constructs)}" if made.constructs else ""
+        did = f"Stored a chat template that GenAI renders as transformers renders the original{of}."
+        if made.objection:
+            self.warnings.append(f"A rewritten chat template was left out, since {made.objection}.")
+            return
+        keys = ["chat_template", *draft.settings.keys() & {"simplified_chat_template"}]
+        draft = draft.storing(did, **dict.fromkeys(keys, made.template)).with_file(_FILE, made.template, did)
+        if not written.folder.own(_ORIGINAL_FILE):
+            draft = draft.with_file(_ORIGINAL_FILE, made.original, "The chat template before it was rewritten.")
+        after = self.write(draft)
+        inputs = CalledWith({"genai": "chat"}, made.cases + made.random)
+        sessions = before, after.with_template(custom) if custom else after
+        old, new = (run_on(session, self.budget, [inputs]) for session in sessions)
+        delta = compare(old, new)
+        if delta.mended and delta.is_no_worse:
+            self.tried = [] if custom else made.random
+            signatures = [f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs]
+            hint = "GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers."
+            yield draft, AppliedRepair(did, signatures, *counts(old, new), None, None, hint)
+        elif delta.mended:
+            self.warnings.append(harm.left_out(did, delta))
+
+    def _customised(self, written: Session) -> str | None:
+        """A stored template that is not the model's may be the user's, so it is mended to mean what it means now.
+        But if the export's folder is the model, then its files say which template is meant."""
+        encoder = written.bench().graphs.encoder
+        assert encoder
+        stored = encoder.rt_info.get("chat_template")
+        is_the_models = stored in stored_settings(written.original, written.setup, stored).get("chat_template", ())
+        is_one_folder = written.template.source and model_folder(self.given.setup) == self.given.folder.path
+        return None if is_the_models or is_one_folder else stored
+
+    def _callers_chats(self, session: Session) -> list[Chat]:
+        bench = session.chat_bench()
+        kept: dict[bool, list[Chat]] = {True: [], False: []}
+        for rows in read_spool(session, self.spool, BadRows()) if self.spool else ():
+            chats = [row.value for row in rows if isinstance(row.value, dict)]
+            if not chats or self.budget.spent(SEARCH_SHARE):
+                break
+            for chat, (_, expected, actual) in zip(chats, bench.compare(chats), strict=True):
+                kept[expected == actual] += [chat] * (len(kept[expected == actual]) < _CALLERS_CHATS)
+        return kept[False] + kept[True]
+
+
+def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> Rewritten | None:
+    """None if GenAI renders every chat rightly as it is."""
+    bench = session.chat_bench()
+    ordinary, unusual = suite_for(session, bench)
+    chats = [*ordinary, *given, *unusual]
+    if not any(seen.differs for seen in bench.observe([*map(as_case, chats)])):
+        return None
+    progress("Mending the chat template")
+    # A template may use a part of Jinja that we cannot print. Its faults then remain, and are reported.
+    made = attempt(lambda: _rewrite(session, budget, bench, chats))
+    return None if isinstance(made, Failure) else made
+
+
+def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Chat]) -> Rewritten:
+    from ..chats.mending import as_one, edits_for  # It needs jinja2.
+
+    assert bench.model.source
+    original, variables, lacking = as_one(bench.model.source), variables_of(session), bench.model.lacking
+    experiments = experiments_on(session, bench, original)
+    # The narrow rules are applied wherever they match, for the sake of the chats that nobody tried.
+    edits, fresh = experiments.narrow, random_chats(lacking, variables, 0, _RANDOM_CHATS)
+    given = len(chats)
+    for seed in range(1, _MOST_ROUNDS + 1):
+        chats, fresh = chats + fresh, random_chats(lacking, variables, seed, _RANDOM_CHATS)
+        prompts = [(less, bench.prompt(less)) for less in (without(chat, lacking) for chat in chats)]
+        edits = edits_for(experiments, [(chat, text) for chat, text in prompts if isinstance(text, str)], edits)
+        results = zip(map(bench.prompt, fresh), bench.genai(fresh, experiments.source(edits)), strict=True)
+        if budget.spent(0.6) or all(isinstance(expected, Failure) or expected == ours for expected, ours in results):
+            break
+    constructs = experiments.names(edits)
+    listed = textwrap.fill(f"It renders the same text. Rewritten: {', '.join(constructs) or 'nothing'}. #}}", 116)
+    template = f"{mark_of(bench.model.source)}\n{listed}\n{experiments.source(edits, is_final=True)}"
+    # These also have the shapes that the template does not take.
+    of_any_shape = random_chats((), variables, _MOST_ROUNDS + 1, _RANDOM_CHATS)
+    cases = [*map(as_case, chats + fresh)]
+    objection = _objection(bench, template, chats + fresh + of_any_shape)
+    return Rewritten(original, template, constructs, cases[:given], cases[given:], objection)
+
+
+def _objection(bench: ChatBench, template: str, chats: list[Chat]) -> str | None:
+    if NOT_IN_XML.search(template):
+        return "it needs a control character that a graph's XML cannot hold"
+    refused = []
+    for chat in chats:
+        before, after = bench.prompt(chat), bench.prompt(chat, template)
+        if before != after and not (isinstance(before, Failure) and isinstance(after, Failure)):
+            return "transformers renders it otherwise than the original"
+        # On purpose, that is; and GenAI fills in for some shapes before the template can refuse them.
+        is_refusal = isinstance(before, Failure) and before.message.startswith("TemplateError")
+        refused += [chat] if is_refusal and without(chat, bench.model.lacking) == chat else []
+    for before, after in zip(bench.genai(refused), bench.genai(refused, template), strict=True):
+        if isinstance(before, Failure) and isinstance(after, str):
+            return "GenAI would render a chat that the original refuses"
+    return None
