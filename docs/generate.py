@@ -46,7 +46,11 @@ def tool_reference() -> str:
         parts.append(_table(tool, [name for name in names if not (loads and name in shared)]) + "\n")
         also = "It also takes the [shared arguments](#shared-arguments). " * loads
         parts.append(f"{also}It returns {', '.join(f'`{name}`' for name in tool.result.model_fields)}.\n")
-    parts += ["## Shared arguments\n", "An option applies to both sides.\n", _table(TOOLS["diagnose"], shared) + "\n"]
+    parts += [
+        "## Shared arguments\n",
+        "An option applies to both sides. One with no default here has the installed converter's.\n",
+        _table(TOOLS["diagnose"], shared) + "\n",
+    ]
     return "\n".join(parts)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import clients
 import tiny
-from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, to_markdown
+from tokenizer_diagnostics import DiagnosisError, Report, diagnose, handoff, load_report, to_markdown
 from tokenizer_diagnostics.inputs.files import MAX_FILE_BYTES
 from tokenizer_diagnostics.inputs.rows import read_texts
 from tokenizer_diagnostics.reports.inline import fit
@@ -213,7 +213,7 @@ def test_fuzzed_reports(report, folder, route, value):
     parent[key] = value
     (folder / "fuzzed.json").write_text(json.dumps(document))
     with contextlib.suppress(DiagnosisError):
-        assert to_markdown(fit(load_report(folder / "fuzzed.json"))).encode().startswith(b"## Diagnosis\n")
+        assert to_markdown(Report(**fit(load_report(folder / "fuzzed.json")))).encode().startswith(b"## Diagnosis\n")
         handoff(folder / "fuzzed.json").encode()
 
 

@@ -50,9 +50,8 @@ def test_tools_are_listed_in_a_form_that_every_client_takes(server):
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
         assert tool.input_schema["additionalProperties"] is False
         assert not any(word in json.dumps(tool.input_schema) for word in ("$ref", "anyOf", "oneOf", "allOf"))
-        assert all(each["type"] and each["description"] for each in tool.input_schema["properties"].values())
         assert tool.annotations.read_only_hint is False
-        assert tool.annotations.destructive_hint is False
+        assert tool.annotations.destructive_hint is True
     assert tools[1].input_schema["required"] == ["model_id"]
 
 

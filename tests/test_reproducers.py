@@ -77,7 +77,7 @@ def test_both_layers_from_one_saved_report(faulty, here, tmp_path):
     test = tmp_path / "test_regression.py"
     assert generate_reproducer(report=saved, kind="pytest", save_to=test).reproduces
     ran = subprocess.run([sys.executable, "-m", "pytest", "-q", test], capture_output=True, text=True, cwd=tmp_path)
-    assert "1 failed" in ran.stdout and "DIFFERENT" in ran.stdout
+    assert ran.returncode == 1 and "FAILED test_regression.py::test_replace_normalization" in ran.stdout
 
 
 def test_a_cpp_source_has_its_line_in_a_checkout(faulty, tmp_path):

@@ -139,11 +139,10 @@ def _command(tool: Tool) -> click.Command:
         given = {name: value for name, value in arguments.items() if value != ()}
         with terminal.progress():
             whole = tool.call(given | click.get_current_context().meta.get(__name__, {}))
-        result = fit(whole)
         if as_json:
-            click.echo(json.dumps(result.model_dump(mode="json"), separators=(",", ":")))
+            click.echo(json.dumps(fit(whole), separators=(",", ":")))
         else:
-            terminal.show(result)
+            terminal.show(whole)
         sys.exit(whole.exit_code())
 
     return _Command(

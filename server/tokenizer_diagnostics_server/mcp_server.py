@@ -32,6 +32,7 @@ _INSTRUCTIONS = (
     "Explains why a tokenizer converted by openvino-tokenizers differs from the original. Start with diagnose, and "
     "always pass `workspace`. Never install packages, and pass model_id exactly as the user gave it."
 )
+_AS_IN_DIAGNOSE = " Other arguments: see diagnose."
 _PROGRESS_SECONDS = 0.2
 
 
@@ -43,13 +44,13 @@ class Server(MCPServer[Any]):
             types.Tool(
                 name=tool.name,
                 title=tool.title,
-                description=tool.description,
-                input_schema=tool.input_schema(),
+                description=tool.description + _AS_IN_DIAGNOSE * (tool.name not in ("diagnose", "discover_venv")),
+                input_schema=tool.brief_schema(),
                 output_schema=_output_schema(tool.name),
                 annotations=types.ToolAnnotations(
                     # Every tool starts an interpreter that the caller or the workspace chose, which can do anything.
                     read_only_hint=False,
-                    destructive_hint=False,
+                    destructive_hint=True,
                     idempotent_hint=True,
                     open_world_hint=tool.name != "discover_venv",
                 ),
@@ -64,7 +65,7 @@ class Server(MCPServer[Any]):
             raise ToolError(f"There is no tool {quote(name)}. The tools are {', '.join(TOOLS)}.")
         if "time_budget" in TOOLS[name].arguments.model_fields and arguments.get("time_budget") in (None, ""):
             arguments = arguments | {"time_budget": MCP_TIME_BUDGET}
-        result = await _in_thread(lambda: fit(TOOLS[name].call(arguments)).model_dump(mode="json"), context)
+        result = await _in_thread(lambda: fit(TOOLS[name].call(arguments)), context)
         if isinstance(result, DiagnosisError):
             raise ToolError(visible(str(result)))  # A lone surrogate in an error would kill a stdio server.
         if isinstance(result, Exception):

@@ -12,6 +12,8 @@ import tokenizer_diagnostics as api
 from tokenizer_diagnostics.reports.report import Result
 from tokenizer_diagnostics.request import SHARED, Request, validate
 
+_ALWAYS_SAID = {"workspace": "Always pass it.", "trust_remote_code": "Only if the user says so."}
+
 
 @dataclass
 class Tool:
@@ -57,9 +59,26 @@ class Tool:
         del schema["title"]
         return schema
 
+    def brief_schema(self) -> dict[str, Any]:
+        """For a model, which pays for each character. Limits are still enforced; diagnose describes what is shared."""
+        schema, described = self.input_schema(), TOOLS["diagnose"].input_schema()["properties"]
+        for name, definition in schema["properties"].items():
+            brief = schema["properties"][name] = _type_of(definition)
+            if name in _ALWAYS_SAID and self.name != "diagnose":
+                brief["description"] = _ALWAYS_SAID[name]
+            elif self.name == "diagnose" or definition["description"] != described.get(name, {}).get("description"):
+                brief["description"] = definition["description"]
+                brief |= {"default": definition["default"]} if definition.get("default") else {}
+        return schema
+
     def call(self, arguments: Mapping[str, Any]) -> Result:
         checked = validate(self.arguments, arguments)
         return self.function(**{name: getattr(checked, name) for name in checked.model_fields_set})
+
+
+def _type_of(definition: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: definition[key] for key in ("type", "enum") if key in definition}
+    return kept | ({"items": _type_of(definition["items"])} if "items" in definition else {})
 
 
 TOOLS = {

@@ -6,6 +6,7 @@ import dataclasses
 import time
 
 from tokenizer_probe.records import IN_CONVERTER, Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
+from tokenizer_probe.records.fixing import FindLeads
 from tokenizer_probe.records.jobs import Diagnose, Order
 from tokenizer_probe.records.verification import (
     Baseline,
@@ -15,7 +16,7 @@ from tokenizer_probe.records.verification import (
 )
 
 from . import small_tokenizers
-from .calls.call import Call
+from .calls.call import Call, seconds_until
 from .inputs.real_text import real_text
 from .reports.report import Report
 from .reports.verdict import make_report
@@ -24,12 +25,19 @@ from .workers.worker import WorkerLost
 
 # The share of a call's time that its diagnosis gets, when a baseline is to follow.
 DIAGNOSIS_SHARE = 0.65
+# Of what is left then, the share that leads for the fixer get.
+_LEADS_SHARE = 0.2
 
 
-def report_for(call: Call, with_baseline: bool) -> Report:
+def report_for(call: Call, with_baseline: bool, with_leads: bool = False) -> Report:
     deadline = time.monotonic() + call.seconds
     report = make_report(call, run_diagnosis(call, DIAGNOSIS_SHARE if with_baseline else 1.0))
     add_reproducers(call, report)
+    in_converter = [finding for finding in report.findings if finding.location in IN_CONVERTER]
+    if with_leads and in_converter and call.worker_survived:
+        with contextlib.suppress(WorkerLost):
+            share = Order(FindLeads(in_converter), call.setup, seconds_until(deadline), share=_LEADS_SHARE)
+            report.leads = call.send(share)
     if with_baseline:
         report.baseline = record_baseline(call, report, deadline)
         if report.baseline is None and report.root_cause_location != "none":

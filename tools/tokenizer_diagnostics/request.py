@@ -77,8 +77,6 @@ def _option_field(option: dataclasses.Field[Any]) -> tuple[Any, Any]:
     kind, meaning = get_type_hints(Options)[option.name], option.metadata["meaning"]
     if kind == int | None:
         return kind, Field(option.default, gt=0, le=2**24, description=meaning)
-    if option.default is None and option.metadata["is_flag"]:
-        meaning += " By default, what the installed converter does."
     return kind, Field(option.default, description=meaning)
 
 
@@ -91,49 +89,40 @@ class Request(_OptionArguments):  # type: ignore[misc]
 
     model_config = ConfigDict(extra="forbid")
 
-    model_id: Name = Field(description="A hub id, a model folder, or a tokenizer or training configuration file.")
+    model_id: Name = Field(description="A hub id, a folder, or a tokenizer or training configuration file.")
     venv: Name | None = Field(None, description="The converter's environment: a folder or an interpreter.")
-    library: Name | None = Field(None, description="A rebuilt extension library to load in place of the installed one.")
+    library: Name | None = Field(None, description="A rebuilt extension library to load.")
     workspace: Name | None = Field(
-        None, description="Where environments are looked for and relative paths start. Always pass it from an agent."
+        None, description="The user's project: where environments are looked for, and paths start."
     )
-    trust_remote_code: bool = Field(False, description="Run the model's own Python code. Only if the user says so.")
+    trust_remote_code: bool = Field(False, description="Run the model's own code. Only if the user says so.")
     subfolder: Name | None = Field(None, description="The tokenizer's subfolder in the model.")
     revision: Name | None = Field(None, description="A hub model's branch, tag or commit.")
     use_fast: bool = Field(True, description="False loads the slow tokenizer class.")
-    entry: Name | None = Field(None, description="Which tokenizer of a configuration, such as src_vocab.en.")
-    split_pattern: Text | None = Field(None, description="The regular expression of a tiktoken rank file.")
+    entry: Name | None = Field(None, description="Which of a configuration's, such as src_vocab.en.")
+    split_pattern: Text | None = Field(None, description="A tiktoken file's regular expression.")
     special_tokens: Annotated[list[Name], BeforeValidator(_as_items)] = Field(
-        [], max_length=100_000, description="The special tokens of a tiktoken rank file: TOKEN or TOKEN=ID."
+        [], max_length=100_000, description="Those of a tiktoken file: TOKEN or TOKEN=ID."
     )
     time_budget: float | None = Field(
         None,
         gt=0,
         le=LONGEST_TIME_BUDGET,
-        description=f"Seconds that the work may take. By default {MCP_TIME_BUDGET:.0f} over MCP; otherwise no limit.",
+        description=f"Seconds. By default {MCP_TIME_BUDGET:.0f} over MCP; otherwise no limit.",
     )
-    exported: Name | None = Field(None, description="A saved export to examine: its folder, or openvino_tokenizer.xml.")
-    texts: list[Text] = Field(
-        [], max_length=MAX_TEXTS, description="Inputs to try. With none, inputs are searched for."
-    )
-    texts_file: Name | None = Field(
-        None, description="Inputs from a file: lines of text, JSON, JSON Lines, CSV, TSV or Parquet."
-    )
-    column: Name | None = Field(None, description="The file's column or field that holds the text, if it has several.")
+    exported: Name | None = Field(None, description="A saved export: its folder, or openvino_tokenizer.xml.")
+    texts: list[Text] = Field([], max_length=MAX_TEXTS, description="Inputs to try.")
+    texts_file: Name | None = Field(None, description="A file of inputs: lines, JSON, JSON Lines, CSV, TSV or Parquet.")
+    column: Name | None = Field(None, description="The file's column or field with the text.")
     ids: list[IdRow] = Field([], max_length=100_000, description="Rows of ids to decode.")
-    pairs: list[Pair] = Field([], max_length=100_000, description="Rows of two texts, each encoded as one pair.")
+    pairs: list[Pair] = Field([], max_length=100_000, description="Rows of two texts.")
     chats: list[ChatRequest] = Field(
-        [],
-        max_length=100_000,
-        description="Chats to try in GenAI, each as a server gets it: `messages`, and optionally `tools` and "
-        "`chat_template_kwargs`.",
+        [], max_length=100_000, description="Requests: `messages`, and optionally `tools` and `chat_template_kwargs`."
     )
     checker_output: Annotated[str, Field(max_length=MAX_LOG_CHARACTERS)] | None = Field(
-        None, description="All that `openvino_tokenizers check` printed, or the checker skill's Result block."
+        None, description="All that the checker printed, or its Result block."
     )
-    failure_types: list[Name] = Field(
-        [], max_length=100, description="The checker's failure types, if its output is not at hand."
-    )
+    failure_types: list[Name] = Field([], max_length=100, description="The checker's, if its output is not at hand.")
     failing_categories: list[Category] = Field([], max_length=100, description="Try only these categories of text.")
     depth: Depth = Field("quick", description="quick: does it work on real text? deep: where does it differ at all?")
     save_to: Name | None = Field(None, description="A file to write the whole result to.")

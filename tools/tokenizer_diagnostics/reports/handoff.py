@@ -7,12 +7,13 @@ from string import Template
 from typing import Literal
 
 from tokenizer_probe.records import Finding
-from tokenizer_probe.wording import quote, visible
+from tokenizer_probe.records.fixing import Lead
+from tokenizer_probe.wording import quote, shell_command, visible
 
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..packaged import read_packaged
-from .markdown import diagnosis_block, finding_lines, item
+from .markdown import diagnosis_block, finding_lines, item, source_line
 from .report import Report
 from .saving import load_report
 
@@ -53,7 +54,7 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
     for number, finding in mine:
         lines += [f"### Finding {number}: {finding.stage} ({finding.evidence})", *finding_lines(finding)]
         lines += [f"- what to do: {_ADVICE[finding.fix_kind]}"] if finding.fix_kind else []
-        lines += _who_else_uses_it(saved, finding)
+        lines += _who_else_uses_it(saved, finding) + _lead_lines(saved.leads.get(finding.cause, Lead()))
         lines.append("")
     order = {
         "python": "The report also has C++ findings. Fix these Python ones first and verify them; the C++ ones will "
@@ -69,9 +70,21 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
         library=quote(saved.environment.library or "unknown", 4096),
         python=quote(saved.environment.python, 4096),
         converter=quote(saved.environment.converter_path or "unknown", 4096),
-        report=visible(shlex.quote(str(path))),
+        report=visible(shell_command([str(path)])),
         first=mine[0][0],
     )
+
+
+def _lead_lines(lead: Lead) -> list[str]:
+    lines = [
+        item(f"the same pattern, to check too: {source_line(source)} has {', '.join(map(quote, shared))}")
+        for source, shared in lead.same_pattern
+    ]
+    if lead.original_does:
+        lines += ["- what the original does:", *(f"  {item(line)}" for line in lead.original_does)]
+    for name, code in lead.methods.items():
+        lines += [item(f"it runs {name}: |"), *(f"    > {visible(line)}" for line in code.split("\n"))]
+    return lines
 
 
 def _other_layer(mine: list[tuple[int, Finding]]) -> str:

@@ -1,54 +1,40 @@
-"""Fits a result into what a client will show a model. Saved results are never cut."""
+"""Fits a result into what a client will show a model. Saved results are never cut.
+
+What does not bear on the verdict goes first: the groups of inputs are added up, and other findings are left out. That
+is all that a pass loses, to be brief. Strings and lists are shortened only if the result would not be shown.
+"""
 
 import json
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from tokenizer_probe.wording import clip
+from tokenizer_probe.records import Check
+from tokenizer_probe.wording import clip, first_few
 
 from .report import Report, Result
 
 # VS Code moves a result over 8 KB to a file, and Claude Code one over about 50,000 characters.
 SMALL_BYTES, LARGEST_BYTES = 7900, 39_000
+MATCH_BYTES, FIXED_BYTES = 2500, 2000
 _FEW_FINDINGS = 3
-_ROOM_FOR_PROOFS, _SPARE, _TIGHT = 700, 200, 40
+_ONLY_SAVED = {"replay", "baseline", "mapping", "options", "leads"}
+# How many groups of inputs are listed by name. Half as many other findings are.
+_ROWS = (60, 12, 6, 3, 2, 1, 0)
+# The bytes of a string and the items of a list. The last pair fits whatever the result holds.
+_LIMITS = ((4000, 200), (1000, 40), (700, 12), (600, 3), (400, 1), (200, 1), (140, 1), (100, 1), (40, 1))
+_ECHO = (400, 12)
+_FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
+_FEWEST_ITEMS |= {"groups": 5, "causes": 10, "repairs": 20, "written": 4, "remaining": 5, "broken": 3, "models": 50}
+_ROOM = {"model_id": 4, "description": 4, "next_step": 3, "why": 3, "notes": 2}
+# From this limit on, these go, so that `why` and `description` can stay whole.
+_SPARE = 200
+_DISPENSABLE: dict[str, Any] = {"related_sources": [], "characters": None, "example": None, "proof": None}
+# Until then, these lists keep a dozen items.
+_KEPT_TILL_THEN = ("files", "failure_types", "related_sources", "notes", "texts")
 _SCRIPT_BYTES = 30_000
 # Part of a script, or an empty one, could exit 0 and so pass for a fix.
 _NO_SCRIPT = 'print("The script is too long to return. Pass save_to.")\nraise SystemExit(2)\n'
-_ONLY_SAVED = {"replay", "baseline", "mapping", "options"}
 
-
-class _Limits(NamedTuple):
-    """The bytes of a string, the items of a list, and the items of three lists that are cut apart from the rest."""
-
-    text: int
-    items: int
-    checked: int
-    findings: int
-    other_findings: int
-
-
-# What does not bear on the verdict goes first. The last row fits whatever the result holds.
-_LADDER = (
-    _Limits(4000, 200, 60, 60, 40),
-    _Limits(1000, 40, 60, 60, 6),
-    _Limits(700, 12, 60, 40, 3),
-    _Limits(700, 6, 6, 30, 2),
-    _Limits(600, 3, 6, 20, 1),
-    _Limits(600, 2, 3, 16, 0),
-    _Limits(400, 1, 2, 12, 0),
-    _Limits(240, 1, 1, 6, 0),
-    _Limits(_SPARE, 1, 1, _FEW_FINDINGS, 0),
-    _Limits(140, 1, 1, _FEW_FINDINGS, 0),
-    _Limits(100, 1, 1, _FEW_FINDINGS, 0),
-    _Limits(_TIGHT, 1, 1, _FEW_FINDINGS, 0),
-)
-# From the row with `_SPARE` on, these go, so that `why` and `description` can stay whole.
-_DISPENSABLE: dict[str, Any] = {"related_sources": [], "characters": None, "example": None}
-_FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
-_FEWEST_ITEMS |= {"groups": 5, "causes": 10, "repairs": 20, "written": 4, "remaining": 5, "broken": 3, "models": 50}
-_ROOM = {"details": 1, "model_id": 4, "description": 4, "next_step": 3, "why": 3, "notes": 2}
-
-AnyResult = TypeVar("AnyResult", bound=Result)
+Document = dict[str, Any]
 
 
 def size(document: Any) -> int:
@@ -56,67 +42,104 @@ def size(document: Any) -> int:
     return len(json.dumps(document))
 
 
-def fit(result: AnyResult) -> AnyResult:
-    is_report = isinstance(result, Report)
-    whole = result.model_dump(mode="json", exclude=_ONLY_SAVED if is_report else None)
-    if not is_report and size(whole) <= LARGEST_BYTES:
-        return result
-    most = SMALL_BYTES if is_report and len(whole["findings"]) <= _FEW_FINDINGS else LARGEST_BYTES
-    for limits in _LADDER:
-        omitted = {"replay inputs"} if is_report and whole["findings"] else set()
-        document = _cut(whole, "", limits, omitted)
-        document["omitted"] = sorted(omitted) + ["(save_to keeps everything)"] * bool(omitted and is_report)
-        if size(document) <= most:
+def fit(result: Result) -> Document:
+    document, most, brief = result.model_dump(mode="json"), LARGEST_BYTES, FIXED_BYTES
+    passes = document.get("fixed", False)
+    omitted: set[str] = set()
+    if isinstance(result, Report):
+        request = result.request.model_dump(mode="json", exclude_defaults=True, exclude={"checker_output"})
+        document |= {name: Report.model_fields[name].default for name in _ONLY_SAVED}
+        document["request"] = _cut(request, "request", *_ECHO, omitted)
+        most = SMALL_BYTES if len(result.findings) <= _FEW_FINDINGS else LARGEST_BYTES
+        passes, brief = result.status == "match", MATCH_BYTES
+    elif size(document) <= most and not passes:
+        return document
+
+    def finished(document: Document, omitted: set[str]) -> Document:
+        is_saveable = bool(omitted) and "request" in document
+        return document | {"omitted": sorted(omitted) + ["(save_to keeps everything)"] * is_saveable}
+
+    whole = _cut(document, "", *_LIMITS[0], omitted)
+    for rows in _ROWS if passes else _ROWS[:-1]:
+        left_out = set(omitted)
+        summary = _summarise(whole, rows, left_out)
+        if size(document := finished(summary, left_out)) <= (brief if passes else most):
+            return document
+    if passes:
+        summary = _without_echoes(summary, left_out)
+    for limits in _LIMITS:
+        omitted = set(left_out)
+        if size(document := finished(_cut(summary, "", *limits, omitted), omitted)) <= most:
             break
-    return type(result).model_validate(document)
+    return document
 
 
-def _cut(value: Any, name: str, limits: _Limits, omitted: set[str]) -> Any:
-    if value and name in _DISPENSABLE and limits.text <= _SPARE:
+def _summarise(whole: Document, rows: int, omitted: set[str]) -> Document:
+    summary = dict(whole)
+    if len(others := whole.get("other_findings", [])) > rows // 2:
+        summary["other_findings"] = others[: rows // 2]
+        omitted.add(f"{len(others) - rows // 2} other_findings")
+    if len(checked := whole.get("checked", [])) > rows + 1:
+        checked = sorted(checked, key=lambda check: (not check["failures"], not check["not_run"]))
+        summary["checked"] = [*checked[:rows], _total(checked[rows:], "other " * bool(rows))]
+        omitted.add("some checked")
+    return summary
+
+
+def _total(checks: list[Document], other: str) -> Document:
+    counts = {name: sum(check[name] for check in checks) for name in ("inputs", "failures", "unconfirmed")}
+    gaps = [check["name"] for check in checks if check["not_run"]]
+    not_run = f"all or part of {first_few(gaps, 3)}" if gaps else None
+    is_late = any(check["out_of_time"] for check in checks)
+    return vars(Check(f"{len(checks)} {other}groups", not_run=not_run, out_of_time=is_late, **counts))
+
+
+def _without_echoes(summary: Document, omitted: set[str]) -> Document:
+    """A pass need not repeat the caller's inputs, nor say how each step or each finding went right."""
+    if "request" in summary:
+        omitted |= {"details", "request"}
+        return summary | {"details": "Left out.", "request": {"model_id": summary["model_id"]}}
+    omitted.add("each finding's detail")
+    return summary | {"findings": [each | {"detail": "", "now": None} for each in summary["findings"]]}
+
+
+def _cut(value: Any, name: str, text: int, items: int, omitted: set[str]) -> Any:
+    if value and (name == "reproducer" or (name in _DISPENSABLE and text <= _SPARE)):
         omitted.add(name)
-        return _DISPENSABLE[name]
+        return _DISPENSABLE.get(name)
     if isinstance(value, dict):
-        value = _near_the_difference(value, limits.items, omitted) if value.get("first_difference") else value
-        return {key: _cut(each, key, limits, omitted) for key, each in value.items()}
+        value = _near_the_difference(value, items, omitted) if value.get("first_difference") else value
+        return {key: _cut(each, key, text, items, omitted) for key, each in value.items()}
     if isinstance(value, list):
-        kept = _choose(value, name, limits)
-        if left := len(value) - len(kept):
-            omitted.add(f"{left} {name}" if name.endswith("findings") else f"some {name}")
-        return [_cut(each, name, limits, omitted) for each in kept]
-    return _cut_text(value, name, limits, omitted) if isinstance(value, str) else value
-
-
-def _cut_text(value: str, name: str, limits: _Limits, omitted: set[str]) -> str | None:
-    if name == "reproducer":
-        omitted.add("reproducer scripts")
-        return None
-    if name == "checker_output" or (name == "proof" and limits.text < _ROOM_FOR_PROOFS):
-        omitted.add(name)
-        return None
+        kept = _choose(value, name, text, items)
+        if len(kept) < len(value):
+            omitted.add(f"some {name}")
+        return [_cut(each, name, text, items, omitted) for each in kept]
+    if not isinstance(value, str):
+        return value
     if name == "script":
-        if size(value) <= _SCRIPT_BYTES:
-            return value
-        omitted.add("script")
-        return _NO_SCRIPT
-    shown = _shorten(value, limits.text * (_ROOM.get(name, 1) if limits.text > _TIGHT else 1))
+        shown = value if size(value) <= _SCRIPT_BYTES else _NO_SCRIPT
+    else:
+        shown = _shorten(value, text * (_ROOM.get(name, 1) if text > _LIMITS[-1][0] else 1))
     if shown != value:
-        omitted.add(f"the end of {name}")
+        omitted.add(name if name == "script" else f"the end of {name}")
     return shown
 
 
-def _choose(items: list[Any], name: str, limits: _Limits) -> list[Any]:
+def _choose(values: list[Any], name: str, text: int, items: int) -> list[Any]:
     if name == "findings":
         # The first of each layer and fate stays, so that the verdict can still be read off the list.
-        firsts = {(each["location"], each.get("fate")): place for place, each in reversed(list(enumerate(items)))}
-        return [each for place, each in enumerate(items) if place < limits.findings or place in firsts.values()]
-    if name == "checked" and len(items) > limits.checked:
-        return sorted(items, key=lambda check: (not check["failures"], not check["not_run"]))[: limits.checked]
-    if name == "groups" and limits.text < _SPARE:
-        return items[:1]
-    return items[: max(getattr(limits, name, limits.items), _FEWEST_ITEMS.get(name, 0))]
+        firsts = {(each["location"], each.get("fate")): place for place, each in reversed(list(enumerate(values)))}
+        most = max(_FEW_FINDINGS, text // 30)
+        return [each for place, each in enumerate(values) if place < most or place in firsts.values()]
+    if name == "checked":  # It is added up, not cut.
+        return values
+    if name == "groups" and text < _SPARE:
+        return values[:1]
+    return values[: max(items, 12 if name in _KEPT_TILL_THEN and text > _SPARE else _FEWEST_ITEMS.get(name, 0))]
 
 
-def _near_the_difference(stage: dict[str, Any], items: int, omitted: set[str]) -> dict[str, Any]:
+def _near_the_difference(stage: Document, items: int, omitted: set[str]) -> Document:
     if stage["first_difference"] < items:
         return stage
     omitted.add(f"the start of {stage['stage']}")

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Loading, Options, Replay, ReportedFailure, StepMapping
+from tokenizer_probe.records.fixing import Lead
 from tokenizer_probe.records.verification import Baseline
 
 from ..calls.environments import Environment
@@ -64,6 +65,7 @@ class Report(Result):
     mapping: list[StepMapping] = []
     replay: Replay | None = None
     baseline: Baseline | None = Field(None, description="What agreed when the report was saved, for verify_fix.")
+    leads: dict[str, Lead] = Field({}, description="For the handoff, by each finding's `cause`.")
     reported_failure: ReportedFailure | None = Field(
         None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
     )

@@ -68,6 +68,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         mapping=diagnosis.mapping,
         replay=diagnosis.replay,
         baseline=None,
+        leads={},
         reported_failure=diagnosis.reported_failure,
     )
 

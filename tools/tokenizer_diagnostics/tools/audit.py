@@ -25,7 +25,7 @@ from ..workers.worker import WorkerLost
 Data = Annotated[
     Name, Field(description="Lines, JSON, JSON Lines, CSV, TSV or Parquet: a file, a folder, a glob, or - for a pipe.")
 ]
-PairColumn = Annotated[Name | None, Field(description="The column with the second text of each pair.")]
+PairColumn = Annotated[Name | None, Field(description="The column with each pair's second text.")]
 # The share of the time that reading the rows may take.
 _READING_SHARE = 0.3
 

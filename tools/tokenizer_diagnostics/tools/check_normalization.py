@@ -37,8 +37,7 @@ def check_normalization(
 ) -> NormalizationResult:
     """Compare each normalizer step alone, and the chain as a whole, between the original and the real ops.
 
-    Use this for more detail when diagnose names normalization. A difference here is a fault only if it changes an
-    output, which diagnose decides.
+    Use this when diagnose names normalization. A difference here need not change an output.
     """
     inputs = {"texts": texts, "texts_file": texts_file, "failing_categories": failing_categories}
     call = Call({**shared, **inputs, "model_id": model_id})

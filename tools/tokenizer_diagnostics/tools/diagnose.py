@@ -28,13 +28,10 @@ def diagnose(
     chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> Report:
-    """Find out why a tokenizer converted by openvino-tokenizers differs from the original.
+    """Find out why a tokenizer converted by openvino-tokenizers differs: the stage, the input, the layer and the file.
 
-    Use this first, after `openvino_tokenizers check` fails or whenever ids or decoded text differ. It reports the
-    stage, the smallest failing input, whether the converter's Python or a C++ op is at fault, and the source file.
-    Pass the `checker_output` and the checker's flags, or the failing `texts`, `ids`, `pairs` or `chats`. With none, it
-    searches real text in 140 languages, and chats in GenAI. Pass `save_to` to hand the report to a fix skill or to
-    verify_fix.
+    Use this first. Pass the `checker_output` of `openvino_tokenizers check` and its flags, or the failing input. With
+    none, it searches real text in 140 languages, and chats in GenAI. Pass `save_to` for a fix skill or verify_fix.
     """
     if column and not texts_file:
         raise DiagnosisError("column is for `texts_file`, and there is none. Pass the file, or leave column out.")
@@ -45,7 +42,7 @@ def diagnose(
     target = Path(call.request.save_to) if call.request.save_to else None
     if target:
         check_target(target, is_report)
-    report = report_for(call, with_baseline=target is not None)
+    report = report_for(call, with_baseline=bool(target), with_leads=bool(target))
     if target:
         save_report(target, report)
     return report

@@ -39,8 +39,7 @@ class Discovery(Result):
 def discover_venv(workspace: str | None = None) -> Discovery:
     """List the Python environments of a workspace, what is wrong with each, and which one will be diagnosed.
 
-    Use this before the first diagnosis in a workspace, or when another tool reports a problem with the environment.
-    It installs and changes nothing.
+    Use this first in a workspace, or after an error about the environment. It installs nothing.
     """
     folder = resolve_workspace(workspace)
     venvs = [_describe(candidate, folder) for candidate in environments.candidates(folder)]

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tokenizer_probe.records import Finding, Options
+from tokenizer_probe.records import IN_CONVERTER, Finding, Options
+from tokenizer_probe.records.fixing import DraftTest
 from tokenizer_probe.records.jobs import IsolateOp
 from tokenizer_probe.wording import clip, visible
 
@@ -18,15 +19,14 @@ from ..reports.reopening import reopen
 from ..reports.report import Result
 from ..reports.saving import check_target, save
 from ..request import Name
-from ..scripts import is_script, op_script, pipeline_script
+from ..scripts import HEADER, is_script, op_script, pipeline_script
+from ..scripts.upstream_test import upstream_test, without_pytest
 from ..workers import monitor
 from ..workers.child import Child
 from ..workers.keeper import deadline_for
 
 ScriptKind = Literal["pipeline", "op", "pytest"]
-_KINDS = (
-    "pipeline: both sides end to end. op: the one C++ op, with no model and no transformers. pytest: a regression test."
-)
+_KINDS = "pipeline: end to end. op: the one C++ op alone. pytest: a regression test."
 _OUTPUT_LINES = 30
 
 
@@ -50,10 +50,8 @@ def generate_reproducer(
     *,
     texts: Sequence[str] = (),
     kind: Annotated[ScriptKind, Field(description=_KINDS)] = "pipeline",
-    report: Annotated[
-        Name | None, Field(description="A saved report to take a finding from, in place of model_id.")
-    ] = None,
-    finding: Annotated[int, Field(ge=1, description="Which finding, counting from 1, through other_findings.")] = 1,
+    report: Annotated[Name | None, Field(description="A saved report, in place of model_id.")] = None,
+    finding: Annotated[int, Field(ge=1, description="Which one, from 1, through other_findings.")] = 1,
     exported: str | None = None,
     save_to: str | None = None,
     ids: Sequence[Sequence[int]] = (),
@@ -63,8 +61,8 @@ def generate_reproducer(
 ) -> Reproducer:
     """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
 
-    Use this to give a fixer or a bug report something to run. The script needs only the converter's environment, and
-    exits 1 while the mismatch stands and 0 once it is fixed. Pass `model_id` and the failing input, or a `report`.
+    Use this for a fixer or a bug report. The script exits 1 while the mismatch stands and 0 once it is fixed.
+    Pass `model_id` and the failing input, or a `report`.
     """
     if kind not in ("pipeline", "op", "pytest"):
         raise DiagnosisError("There is no such kind. Pass pipeline, op or pytest.")
@@ -114,6 +112,9 @@ def generate_reproducer(
 def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKind) -> str:
     if finding and finding.location == "unconvertible":
         raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
+    in_converter = finding and finding.location in IN_CONVERTER and finding.symptom not in ("crash", "hang")
+    if kind == "pytest" and finding and in_converter and (test := call.run(DraftTest(finding))):
+        return f"{HEADER}\n{upstream_test(test, finding, call.setup)}"
     if kind != "pipeline" and finding and finding.location == "cpp":
         case = call.run(IsolateOp(finding))
         if case:
@@ -142,7 +143,7 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKi
 
 def _run(call: Call, script: str, deadline: float) -> tuple[int | None, list[str]]:
     def write(folder: Path) -> list[str]:
-        (folder / "reproducer.py").write_text(script, encoding="utf-8")
+        (folder / "reproducer.py").write_text(without_pytest(script), encoding="utf-8")
         return [str(folder / "reproducer.py")]
 
     monitor.current().progress("Running the script")

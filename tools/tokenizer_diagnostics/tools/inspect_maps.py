@@ -27,8 +27,7 @@ class MapsResult(Result):
 def inspect_maps(model_id: str | None = None, **shared: Any) -> MapsResult:
     """List the types that the installed converter handles, with each handler's file and line.
 
-    Use this before adding a handler. With a model, it also shows each step of its tokenizer.json as mapped, emulated,
-    dropped or unsupported, the steps that it became, and what finalize() merged or dropped.
+    Use this before adding a handler. With a model, it also shows what became of each step of its tokenizer.json.
     """
     if model_id is not None:
         call = Call({**shared, "model_id": model_id})

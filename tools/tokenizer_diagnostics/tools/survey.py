@@ -86,8 +86,7 @@ def survey(
 ) -> SurveyResult:
     """Diagnose many models and group the faults by cause; with `base_venv`, say which are new, fixed or remaining.
 
-    Use this before a release, or to learn which one fix helps the most models. Results are written as they come. If
-    `complete` is false, make the same call again: it redoes only what has changed.
+    Use this before a release. If `complete` is false, the same call goes on from there.
     """
     if isinstance(models, (str, Path)):
         raise DiagnosisError("models is a list. Pass the one model inside a list.")

@@ -80,9 +80,8 @@ def verify_fix(
 ) -> Verification:
     """Check a fix against a saved report: is each cause gone, and does everything that agreed still agree?
 
-    Use this after every edit to the converter; it sees the edit without a restart. It searches for the cause again
-    with fresh inputs, and runs small tokenizers of every family. Pass a rebuilt C++ library as `library`. It runs in
-    the report's own environment unless `venv` names another, so a newer one answers "would upgrading fix it?".
+    Use this after every edit to the converter; no restart is needed. Pass rebuilt C++ as `library`. With a newer
+    `venv` than the report's, it answers "would upgrading fix it?".
     """
     changes = {"venv": venv, "library": library, "trust_remote_code": trust_remote_code, "time_budget": time_budget}
     saved, call = reopen(str(report), workspace, **changes)

@@ -70,7 +70,7 @@ class Options:
     max_length: int | None = _argument(None, "The length to truncate or pad to.")
     padding_side: Side | None = _argument(  # noqa: RUF009
         None,
-        "The side to pad on. By default the original's, or the left in a generating model's export.",
+        "By default the original's; left for a generating model's export.",
         is_flag=False,
     )
     truncation_side: Side | None = None

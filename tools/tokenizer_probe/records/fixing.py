@@ -1,0 +1,47 @@
+"""The jobs that help whoever fixes a fault, and their records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import Finding, Source
+from .jobs import Job
+
+
+@dataclass
+class Lead:
+    """What a fixer would otherwise have to work out, for one finding."""
+
+    # What the original was seen to do, in sentences.
+    original_does: list[str] = field(default_factory=list)
+    # The code of the methods of its own class that ran, by their name and place.
+    methods: dict[str, str] = field(default_factory=dict)
+    # The converter's other functions that hold the same pattern, each with what is the same.
+    same_pattern: list[tuple[Source, list[str]]] = field(default_factory=list)
+
+
+@dataclass
+class RegressionTest:
+    """Rows of an input and the original's result. On each, the graph is right or has the one fault."""
+
+    rows: list[tuple[Any, Any]]
+    # A small tokenizer.json that shows the fault. None if it takes the model itself.
+    tokenizer_json: dict[str, Any] | None
+    # The arguments of the tokenizer, and those of `convert_tokenizer`.
+    settings: dict[str, Any]
+    flags: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FindLeads(Job[dict[str, Lead]]):
+    """By each finding's `cause`."""
+
+    module, returns = "leads", dict[str, Lead]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class DraftTest(Job[RegressionTest | None]):
+    module, returns = "regression_test", RegressionTest | None
+    finding: Finding
