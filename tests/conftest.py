@@ -25,13 +25,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def small_tokenizers_only_where_they_are_tested(request):
-    """They take most of the time of saving and verifying a report. The command and the server always try them."""
-    with pytest.MonkeyPatch.context() as patch:
-        if request.module.__name__ != "test_verify":
-            patch.setattr(small_tokenizers, "FAMILIES", {})
-        yield
+# They take most of the time of saving and verifying a report. The command and the server always try them.
+SMALL_TOKENIZERS, small_tokenizers._tokenizers = small_tokenizers._tokenizers, lambda call, findings, deadline: {}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as Parser
-from tokenizers import normalizers
+from tokenizers import normalizers, pre_tokenizers
 
-from tiny import byte_level, edit, planted, replace_handler, save, scratch_converter
-from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
+from conftest import SMALL_TOKENIZERS
+from tiny import byte_level, edit, planted, replace_handler, save, scratch_converter, word_piece
+from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, small_tokenizers, verify_fix
 from tokenizer_diagnostics.reports.saving import save_report
 from tokenizer_probe.families import FAMILIES, build
 from tokenizer_probe.sides.stages import Stages
@@ -28,32 +29,110 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     with pytest.MonkeyPatch.context() as patch:
         package = planted(patch, folder)
+        patch.setattr(small_tokenizers, "_tokenizers", SMALL_TOKENIZERS)
         replace_handler(package, "Strip", STRIPS_TOO_LITTLE.replace("^ +|", '" + "^ +|" * step_dict["strip_left"] + "'))
         save(byte_level(normalizer=normalizers.Strip()), folder / "model")
         report = diagnose("model", texts=["\towl"], workspace=folder, venv=sys.executable, save_to="report.json")
         assert [finding.hf_type for finding in report.findings] == ["Strip"]
-    return folder, (package / "hf_parser.py").read_text(encoding="utf-8")
+    return folder, {file.name: file.read_text(encoding="utf-8") for file in package.glob("*.py")}
 
 
 @pytest.fixture
 def fixing(saved, monkeypatch):
     """The report's path, and the converter as it was when that was saved."""
-    folder, parser = saved
+    folder, sources = saved
     monkeypatch.setenv("PYTHONPATH", str(folder))
-    (folder / "openvino_tokenizers/hf_parser.py").write_text(parser, encoding="utf-8")
+    for name, source in sources.items():
+        (folder / "openvino_tokenizers" / name).write_text(source, encoding="utf-8")
     return folder / "report.json", folder / "openvino_tokenizers"
+
+
+@pytest.fixture
+def with_small_tokenizers(monkeypatch):
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", SMALL_TOKENIZERS)
 
 
 def fix_well(package):
     replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE))
 
 
-def test_a_good_fix_is_fixed_and_says_what_stands_behind_that(fixing):
+NOTES_EACH_CONVERSION = """
+
+def is_tiktoken_model(tokenizer, asked=is_tiktoken_model):
+    with open({log!r}, "a") as log:
+        log.write(".")
+    if tokenizer is None:
+        return False
+    return asked(tokenizer)
+"""
+
+
+def test_a_good_fix_is_fixed_says_what_stands_behind_that_and_is_not_checked_twice(
+    fixing, tmp_path, with_small_tokenizers
+):
     report, package = fixing
     fix_well(package)
+    parser, log = package / "hf_parser.py", tmp_path / "conversions"
+    parser.write_text(parser.read_text(encoding="utf-8") + NOTES_EACH_CONVERSION.format(log=str(log)), encoding="utf-8")
     result = verify_fix(report)
     assert (result.outcome, result.fixed, result.exit_code()) == ("fixed", True, 0), result.description
-    assert result.inputs > 5000 and result.tokenizers == len(FAMILIES) + 1
+    assert result.inputs > 0x10F000 and result.findings[0].failed_before > result.findings[0].failed_now == 0
+    small = [check for check in result.checked if check.name.startswith("small tokenizer")]
+    assert result.tokenizers == len(small) + 1 > 5 and all(check.inputs for check in small)
+    dead = len(parser.read_text(encoding="utf-8").splitlines()) - 1
+    assert result.untested_lines == [f"python/openvino_tokenizers/hf_parser.py:{dead}"]
+
+    conversions = len(log.read_text())
+    assert verify_fix(report).fixed and len(log.read_text()) - conversions < 3 < len(FAMILIES) < conversions
+
+
+def test_a_fix_that_is_right_for_these_settings_alone_is_not_fixed(tmp_path, monkeypatch, here):
+    """The step had no handler. The new one takes its delimiter for a pattern."""
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", lambda *given: _of_this_model(SMALL_TOKENIZERS(*given)))
+    parser = planted(monkeypatch, tmp_path) / "hf_parser.py"
+    handlers = "\nTransformersTokenizerPipelineParser.pre_tokenization_map"
+    parser.write_text(f'{parser.read_text(encoding="utf-8")}{handlers}.pop("CharDelimiterSplit", None)\n', "utf-8")
+    model = save(word_piece(pre_tokenizer=pre_tokenizers.CharDelimiterSplit(" ")), tmp_path / "model")
+    diagnose(model, texts=["an owl"], save_to=tmp_path / "report.json", **here)
+    handler = f'{handlers}["CharDelimiterSplit"] = lambda step: RegexSplitStep(step["delimiter"])\n'
+    parser.write_text(parser.read_text(encoding="utf-8") + handler, "utf-8")
+    result = verify_fix(tmp_path / "report.json")
+    assert (result.outcome, result.exit_code()) == ("improved", 1) and 'delimiter="|"' in result.description
+
+
+def _of_this_model(tokenizers):
+    return {name: variation for name, variation in tokenizers.items() if variation and variation.cause}
+
+
+def test_a_fix_that_is_wrong_for_one_rare_character_is_not_fixed(fixing):
+    report, package = fixing
+    replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE).replace('"|"', r'r"\x{2b900}|" + "|"'))
+    result = verify_fix(report)
+    assert not result.fixed and result.findings[0].now.texts == ["\U0002b900"]
+
+
+def test_a_tokenizer_that_now_converts_must_also_agree(tmp_path, monkeypatch, here):
+    package = planted(monkeypatch, tmp_path)
+    sound = "        self.pipeline.number_of_inputs = self.number_of_inputs\n"
+    edit(package / "hf_parser.py", sound, "        1 / 0\n")
+    diagnose(save(word_piece(), tmp_path / "model"), save_to=tmp_path / "report.json", **here)
+    edit(package / "hf_parser.py", "        1 / 0\n", sound)
+    edit(package / "tokenizer_pipeline.py", 'regex_search_pattern=r"^ ",', 'regex_search_pattern=r"^ .",')
+    result = verify_fix(tmp_path / "report.json")
+    assert result.outcome == "improved" and result.findings[0].now.stage == "decoding"
+    assert result.description.startswith("It converts now, but")
+
+
+def test_a_fix_that_changes_a_default_or_stops_every_conversion_has_regressed(fixing, monkeypatch):
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", lambda *given: {"GPT-2": None})
+    report, package = fixing
+    edit(package / "convert_tokenizer.py", "skip_special_tokens: bool = True", "skip_special_tokens: bool = False")
+    assert "the default of skip_special_tokens was True" in verify_fix(report).broken[0].finding.why
+    edit(
+        package / "hf_parser.py", "        self.pipeline.number_of_inputs = self.number_of_inputs\n", "        1 / 0\n"
+    )
+    result = verify_fix(report)
+    assert result.outcome == "regressed" and "time" not in result.next_step
 
 
 def test_a_fix_that_spares_only_the_example_is_not_fixed(fixing):
@@ -103,17 +182,23 @@ def test_the_callers_text_failing_for_another_cause_is_said_first(tmp_path, monk
     assert [each.hf_type for each in result.still_failing] == ["Replace"]
 
 
-def test_a_fix_that_breaks_another_family_or_model_names_it(fixing, tmp_path):
+def test_a_fix_that_breaks_another_family_path_setting_or_model_names_it(fixing, tmp_path, with_small_tokenizers):
     report, package = fixing
     other = save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path / "other")
     recorded = save(byte_level(normalizer=normalizers.Prepend("y")), tmp_path / "recorded")
     save_report(tmp_path / "before.json", diagnose(recorded, texts=["owl"], venv=sys.executable))
     fix_well(package)
     replace_handler(package, "Prepend", "[]")
+    edit(package / "hf_parser.py", 'split_pattern, behaviour="contiguous"', 'split_pattern, behaviour="remove"')
+    edit(package / "hf_parser.py", '"reverse": do_left_padding', '"reverse": not do_left_padding')
+    edit(package / "hf_parser.py", '.lower().rstrip("d")', '.lower().rstrip("d").replace("contiguous", "remove")')
     result = verify_fix(report, also=[other, tmp_path / "before.json"])
     assert (result.outcome, result.regressions) == ("regressed", [])
-    assert {each.tokenizer for each in result.broken} == {"Llama 2", other, recorded}
-    assert "Llama 2" in result.description
+    assert {each.tokenizer for each in result.broken} >= {
+        *("Llama 2", "tiktoken ranks", "SentencePiece file", 'Split pre_tokenizer with behavior="Contiguous"'),
+        *(other, recorded),
+    }
+    assert result.description.startswith('The change breaks "Llama 2" on ')
 
 
 def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
@@ -121,6 +206,7 @@ def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
     fix_well(package)
     hurried = verify_fix(report, time_budget=0.001)
     assert (hurried.outcome, hurried.complete, hurried.exit_code()) == ("incomplete", False, 2)
+    assert "same call again" in hurried.next_step
     document = json.loads(report.read_text())
     document["findings"][0]["texts"], document["replay"]["failed"] = [], {}
     document["baseline"] |= {"families": {}, "family_count": 0}
@@ -154,6 +240,7 @@ def test_the_small_tokenizers_reach_every_handler():
     used = {
         (section, step.type)
         for family in FAMILIES.values()
+        if family.path == "fast"
         for section, steps in Stages(build(family, ["an owl"]).backend_tokenizer).steps.items()
         for step in steps
     }

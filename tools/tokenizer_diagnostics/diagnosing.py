@@ -114,9 +114,10 @@ def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | N
     with contextlib.suppress(WorkerLost):
         if on_export and call.setup.exported:
             return call.run_until(job, deadline)
-        with small_tokenizers.meanwhile(call, None, deadline) as families:
+        with small_tokenizers.meanwhile(call, findings, None, deadline) as families:
             baseline = call.run_until(job, deadline)
-        baseline.families = {name: result.baseline for name, result in families.results.items()}
-        baseline.family_count = len(families.names)
+        baseline.families = {name: each.baseline for name, each in families.results.items() if each.baseline}
+        unbuilt = families.results.keys() - baseline.families.keys()
+        baseline.family_count = sum(not each and name not in unbuilt for name, each in families.tokenizers.items())
         return baseline
     return None

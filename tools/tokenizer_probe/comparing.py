@@ -66,6 +66,15 @@ def compare(before: Run, after: Run) -> Delta:
     return delta
 
 
+def counts(before: Run, after: Run) -> tuple[int, int, int]:
+    """How many inputs were tried, and how many differed before and after. An output with no graph differs."""
+    tried = before.tried() | after.tried()
+    delta = compare(before, after)
+    differed = set(before.differing()).union(*(change.keys for change in delta.mended + delta.still))
+    differs = tried if after.variant(PLAIN).lacks_a_graph else after.differing()
+    return len(tried), len(differed), len(differs)
+
+
 def inputs_in(changes: list[Change]) -> int:
     return len(frozenset().union(*(change.keys for change in changes)))
 

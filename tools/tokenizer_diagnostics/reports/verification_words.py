@@ -4,7 +4,7 @@ from typing import Literal
 
 from tokenizer_probe.records import IN_CONVERTER, Finding
 from tokenizer_probe.records.verification import Replayed
-from tokenizer_probe.wording import clip, quote
+from tokenizer_probe.wording import clip, first_few, quote
 
 from ..calls.call import Call
 from .report import Report
@@ -23,7 +23,7 @@ def still_failing(found: Replayed) -> list[str]:
 
 def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
     def on(finding: Finding | None) -> str:
-        shown = clip(inputs_of(finding), 80) if finding else ""
+        shown = clip(inputs_of(finding), 80) if finding and (finding.texts or finding.ids) else ""
         return f" on {shown}" if shown else ""
 
     if outcome == "regressed":
@@ -31,8 +31,9 @@ def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
         broken += [(quote(each.tokenizer), each.finding) for each in found.broken]
         name, first = broken[0]
         others = list(dict.fromkeys(other for other, _ in broken if other != name))
-        also = f" It also breaks {clip(', '.join(others), 200)}." if others else ""
-        return f"The change breaks {name}{on(first)}, which agreed before.{also}"
+        also = f" It also breaks {first_few(others, 3)}." if others else ""
+        how = f"{on(first)}, which agreed before." if on(first) else f". {clip(first.why, 200)}"
+        return f"The change breaks {name}{how}{also}"
     if outcome == "incomplete":
         return f"No verdict. {found.gaps[0]}"
     if outcome == "fixed":
@@ -41,7 +42,18 @@ def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
         return f"{gone}, and {whose} now differs."
     left = [fate for fate in found.findings if fate.fate != "fixed"]
     causes = count(len(found.findings), "cause")
-    return f"{len(left)} of {causes} still to fix, the first{on(left[0].now)}. {left[0].detail}"
+    return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
+
+
+def totals(found: Replayed, inputs: int) -> list[str]:
+    sentences = [f"{count(inputs, 'input')} ran on {count(found.tokenizers, 'tokenizer')}."]
+    if found.unchanged:
+        sentences.append(f"The edit does not change the graphs of {found.unchanged} more.")
+    if found.differed and any(found.differed):
+        sentences.append("On this one, {:,} inputs differed before, and {:,} do now.".format(*found.differed))
+    if found.untested_lines:
+        sentences.append(f"No check ran {count(len(found.untested_lines), 'edited line')}; see untested_lines.")
+    return sentences
 
 
 def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> list[str]:
@@ -54,11 +66,13 @@ def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> 
 def next_step(outcome: FixOutcome, found: Replayed, saved: Report, call: Call) -> str:
     left = [fate for fate in found.findings if fate.fate != "fixed"]
     if outcome == "regressed":
-        return "Inputs that agreed now differ. Narrow or undo the change, then verify again."
+        return "Something that was right is now wrong. Narrow or undo the change, then verify again."
     if outcome == "incomplete":
-        return "Act on the reason given: raise time_budget, use the command line, or call diagnose again."
+        if found.out_of_time:
+            return "Time ran out. Make the same call again: it goes on from here. The command line has no limit."
+        return "Act on the reason given, then verify again. If the edit may be the cause, call diagnose."
     if any(fate.fate == "changed" and fate.now for fate in left):
-        return "A finding now fails in another way; `now` has its cause. Call diagnose for a fresh report."
+        return "The fix is not complete: `now` has what still fails, and why. Mend that too, then verify again."
     if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
         return "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
     if left:

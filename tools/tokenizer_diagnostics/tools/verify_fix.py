@@ -11,9 +11,11 @@ from tokenizer_probe.records.surveying import Fingerprint
 from tokenizer_probe.records.verification import (
     Breakage,
     CheckOtherModel,
+    FamilyResult,
     Replayed,
     ReplayReport,
     SavedFindingResult,
+    Variation,
     is_about_an_export,
 )
 from tokenizer_probe.wording import quote
@@ -50,11 +52,12 @@ class Verification(Result):
     outcome: FixOutcome
     description: str
     inputs: int = Field(description="How many inputs stand behind the outcome.")
-    tokenizers: int = Field(description="How many tokenizers stand behind the outcome.")
+    tokenizers: int = Field(description="How many tokenizers were run.")
     findings: list[SavedFindingResult]
     regressions: list[Finding] = Field(description="The causes of failure on inputs that agreed before.")
     broken: list[Breakage] = Field(description="The other tokenizers on which an input that agreed now differs.")
     still_failing: list[Finding] = Field(description="Other causes, not of the fix's making, for which inputs fail.")
+    untested_lines: list[str] = Field(description="Edited lines of the converter that no check ran, as FILE:LINE.")
     checked: list[Check]
     complete: bool = Field(description="False if something could not be checked.")
     notes: list[str]
@@ -92,6 +95,7 @@ def verify_fix(
         call.installation = lost.installation
         fates = [_fate_after_loss(each, lost) for each in saved.findings]
         found, notes = Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened]), []
+        found.out_of_time = lost.hung and time.monotonic() > deadline
     if not saved.findings and saved.reported_failure == "not_reproduced":
         found.gaps.append("The saved report did not reproduce the failure, so it cannot show that this is gone.")
     elif not saved.findings and saved.status != "match":
@@ -104,17 +108,19 @@ def verify_fix(
 
     outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
     inputs = sum(check.inputs for check in found.checked)
-    behind = f"{count(inputs, 'input')} and {count(found.tokenizers, 'tokenizer')} were checked."
     return Verification(
         fixed=outcome == "fixed",
         outcome=outcome,
-        description=" ".join([*words.still_failing(found), words.describe(outcome, found, saved), behind]),
+        description=" ".join(
+            [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
+        ),
         inputs=inputs,
         tokenizers=found.tokenizers,
         findings=found.findings,
         regressions=found.regressions,
         broken=found.broken,
         still_failing=found.still_failing,
+        untested_lines=found.untested_lines,
         checked=found.checked,
         complete=not gaps,
         notes=gaps + notes + words.about_the_converter(saved, found, outcome) + environment_notes(call),
@@ -129,18 +135,32 @@ def _replay_with_small_tokenizers(saved: Report, call: Call, deadline: float) ->
         found = _replay(saved, call, deadline, on_export)
         why_not = [_NO_BASELINE] if not baseline else [] if on_export and call.setup.exported else [_ANOTHER_RELEASE]
         return found, why_not + found.notes
-    with small_tokenizers.meanwhile(call, baseline, deadline) as families:
+    with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline) as families:
         found = _replay(saved, call, deadline, on_export)
     for name, result in families.results.items():
-        found.broken += [Breakage(name, finding) for finding in result.regressions]
-        found.gaps += result.gaps
-        found.checked.append(result.check)
-        found.tokenizers += 1
-    if missing := baseline.family_count - len(baseline.families):
+        _add_small_tokenizer(found, name, result, families.tokenizers[name])
+    recorded = sum(name in baseline.families for name, variation in families.tokenizers.items() if not variation)
+    if (missing := baseline.family_count - recorded) > 0:
         found.gaps.append(f"The report has no baseline for {missing} small tokenizers. Save a new report.")
-    if left := len(families.names) - len(families.results):
-        found.gaps.append(f"{count(left, 'small tokenizer')} did not finish. Call again to go on with them.")
+    if left := len(families.tokenizers) - len(families.results):
+        found.gaps.append(f"{count(left, 'small tokenizer')} did not finish.")
+        found.out_of_time |= time.monotonic() > deadline - call.seconds / 4
     return found, found.notes
+
+
+def _add_small_tokenizer(found: Replayed, name: str, result: FamilyResult, variation: Variation | None) -> None:
+    found.broken += [Breakage(name, finding) for finding in result.regressions]
+    found.gaps += result.gaps
+    found.untested_lines = [line for line in found.untested_lines if line in (result.untested_lines or ())]
+    if result.check.not_run:
+        found.unchanged += result.baseline is not None
+        return
+    found.checked.append(result.check)
+    found.tokenizers += 1
+    for fate in found.findings if result.left and variation else ():
+        if variation and fate.cause == variation.cause and fate.fate == "fixed":
+            fate.fate, fate.now = "changed", result.left
+            fate.detail = f"This tokenizer is right now, but not {name}, in a small one."
 
 
 def _is_another_release(saved: Report, call: Call) -> bool:
@@ -190,6 +210,7 @@ def _check_other(saved: Report, call: Call, name: str, path: Path, found: Replay
     found.broken += [Breakage(name, finding) for finding in its.regressions]
     found.gaps += [f"{quote(name)} was not wholly checked. {gap}" for gap in its.gaps]
     found.tokenizers += 1
+    found.out_of_time |= its.out_of_time
     totals = (sum(check.inputs for check in its.checked), sum(check.failures for check in its.checked))
     found.checked.append(Check(f"also: {name}", *totals))
     return [f"{quote(name)}: {note}" for note in its.notes]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import base64
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..charsmap import compile_charsmap
+from .other_paths import sentencepiece_tokenizer, tiktoken_tokenizer
 from .vocabularies import model_for
 
 Step = dict[str, Any]
@@ -20,9 +21,15 @@ class Family:
     pre_tokenizers: list[Step] = field(default_factory=list)
     post_processor: Step | None = None
     decoder: Step | None = None
-    takes_every_variant: bool = False
+    # The options reach only the end of a graph, and each variant costs a conversion. So two families take them all,
+    # and one for each other kind of post-processor takes some.
+    variants: Literal["all", "some", "batches"] = "batches"
     cleans_up: bool = False
     decodes: bool = True
+    # Which of the converter's paths it takes. The others have no steps.
+    path: Literal["fast", "sentencepiece", "tiktoken"] = "fast"
+    # Besides the usual ones: the arguments of an `AddedToken`.
+    added_token: Step | None = None
 
 
 SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>", "<mask>")
@@ -101,11 +108,16 @@ FAMILIES: dict[str, Family] = {
         _BERT_SPLIT,
         _BERT_FRAME,
         _JOIN_PIECES,
-        takes_every_variant=True,
+        variants="all",
         cleans_up=True,
     ),
     "BERT, cased": Family(
-        _WORDPIECE, [_bert(lowercase=False)], _BERT_SPLIT, _step("BertProcessing", **_ENDS), _JOIN_PIECES
+        _WORDPIECE,
+        [_bert(lowercase=False)],
+        _BERT_SPLIT,
+        _step("BertProcessing", **_ENDS),
+        _JOIN_PIECES,
+        variants="some",
     ),
     "BERT, lower-cased with accents": Family(
         _WORDPIECE, [_bert(True, strip_accents=False, chinese=False)], _BERT_SPLIT, _BERT_FRAME, _JOIN_PIECES
@@ -113,7 +125,9 @@ FAMILIES: dict[str, Family] = {
     "BERT, cased without accents": Family(
         _WORDPIECE, [_bert(False, strip_accents=True)], _BERT_SPLIT, _BERT_FRAME, _JOIN_PIECES
     ),
-    "T5": Family(_UNIGRAM, [_PRECOMPILED], [_step("WhitespaceSplit"), _metaspace()], _END_FRAME, _metaspace()),
+    "T5": Family(
+        _UNIGRAM, [_PRECOMPILED], [_step("WhitespaceSplit"), _metaspace()], _END_FRAME, _metaspace(), variants="some"
+    ),
     "XLM-RoBERTa": Family(
         _UNIGRAM,
         [_PRECOMPILED, _step("Strip", strip_left=False, strip_right=True), _replace("▁", Regex=" {2,}")],
@@ -140,7 +154,7 @@ FAMILIES: dict[str, Family] = {
         [],
         _START_FRAME,
         _UNMARK_AND_STRIP,
-        takes_every_variant=True,
+        variants="all",
     ),
     "Mistral": Family(_FALLBACK_BPE, [], [_metaspace("first", split=False)], _START_FRAME, _UNMARK_AND_STRIP),
     "Gemma": Family(
@@ -157,7 +171,7 @@ FAMILIES: dict[str, Family] = {
         [_bytes(add_prefix_space=True)],
         _ROBERTA_FRAME,
         _bytes(),
-        takes_every_variant=True,
+        variants="some",
     ),
     "Llama 3": Family(
         _step("BPE", ignore_merges=True),
@@ -165,6 +179,7 @@ FAMILIES: dict[str, Family] = {
         [_split(Regex=_WORDS % "{1,3}"), _bytes(use_regex=False)],
         _step("Sequence", processors=[_bytes(), _START_FRAME]),
         _bytes(),
+        variants="some",
     ),
     "Qwen": Family(_BYTE_BPE, [_step("NFC")], [_split(Regex=_WORDS % ""), _bytes(use_regex=False)], _bytes(), _bytes()),
     "DeepSeek": Family(
@@ -199,6 +214,16 @@ FAMILIES: dict[str, Family] = {
         _END_FRAME,
         decodes=False,
     ),
+    "SentencePiece file": Family(_UNIGRAM, path="sentencepiece", variants="some"),
+    "tiktoken ranks": Family(_BYTE_BPE, pre_tokenizers=[_split(Regex=_WORDS % "")], path="tiktoken", variants="some"),
+}
+# What a step is tried under, when the model's type is varied.
+HOSTS = {
+    "WordPiece": Family(_WORDPIECE, pre_tokenizers=_BERT_SPLIT, decodes=False),
+    "byte-level BPE": Family(_BYTE_BPE, pre_tokenizers=[_bytes(use_regex=False)], decoder=_bytes(), decodes=False),
+    "BPE with byte fallback": Family(_FALLBACK_BPE, [_replace("▁", String=" ")], decodes=False),
+    "Unigram": Family(_UNIGRAM, pre_tokenizers=[_metaspace()], decodes=False),
+    "WordLevel": Family(_step("WordLevel"), pre_tokenizers=[_step("Whitespace")], decodes=False),
 }
 
 
@@ -206,6 +231,11 @@ def build(family: Family, texts: list[str]) -> Any:
     """A transformers tokenizer whose vocabulary is made from the texts, so that a change to any of them shows."""
     from tokenizers import AddedToken, Tokenizer
     from transformers import PreTrainedTokenizerFast
+
+    if family.path == "sentencepiece":
+        return sentencepiece_tokenizer(texts)
+    if family.path == "tiktoken":
+        return tiktoken_tokenizer(texts, family.pre_tokenizers[0]["pattern"]["Regex"], SPECIAL_TOKENS)
 
     def sequence(members: str, steps: list[Step]) -> Step | None:
         return _step("Sequence", **{members: steps}) if len(steps) > 1 else next(iter(steps), None)
@@ -225,7 +255,8 @@ def build(family: Family, texts: list[str]) -> Any:
         [AddedToken(token, lstrip=token == "<mask>", normalized=False) for token in SPECIAL_TOKENS]
     )
     backend.add_tokens([AddedToken("<tool_call>", normalized=False), AddedToken("(x.y)", normalized=False)])
-    has_types = family.model is _WORDPIECE
+    backend.add_tokens([AddedToken(**family.added_token)] if family.added_token else [])
+    has_types = family.model["type"] == "WordPiece"
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,
         clean_up_tokenization_spaces=family.cleans_up,

@@ -38,9 +38,14 @@ def model_for(
         return settings | {"unk_id": special.index(_UNKNOWN), "vocab": [[token, 0.0] for token in special] + scored}
     if settings["type"] == "WordLevel":
         return settings | {"unk_token": _UNKNOWN, "vocab": _numbered([*special, *words, *letters])}
-    entries = [*special, *letters, *(f"##{letter}" for letter in letters), *common]
+    entries = [
+        *special,
+        *letters,
+        *(settings.get("continuing_subword_prefix", "##") + letter for letter in letters),
+        *common,
+    ]
     limits = {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
-    return settings | limits | {"unk_token": _UNKNOWN, "vocab": _numbered(entries)}
+    return limits | settings | {"unk_token": _UNKNOWN, "vocab": _numbered(entries)}
 
 
 def _bpe(settings: dict[str, Any], letters: list[str], common: list[str], special: Sequence[str]) -> dict[str, Any]:

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 from collections import defaultdict
+from typing import Any
 
 from ..channel import Budget, progress
-from ..families import FAMILIES, SPECIAL_TOKENS, build
+from ..families import FAMILIES, SPECIAL_TOKENS, build, variations
+from ..graph.ops import Failure
 from ..graph.runner import Runner
-from ..records import CalledWith, Case, Check, Options, Plan, Setup
-from ..records.verification import FamilyBaseline, FamilyResult, RunFamilies
+from ..records import CONVERTER_FLAGS, IN_CONVERTER, CalledWith, Case, Check, Finding, Options, Plan, Setup
+from ..records.runs import PLAIN, Run
+from ..records.verification import FamilyBaseline, FamilyResult, RunFamilies, Variation, VarySteps
 from ..runs import Suite, record
+from ..sampling import spread
+from ..search.attribution import TRACE_SHARE
 from ..search.corpus import CORPUS, sentences
+from ..search.ledger import Cause
 from ..search.trials import SEARCH_SHARE
-from ..search.variants import BATCHES, GRAPH_VARIANTS, VARIANTS, Variant
-from ..sides import converter
-from ..sides.original import Original
+from ..search.variants import BATCHES, EVERYTHING_AT_ONCE, PAIRS, VARIANTS
+from ..sides import converter, edited_lines
+from ..sides.original import Original, attempt
 from ..sides.session import Session
 from ..verifying import digests
-from ..verifying.before import Edit, family_before
+from ..verifying.before import Edit, family_before, is_plain
 from ..verifying.regressions import hold_to
+from ..verifying.saved_findings import left_in_variation
 
 # The groups of real text that the families' vocabularies and inputs take a passage or two from.
 _GROUPS = (
@@ -39,64 +48,112 @@ _EDGES = (
         "▁a▁▁b",
     ),
 )
+_VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
+_FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES)
 
 
-def run(runner: Runner, budget: Budget, job: RunFamilies) -> dict[str, FamilyResult]:
-    results, texts, edit = {}, _inputs(job.plan), Edit(job.before, [])
-    for name in job.names:
+def run(side: Session | Runner, budget: Budget, job: RunFamilies | VarySteps) -> Any:
+    if isinstance(job, VarySteps):
+        assert isinstance(side, Session)
+        return _vary_steps(side, job.findings)
+    runner = side if isinstance(side, Runner) else side.runner
+    results, edit = {}, Edit(job.before, [])
+    edited_lines.watch(job.before.lines if job.before else {})
+    for name, variation in job.tokenizers.items():
         if budget.spent(SEARCH_SHARE):
             break
         progress(f"Trying a small tokenizer: {name}")
-        family = FAMILIES[name]
-        setup = Setup("", {}, options=Options(with_detokenizer=family.decodes))
-        session = Session(setup, runner, Original(build(family, texts)))
-        session.compiles_at_once = False  # After a fix, most turn out not to need running.
-        suite = Suite(
-            inputs=[CalledWith({}, [Case((text,)) for text in texts])], variants=_variants(name), traces=False
-        )
-        result = _run_family(name, session, budget, suite, job.before.families[name] if job.before else None, edit)
+        result = _run_one(name, variation, runner, budget, job, edit)
         if not result.check.out_of_time:
-            results[name] = result
-        session.close()
+            results[name] = dataclasses.replace(result, untested_lines=edited_lines.untested())
     return results
 
 
-def _variants(name: str) -> tuple[Variant, ...]:
-    """The options reach only the end of a graph, so a family for each kind of end takes the whole table. The others
-    take a row each, in turn."""
-    if FAMILIES[name].takes_every_variant:
-        return VARIANTS
-    rows = [variant for variant in GRAPH_VARIANTS if variant is not BATCHES]
-    return BATCHES, rows[list(FAMILIES).index(name) % len(rows)]
+def _vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation]:
+    stages, found = session.original.stages, {}
+    for finding in findings if stages else ():
+        assert stages
+        types = (finding.hf_type or "").split("+")
+        steps = [step for its in stages.steps.values() for step in its if step.stage == finding.stage]
+        # A character map is too large to copy, and has no settings.
+        configs: list[tuple[str, dict[str, Any]]] = [
+            (step.section, step.config) for step in steps if step.type in types and step.type != "Precompiled"
+        ]
+        if finding.stage == "special_tokens":
+            shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
+            configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
+        for section, config in configs if finding.location in IN_CONVERTER else ():
+            for name, variation in variations.of_step(section, config, every_model=True).items():
+                found[f"this model's {name}"] = dataclasses.replace(variation, cause=finding.cause)
+    return found
 
 
-def _run_family(
-    name: str, session: Session, budget: Budget, suite: Suite, before: FamilyBaseline | None, edit: Edit
+def _run_one(
+    name: str, variation: Variation | None, runner: Runner, budget: Budget, job: RunFamilies, edit: Edit
 ) -> FamilyResult:
+    family = variations.family_of(variation) if variation else FAMILIES[name]
+    texts = (
+        list(dict.fromkeys([*variations.texts_for(variation), *_FOR_VARIATIONS])) if variation else _inputs(job.plan)
+    )
+    result = FamilyResult(Check(f"small tokenizer: {name}"))
+    original = attempt(lambda: Original(build(family, texts)))
+    if isinstance(original, Failure):
+        result.check.not_run = f"it cannot be built ({original.message})"
+        return result
+    session = Session(Setup("", {}, options=Options(with_detokenizer=family.decodes)), runner, original)
+    session.compiles_at_once = False  # After a fix, most turn out not to need running.
+    inputs = [CalledWith({}, [Case((text,)) for text in texts])]
+    suite = Suite(
+        inputs=inputs, variants=() if variation else _VARIANTS[family.variants], is_timed=not variation, traces=False
+    )
+    before = job.before.families.get(name) if job.before else None
+    with contextlib.closing(session):
+        result.baseline = FamilyBaseline(_digest_of_graphs(session, suite), _runs_through(session))
+        is_unchanged = (
+            before.graphs == result.baseline.graphs
+            if before
+            else bool(job.before) and not edit.touches(result.baseline)
+        )
+        if is_unchanged and not edit.library_changed and not (variation and variation.cause and not before):
+            result.check.not_run = "the edit does not change its graphs"
+            return result
+        now = record(session, budget, suite)
+        result.baseline.run = now.run
+        # The original is called to match a flag's default, so no input would show that one has changed.
+        if interface := now.run.variants[PLAIN].interface:
+            interface |= {f"the default of {flag}": str(converter.parameters().get(flag)) for flag in CONVERTER_FLAGS}
+        if job.before:
+            saved = next((each for each in job.findings if variation and each.cause == variation.cause), None)
+            earlier = family_before(before) if before else Run()
+            held = hold_to(
+                earlier, now, before.signatures if before else (), lambda cause: _is_suspect(cause, edit, bool(before))
+            )
+            result.regressions, result.gaps = held.regressions + held.suspects, held.gaps
+            if saved and variation and not result.regressions:
+                result.left = left_in_variation(saved, variation, now, held.delta)
+    for each in now.trials.ledger.checks():
+        result.check.inputs += each.inputs
+        result.check.failures += each.failures
+    result.check.out_of_time = budget.spent(TRACE_SHARE) or now.trials.ledger.ran_out_of_time
+    return result
+
+
+def _is_suspect(cause: Cause, edit: Edit, has_record: bool) -> bool:
+    """A rare setting is often wrong already, so with no record at all only a plain fault counts."""
+    return edit.holds(cause) and (has_record or is_plain(cause))
+
+
+def _digest_of_graphs(session: Session, suite: Suite) -> str:
     converted = [each for each in suite.variants if not each.genai and (each.shape != "pair" or converter.can_pair())]
     benches = [session.bench(), *(session.bench(**variant.changes(session)) for variant in converted)]
-    graphs, check = digests.of_graphs(bench.graphs for bench in benches), Check(f"small tokenizer: {name}")
-    if before and graphs == before.graphs and not edit.library_changed:
-        check.not_run = "its graphs and the library are as before"
-        return FamilyResult(before, check, was_run=False)
-    now = record(session, budget, suite)
-    for each in now.trials.ledger.checks():
-        check.inputs += each.inputs
-        check.failures += each.failures
-        check.out_of_time |= each.out_of_time
-    result = FamilyResult(FamilyBaseline(graphs, _runs_through(session), now.run), check, was_run=True)
-    if before:
-        held = hold_to(family_before(before), now, before.signatures, edit.holds)
-        result.regressions, result.gaps = held.regressions + held.suspects, held.gaps
-    return result
+    return digests.of_graphs(bench.graphs for bench in benches)
 
 
 def _runs_through(session: Session) -> dict[str, list[str]]:
     graphs, stages = session.bench().graphs, session.original.stages
-    assert stages
     served: dict[str, set[str]] = defaultdict(set)
     for step in graphs.provenance.steps:
-        types = {each.type for each in stages.with_keys(step.hf_steps)}
+        types = {each.type for each in stages.with_keys(step.hf_steps)} if stages else set()
         builders = [origin.builder for origin in graphs.provenance.origins.values() if origin.step is step]
         for place in filter(None, [*step.frames[:2], step.made_by, *step.altered_by, *builders]):
             served[place.symbol] |= types

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..blame.kinds import ReferenceInDoubt, SavedCompressed, StoredSettingIsOld, WrapperStrays
 from ..blame.signature import signature
 from ..channel import Budget
-from ..comparing import Delta, compare
+from ..comparing import Delta, compare, counts
 from ..findings import conclude
 from ..findings.selection import ranked
 from ..records import CalledWith, Case, FoundIn, Options, Plan, ProbeError
@@ -20,8 +20,8 @@ from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..repairs import folder, harm, writing
 from ..repairs.base import Mending
-from ..repairs.choosing import Chooser, OutOfTime, Target, counts, run_on
 from ..repairs.template import TemplateMender
+from ..repairs.choosing import Chooser, OutOfTime, Target, run_on
 from ..repairs.writing import Draft
 from ..runs import calling_changes
 from ..sampling import spread

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..channel import Budget
+from ..comparing import counts
 from ..findings import conclude
+from ..findings.selection import ranked
 from ..records import IN_CONVERTER, CalledWith, Case, Finding, Plan
 from ..records.runs import PLAIN, Run
 from ..records.verification import (
     CheckOtherModel,
     Replayed,
     ReplayReport,
+    SavedFindingResult,
     is_about_an_export,
     is_about_characters,
 )
 from ..runs import Recording, Suite, record, try_given
 from ..search import calling, generators
 from ..search.ledger import Cause
-from ..search.plan import generate
+from ..search.plan import generate, try_every_character
 from ..search.trials import Trials, passable
 from ..search.variants import PAIRS
+from ..sides import edited_lines
 from ..sides.session import Session
 from ..verifying.before import Edit, is_plain, run_before
 from ..verifying.regressions import hold_to
@@ -56,14 +62,17 @@ class _Verification:
     def __init__(self, session: Session, budget: Budget, job: ReplayReport) -> None:
         self.given, self.budget, self.job = session, budget, job
         self.session = session if job.on_export else session.without_export()
-        self.result = Replayed([], [], [])
+        self.result, self.edit = Replayed([], [], []), Edit(job.baseline, job.findings)
 
     def run(self) -> Replayed:
         job, result = self.job, self.result
+        if edited_lines.watch(job.baseline.lines if job.baseline else {}):
+            self.session.forget()
         for saved in job.findings:
             self._retry(saved)
         self._search()
         self._try_the_callers_inputs()
+        result.untested_lines = edited_lines.untested()
         return result
 
     def _was_there(self, fault: Fault) -> bool:
@@ -76,6 +85,7 @@ class _Verification:
         self.result.checked += trials.ledger.checks()
         if any(tally.was_cut_short for tally in trials.ledger.tallies):
             self.result.gaps.append(str(trials.ledger.unfinished()))
+            self.result.out_of_time |= trials.ledger.ran_out_of_time
         if unconfirmed := sum(tally.states["unconfirmed"] for tally in trials.ledger.tallies):
             self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
 
@@ -96,19 +106,50 @@ class _Verification:
         recorded = self._hold_to_the_report(now, gone)
         if gone and self.session.bench().graphs.encoder and not result.regressions:
             self._search_afresh(trials, gone)
-        result.findings = [
-            found_again(trials, saved, fate, self._new_causes(trials, saved, recorded))
-            for saved, fate in zip(job.findings, result.findings, strict=True)
-        ]
+        self._look_for_what_is_left(now, recorded)
+        # It takes longest, so it is made only for a fix that nothing else has refused.
+        gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
+        if is_about_characters(gone) and self.session.bench().graphs.encoder and not result.regressions:
+            try_every_character(trials, self.session.bench())
+            self._look_for_what_is_left(now, recorded)
         if gone and (untraced := sum(tally.untraced for tally in trials.ledger.tallies)):
             result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
         self._close(trials)
+
+    def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
+        job, result, trials = self.job, self.result, now.trials
+        for place, saved in enumerate(job.findings):
+            fate = found_again(trials, saved, result.findings[place], self._new_causes(trials, saved, recorded))
+            if fate.fate == "fixed" and saved.symptom == "conversion_error" and not saved.options:
+                fate = self._once_it_converts(trials, saved, fate)
+            if job.baseline and job.baseline.run and saved.found_in:
+                fate.failed_before = job.baseline.run.failing_for(saved.signature)
+                fate.failed_now = now.run.failing_for(saved.signature)
+            result.findings[place] = fate
+
+    def _once_it_converts(self, trials: Trials, saved: Finding, fate: SavedFindingResult) -> SavedFindingResult:
+        """Converting is not enough: ordinary text must agree, but for faults in steps that were left alone."""
+
+        def is_of_the_fix(cause: Cause) -> bool:
+            fault = cause.fault
+            if cause.found_in == "crafted" or (saved.stage == "decoding" and fault.stage != "decoding"):
+                return False
+            in_another_step = self.session.original.stages and (fault.site.hf_type or "") != saved.hf_type
+            return not in_another_step or is_plain(cause) or self.edit.holds(cause)
+
+        causes = [cause for cause in ranked(Plan(), trials.ledger.causes.values()) if not self._was_there(cause.fault)]
+        if not (left := [*filter(is_of_the_fix, causes)]):
+            return fate
+        inputs = sum(cause.counts.total() - cause.counts["crafted"] for cause in left[:1])
+        detail = f"It converts now, but {inputs:,} ordinary input(s) differ in {left[0].fault.stage}."
+        return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(trials, left[:1])[0])
 
     def _hold_to_the_report(self, now: Recording, gone: list[Finding]) -> set[str]:
         """Returns the signatures of the faults on inputs that were tried before the fix too."""
         job, result = self.job, self.result
         before = run_before(job, passed_here=self.given.export is self.session.export)
-        edit = Edit(job.baseline, job.findings)
+        edit = self.edit
+        result.differed = counts(before, now.run)[1:] if job.baseline and job.baseline.run else None
         result.edited, result.library_changed = sorted(edit.functions), edit.library_changed
         old = {signature(cause.fault) for cause in now.trials.ledger.causes.values() if self._was_there(cause.fault)}
         old.update(
@@ -147,7 +188,7 @@ class _Verification:
 
     def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
         bench = self.session.bench()
-        generate(trials, bench, generators.QUICK, _FRESH_SEED)
+        trials.once(("fresh", _FRESH_SEED), lambda own: generate(own, bench, generators.QUICK, _FRESH_SEED))
         for saved in (each for each in gone if len(each.texts) == 1 and not each.options):
             trials.texts("like_characters", "crafted", bench, generators.with_like_characters(saved.texts[0]))
         texts = calling.sample(trials, _FRESH_TEXTS)

@@ -10,7 +10,7 @@ from ..records.auditing import Audit, Audited
 from ..records.jobs import Diagnose, Job, Trace
 from ..records.repairing import Repaired, RepairExport
 from ..records.surveying import Fingerprint
-from ..records.verification import CheckOtherModel, Replayed, ReplayReport, SavedFindingResult
+from ..records.verification import CheckOtherModel, Replayed, ReplayReport, SavedFindingResult, VarySteps
 from ..search.corpus import sentences
 from ..wording import quote, show
 
@@ -48,6 +48,8 @@ def answer(job: Job[Any], reason: Unconvertible) -> Any:
         return Replayed(fates, [], [], gaps=[] if fates else ["There is no graph to check."])
     if isinstance(job, CheckOtherModel):
         return Replayed([], [], [], notes=["It cannot be a graph, so no edit bears on it."])
+    if isinstance(job, VarySteps):
+        return {}
     if isinstance(job, Audit):
         return Audited(findings=[finding], unfinished="There is no graph.")
     if isinstance(job, RepairExport):

@@ -74,6 +74,10 @@ class Run:
         traced = (each.signatures for variant in self.variants.values() for each in variant.inputs)
         return set().union(*traced, *(variant.unconverted for variant in self.variants.values()))
 
+    def failing_for(self, signature: str) -> int:
+        groups = (each for variant in self.variants.values() for each in variant.inputs)
+        return len(set().union(*(each.input_keys() for each in groups if signature in each.signatures)))
+
     def tried(self) -> set[int]:
         return set().union(*(each.input_keys() for variant in self.variants.values() for each in variant.inputs))
 

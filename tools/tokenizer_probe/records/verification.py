@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from . import IN_CONVERTER, CalledWith, Check, Finding, Location, Plan, Replay, Stage
 from .jobs import Job
@@ -34,7 +34,9 @@ class Baseline:
     library: str
     release: str
     run: Run | None = None
-    # How many small tokenizers there were to record.
+    # For each of the converter's files, a digest of each line.
+    lines: dict[str, str] = field(default_factory=dict)
+    # How many small tokenizers there were to record, besides those that vary a step.
     family_count: int = 0
     families: dict[str, FamilyBaseline] = field(default_factory=dict)
     # In place of `run` in older reports.
@@ -46,14 +48,31 @@ class Baseline:
 
 
 @dataclass
+class Variation:
+    """A small tokenizer with one step of interest, or one added token, in one of the hosts of `families`."""
+
+    section: str
+    step: dict[str, Any]
+    host: str
+    # Whether it is the model that is varied, and not a setting.
+    is_of_the_model: bool = False
+    # The `cause` of the finding that lies in this step.
+    cause: str | None = None
+
+
+@dataclass
 class FamilyResult:
     """One of the small tokenizers, now."""
 
-    baseline: FamilyBaseline
     check: Check
-    was_run: bool
+    # None if it cannot be built in this environment, or with these settings.
+    baseline: FamilyBaseline | None = None
     regressions: list[Finding] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    # What is left of the finding whose step it varies.
+    left: Finding | None = None
+    # The edited lines that its worker has yet to run.
+    untested_lines: list[str] | None = None
 
 
 @dataclass
@@ -69,6 +88,9 @@ class SavedFindingResult:
     now: Finding | None = None
     # Whether its smallest input passes now. None if that could not be tried.
     example_passes: bool | None = None
+    # How many inputs of the saved run failed for it, and how many of the new one do.
+    failed_before: int | None = None
+    failed_now: int | None = None
 
 
 @dataclass
@@ -96,6 +118,13 @@ class Replayed:
     # The functions that differ from the baseline's, and whether the library does.
     edited: list[str] = field(default_factory=list)
     library_changed: bool = False
+    untested_lines: list[str] = field(default_factory=list)
+    # How many inputs of this tokenizer differed in the saved run, and how many do now.
+    differed: tuple[int, int] | None = None
+    # The small tokenizers that convert to the same graphs as before, and so were not run.
+    unchanged: int = 0
+    # Whether any of the gaps is for lack of time.
+    out_of_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,9 +142,19 @@ class RunFamilies(Job[dict[str, FamilyResult]]):
     """Those that there is time for. With `before`, each is compared with its record there."""
 
     module, returns = "families", dict[str, FamilyResult]
-    names: list[str]
+    # None stands for the family of that name.
+    tokenizers: dict[str, Variation | None]
     plan: Plan
     before: Baseline | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class VarySteps(Job[dict[str, Variation]]):
+    """Varies the steps of this tokenizer in which the findings lie."""
+
+    module, returns = "families", dict[str, Variation]
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)

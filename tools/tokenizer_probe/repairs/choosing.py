@@ -17,7 +17,7 @@ from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..channel import Budget, progress
-from ..comparing import Delta, compare
+from ..comparing import Delta, compare, counts
 from ..records import CalledWith, Case
 from ..records.repairing import AppliedRepair
 from ..records.runs import Run, key_of
@@ -73,14 +73,6 @@ def _whole(run: Run) -> Run:
     if "time" in run.not_run.values():
         raise OutOfTime
     return run
-
-
-def counts(before: Run, after: Run) -> tuple[int, int, int]:
-    """How many inputs were tried, and how many differed before and after. An output with no graph differs."""
-    tried = before.tried() | after.tried()
-    gained = [change.keys for change in compare(before, after).mended]
-    differed = tried - before.tried() | set(before.differing()).union(*gained)
-    return len(tried), len(differed), len(tried - after.tried() | set(after.differing()))
 
 
 class Chooser:

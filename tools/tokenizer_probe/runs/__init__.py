@@ -16,9 +16,10 @@ from ..records import CalledWith, Case, Options, Plan
 from ..records.runs import PLAIN, Alike, Run, VariantRun, key_of, packed
 from ..search import calling
 from ..search.corpus import VARIANT_TEXTS
+from ..search.generators import long_inputs
 from ..search.ledger import Tally
 from ..search.material import Material
-from ..search.plan import convert_and_explore, try_every_script
+from ..search.plan import convert_and_explore, generate, try_every_script
 from ..search.trials import Trials
 from ..search.variants import VARIANTS, Variant
 from ..sides.export import stored_settings
@@ -74,6 +75,8 @@ def record(session: Session, budget: Budget, suite: Suite) -> Recording:
         for given in suite.inputs:
             try_given(trials, variant_name(given.options), given)
         _try_variants(trials, suite)
+        if suite.search:
+            trials.once("long inputs", lambda own: generate(own, bench, (long_inputs,), seed=0))
         if suite.sweeps_every_script:
             try_every_script(trials, bench)
         if suite.is_timed and trials.has_time_for("pace"):

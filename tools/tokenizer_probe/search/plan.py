@@ -172,6 +172,14 @@ def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
     sweep(trials, bench, "every_character", EVERY_CHARACTER)
 
 
+def try_every_character(trials: Trials, bench: Bench) -> None:
+    """Without decoding, and a plane at a time, so that a second call can go on where the first ran out of time."""
+    for plane in range(0, EVERY_CHARACTER[-1].stop, 0x10000):
+        blocks = [range(max(each.start, plane), min(each.stop, plane + 0x10000)) for each in EVERY_CHARACTER]
+        name = f"characters from U+{plane:04X}"
+        trials.once(name, lambda own: sweep(own, bench, name, blocks, decodes=False))  # noqa: B023
+
+
 def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
     _try_passages(trials, bench, "real_text", plan.real_text)
 

@@ -40,7 +40,7 @@ def framed(letter: str, point: int) -> str:
     return f"{letter}{character}{letter} {character}{letter}" if is_written else f"{letter}{character}{letter}"
 
 
-def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range]) -> None:
+def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range], decodes: bool = True) -> None:
     letter = Material(bench).letter
     plain = Case((f"{letter} {letter}{letter}",))
     if not bench.check(plain).passes and not trials.session.export:
@@ -49,12 +49,14 @@ def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range]) -> N
     if not bench.graphs.encoder or not bench.check(plain).passes:
         trials.ledger.skip(name, "plain letters already fail, so every character would")
     elif trials.has_time_for(name):
-        _Sweep(trials, bench, name, letter, blocks).run()
+        _Sweep(trials, bench, name, letter, blocks, decodes).run()
 
 
 class _Sweep:
-    def __init__(self, trials: Trials, bench: Bench, name: str, letter: str, blocks: Sequence[range]) -> None:
-        self.trials, self.bench, self.letter = trials, bench, letter
+    def __init__(
+        self, trials: Trials, bench: Bench, name: str, letter: str, blocks: Sequence[range], decodes: bool
+    ) -> None:
+        self.trials, self.bench, self.letter, self.decodes = trials, bench, letter, decodes
         self.tally = trials.ledger.open(name, "crafted", sum(map(len, blocks)))
         self.attribution = Attribution(trials.session, trials.budget, bench, "crafted")
         room = bench.original.tokenizer.model_max_length // _MOST_TOKENS_EACH if bench.options.truncation else _PACK
@@ -62,7 +64,7 @@ class _Sweep:
         self.packs = [block[start : start + size] for block in blocks for start in range(0, len(block), size)]
         # The characters that fail, by their kind and the shape of their failure.
         self.clusters: dict[tuple[Outputs, Hashable], list[int]] = defaultdict(list)
-        self.output_names = sum(bench.check(Case((letter,))).outputs(), ())
+        self.output_names = sum(bench.screen([letter], decode=decodes)[0].outputs(), ())
 
     def run(self) -> None:
         self.tally.stopped_by = "crashes"  # Unless time runs out, nothing else leaves a character untried.
@@ -80,7 +82,7 @@ class _Sweep:
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
         failing = []
-        for seen in self.bench.screen(list(by_text), batched=True):
+        for seen in self.bench.screen(list(by_text), batched=True, decode=self.decodes):
             if seen.passes:
                 self.tally.pass_characters(by_text[seen.case.texts[0]], Outputs(self.output_names))
             else:

@@ -87,6 +87,9 @@ PAIRS = Variant("pairs", "pair")
 _SPECIAL: dict[str, Any] = {"switches_special_tokens": True}
 _CLEAN_UP: dict[str, Any] = {"switches_clean_up": True}
 _TO_LENGTH: dict[str, Any] = {"pads_to_length": True}
+EVERYTHING_AT_ONCE = Variant(
+    "left_truncation", truncation="left", padding="right", **_TO_LENGTH, **_SPECIAL, **_CLEAN_UP
+)
 
 GRAPH_VARIANTS = (
     BATCHES,
@@ -94,7 +97,7 @@ GRAPH_VARIANTS = (
     Variant("special_tokens_switched", **_SPECIAL),
     Variant("truncation", truncation="right", room=3),
     Variant("left_padding", truncation="right", padding="left", **_TO_LENGTH, **_CLEAN_UP),
-    Variant("left_truncation", truncation="left", padding="right", **_TO_LENGTH, **_SPECIAL, **_CLEAN_UP),
+    EVERYTHING_AT_ONCE,
     Variant("left_padded_batches", "batch", padding="left", **_SPECIAL, **_CLEAN_UP),
     Variant("truncated_batches", "batch", truncation="right", padding="right", **_SPECIAL),
     Variant("left_truncated_batches", "batch", truncation="left", padding="left", **_TO_LENGTH),

@@ -23,7 +23,7 @@ from ..graph.runner import Runner
 from ..graph.saved import Graph, UnreadableGraph
 from ..records import DECODER_FILE, ENCODER_FILE, FixKind, Options, ProbeError, Source, Stage
 from ..wording import clip, error_text, quote, visible
-from . import converter
+from . import converter, edited_lines
 from .original import Original, attempt
 from .provenance import Origin, Provenance, Refusal, source_at
 from .shipping import constant_types
@@ -209,7 +209,8 @@ def _convert_models(
             provenance.recording(),
         ):
             tokenizer = original.for_conversion(options, converter.always_truncates())
-            made = converter.module().convert_tokenizer(tokenizer, **flags)
+            with edited_lines.noting():
+                made = converter.module().convert_tokenizer(tokenizer, **flags)
         models = list(made) if isinstance(made, tuple) else [made]
         if alteration:
             alteration.finish(models[0])

@@ -140,6 +140,11 @@ class Session:
         while self._conversions:
             self._conversions.popitem()[1].discard()
 
+    def forget(self) -> None:
+        """Whatever is asked for next is converted and run again."""
+        self.close()
+        self._remembered.clear()
+
     def as_exported(self, options: Options) -> Options:
         """The options with which a conversion is made as the export was."""
         if not self.export or not self.export.encoder:

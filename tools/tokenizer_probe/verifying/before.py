@@ -61,6 +61,12 @@ class Edit:
             }
             self.library_changed = not library or library != baseline.library
 
+    def touches(self, family: FamilyBaseline) -> bool:
+        return any(self._has(name) for name in family.runs_through)
+
+    def _has(self, place: str) -> bool:
+        return any(place == name or place.startswith(f"{name}.<") for name in self.functions)
+
     def holds(self, cause: Cause) -> bool:
         """For a fault on an input of which there is no record: whether it lies in what was edited."""
         fault = cause.fault
@@ -70,7 +76,7 @@ class Edit:
             return True
         # Related functions serve many steps, so they count only for a fault too plain to have been there all along.
         places = map(_name_of, fault.site.places[: 4 if is_plain(cause) else 1])
-        return any(place == name or place.startswith(f"{name}.<") for place in places for name in self.functions)
+        return any(map(self._has, places))
 
 
 def is_plain(cause: Cause) -> bool:

@@ -12,7 +12,7 @@ from ..sides import converter
 from ..sides.conversion import Graphs
 
 # Nodes are numbered as they are made, so their names differ from one conversion to the next.
-_NUMBERED_NAME = re.compile(rb' names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
+_NUMBERED_NAME = re.compile(rb' (?:output_)?names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
 
 
 def of_graphs(conversions: Iterable[Graphs]) -> str:
@@ -20,6 +20,7 @@ def of_graphs(conversions: Iterable[Graphs]) -> str:
     for graphs in conversions:
         for path in (Path(graph.path) for graph in graphs.each()):
             parts += [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
+        parts.append(ascii(graphs.interface).encode())
         parts.append(graphs.breakdown.message.encode() if graphs.breakdown else b"")
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 

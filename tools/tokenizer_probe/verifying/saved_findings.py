@@ -10,10 +10,13 @@ from ..blame.fault import Fault
 from ..blame.folder import blame_folder
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
+from ..comparing import Change, Delta
 from ..findings import conclude, describe
+from ..findings.changes import Explanation
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
-from ..records.verification import SavedFindingResult, is_about_an_export
-from ..runs import try_given
+from ..records.runs import PLAIN
+from ..records.verification import SavedFindingResult, Variation, is_about_an_export
+from ..runs import Recording, try_given
 from ..sampling import spread
 from ..search.ledger import Cause
 from ..search.material import Material
@@ -112,12 +115,35 @@ def found_again(searched: Trials, saved: Finding, fate: SavedFindingResult, new:
     # Without a signature, one bug of an op cannot be told from its others.
     can_be_told = saved.signature or saved.location != "cpp"
     if same := [cause for cause in searched.ledger.causes.values() if can_be_told and is_same(saved, cause.fault)]:
-        detail = "The report's inputs pass, but a new search found the same cause on others."
+        is_it = not saved.signature or any(signature(cause.fault) == saved.signature for cause in same)
+        same.sort(key=lambda cause: signature(cause.fault) != saved.signature)
+        what = "the same cause" if is_it else "another fault in the same place"
+        detail = f"The report's inputs pass, but a new search found {what} on others."
         return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0])
     if heirs := [cause for cause in new if _takes_its_place(saved, cause.fault)]:
         detail = "The report's inputs pass, but the same step is now wrong on others, for a new reason."
         return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(searched, heirs[:1])[0])
     return fate
+
+
+def left_in_variation(saved: Finding, variation: Variation, now: Recording, delta: Delta) -> Finding | None:
+    """What a small tokenizer with other settings of the finding's step, or another model, still shows of it."""
+    failing = [change for change in delta.still + delta.unknown if change.what in ("inputs", "conversion")]
+    if now.run.variant(PLAIN).lacks_a_graph:
+        failing = [Change("conversion", PLAIN)]
+    traced = Explanation(now, failing, (), first_is_enough=False)
+
+    def counts(cause: Cause) -> bool:
+        fault = cause.fault
+        if saved.symptom == "conversion_error" or saved.unsupported_type:
+            # The step had no graph, so whatever Python now gets wrong in it is the fix's.
+            return _takes_its_place(saved, fault)
+        # A model may look for added tokens a second time, and undo the fix.
+        is_undone = variation.is_of_the_model and saved.stage == "special_tokens" and fault.stage == "model"
+        has_the_token = variation.step.get("content", "") in "".join(cause.shown.case.texts)
+        return signature(fault) == saved.signature or (is_undone and has_the_token)
+
+    return next(iter(traced.findings([*filter(counts, traced.causes)][:1])), None)
 
 
 def _takes_its_place(saved: Finding, fault: Fault) -> bool:

@@ -1,0 +1,96 @@
+"""Small tokenizers that vary one step: each of its settings in turn, and the type of the model behind it.
+
+A handler can be right for the settings of one tokenizer and wrong for the next.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..records.verification import Variation
+from . import FAMILIES, HOSTS, Family, Step
+
+_CHOICES: dict[str, tuple[str, ...]] = {
+    "behavior": ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"),
+    "prepend_scheme": ("always", "first", "never"),
+}
+# Empty, special to a pattern, special to a replacement, and not ASCII.
+_STRINGS = ("", "a|b+(c)", "$0\\", "语é")
+_CHARACTERS = ("|", "\\", "]", "^", "语")
+_TAKES_ONE_CHARACTER = {("CharDelimiterSplit", "delimiter"), ("Metaspace", "replacement"), ("Strip", "content")}
+# They change no output of a graph, or name a token that the vocabulary must have.
+_NOT_VARIED = ("type", "trim_offsets", "unk_token", "dropout", "precompiled_charsmap")
+# The host in which a wrong result of the section is surest to change an output.
+_HOST_OF = {"normalizer": "byte-level BPE", "pre_tokenizer": "WordLevel", "added_token": "WordPiece"}
+
+
+def of_step(section: str, step: Step, every_model: bool) -> dict[str, Variation]:
+    usual = _HOST_OF.get(section, "BPE with byte fallback")
+    found, what = {}, f"{step['type']} {section}".replace("AddedToken added_token", "added token")
+    for name, value, varied in _other_settings(step):
+        found[f"{what} with {name}={json.dumps(value)}"] = Variation(section, varied, usual)
+    for host in HOSTS if every_model and section in _HOST_OF else ():
+        found[f"{what} under {host}"] = Variation(section, step, host, is_of_the_model=True)
+    return found
+
+
+def of_usual_steps() -> dict[str, Variation]:
+    """For the first step of each type that the families have."""
+    steps: dict[tuple[str, str], Step] = {}
+    for family in FAMILIES.values():
+        decoders = (family.decoder or {}).get("decoders", [])
+        sections = {"normalizer": family.normalizers, "pre_tokenizer": family.pre_tokenizers, "decoder": decoders}
+        for section, its in sections.items():
+            for step in its:
+                steps.setdefault((section, step["type"]), step)
+    return {name: each for (section, _), step in steps.items() for name, each in of_step(section, step, False).items()}
+
+
+def _other_settings(step: Step) -> Iterator[tuple[str, Any, Step]]:
+    for name, value in step.items():
+        others: tuple[Any, ...] = ()
+        if name in _NOT_VARIED:
+            continue
+        if name == "pattern":
+            others = tuple({"String": text} for text in _STRINGS)
+        elif name in _CHOICES:
+            others = _CHOICES[name]
+        elif value is None or isinstance(value, bool):
+            others = (True, False)
+        elif isinstance(value, int):
+            others = (0, 1, 3)
+        elif isinstance(value, str):
+            others = _CHARACTERS if (step["type"], name) in _TAKES_ONE_CHARACTER else _STRINGS
+        # The original panics on an empty Prepend.
+        yield from (
+            (name, other, step | {name: other})
+            for other in others
+            if other != value and (name, other) != ("prepend", "")
+        )
+
+
+def family_of(variation: Variation) -> Family:
+    host, step = HOSTS[variation.host], variation.step
+    in_bytes = [each for each in host.pre_tokenizers if each["type"] == "ByteLevel" and step["type"] != "ByteLevel"]
+    changes: dict[str, dict[str, Any]] = {
+        "added_token": {"added_token": {name: value for name, value in step.items() if name != "type"}},
+        "normalizer": {"normalizers": [step, *host.normalizers]},
+        "pre_tokenizer": {"pre_tokenizers": [step, *in_bytes]},
+        "model": {"model": step, "normalizers": [], "pre_tokenizers": HOSTS["WordLevel"].pre_tokenizers},
+        "post_processor": {"post_processor": step},
+        "decoder": {"decoder": {"type": "Sequence", "decoders": [step, {"type": "Fuse"}]}, "decodes": True},
+    }
+    return dataclasses.replace(host, **changes[variation.section])
+
+
+def texts_for(variation: Variation) -> list[str]:
+    """Each of the step's strings between words, doubled, and at both ends."""
+    step = variation.step | variation.step.get("pattern", {})
+    strings = [
+        value for name, value in step.items() if isinstance(value, str) and name not in (*_NOT_VARIED, *_CHOICES)
+    ]
+    frames = ("{}", "the{}cat", "the {} cat", "a{0}{0}b{0}", "{}dog", "the{0} {0}cat")
+    return [frame.format(string) for string in strings for frame in frames]
