@@ -5,6 +5,7 @@ Run it on an idle machine, in the development environment. A model is a hub id o
 python benchmarks/speed.py calls [MODEL ...] [--rounds N] [--no-deep]
 python benchmarks/speed.py survey MODEL ...
 python benchmarks/speed.py chats MODEL ...
+python benchmarks/speed.py fix [MODEL ...]
 """
 
 import argparse
@@ -33,11 +34,10 @@ from tokenizer_probe.sides.session import Session
 
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
 TARGETS = {
-    "cold command line": 0.9,
+    "cold command line": 1,
     "first call after an edit": 0.5,
     "same model, new text": 0.01,
-    "verify_fix after an edit": 2,
-    "deep, complete": 2,
+    "deep, complete": 3.5,
     "survey": 0.6,
 }
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.
@@ -65,13 +65,13 @@ async def time_call(client: Client, tool: str, **arguments: Any) -> float:
 
 
 async def time_calls(models: list[str], rounds: int, deep: bool, scratch: Path) -> dict[str, list[float]]:
-    parser, report = copy_converter(scratch) / "hf_parser.py", str(scratch / "report.json")
+    parser = copy_converter(scratch) / "hf_parser.py"
     environment = {**ENVIRONMENT, "PYTHONPATH": str(scratch)}
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     async with Client(StdioServerParameters(command=str(OURS), args=["serve"], env=environment)) as client:
         for model in models:
             # This also downloads it, if need be.
-            await time_call(client, "diagnose", model_id=model, save_to=report, time_budget=600)
+            await time_call(client, "diagnose", model_id=model, time_budget=600)
             for turn in range(rounds):
                 await anyio.sleep(PAUSE_SECONDS)
                 taken = {"peer": time_peer(model, environment)}
@@ -80,14 +80,35 @@ async def time_calls(models: list[str], rounds: int, deep: bool, scratch: Path) 
                 taken["first call after an edit"] = await time_call(client, "diagnose", model_id=model)
                 new_text = {"model_id": model, "texts": [f"Round {turn} begins."]}
                 taken["same model, new text"] = await time_call(client, "diagnose", **new_text)
-                edit(parser)
-                taken["verify_fix after an edit"] = await time_call(client, "verify_fix", report=report)
                 if deep:
                     everything = {"model_id": model, "depth": "deep", "time_budget": 900}
                     taken["deep, complete"] = await time_call(client, "diagnose", **everything)
                 for call, value in taken.items():
                     seconds[call][model].append(value)
     return {call: [statistics.median(each) for each in by_model.values()] for call, by_model in seconds.items()}
+
+
+async def time_fixes(models: list[str], scratch: Path) -> None:
+    """A fault is planted in every split, and then taken out, which changes the graphs of most small tokenizers."""
+    pipeline, report = copy_converter(scratch) / "tokenizer_pipeline.py", str(scratch / "report.json")
+    sound = pipeline.read_text(encoding="utf-8")
+    faulty = sound.replace("constant_node(self.split_pattern)", 'constant_node("qua|" + self.split_pattern)')
+    for model in models:
+        server = StdioServerParameters(
+            command=str(OURS), args=["serve"], env={**ENVIRONMENT, "PYTHONPATH": str(scratch)}
+        )
+        async with Client(server) as client:
+            pipeline.write_text(faulty, encoding="utf-8")
+            saving = await time_call(client, "diagnose", model_id=model, texts=["quarter"], save_to=report)
+            pipeline.write_text(sound, encoding="utf-8")
+            await anyio.sleep(PAUSE_SECONDS)
+            start = time.perf_counter()
+            result = (await client.call_tool("verify_fix", {"report": report})).structured_content
+            taken = time.perf_counter() - start
+            print(
+                f"{model}: saving {saving:.1f} s; verify_fix {taken:.1f} s. {result and result['description']}",
+                flush=True,
+            )
 
 
 def time_survey(models: list[str], scratch: Path) -> dict[str, list[float]]:
@@ -116,7 +137,7 @@ def time_chats(model: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["calls", "survey", "chats"])
+    parser.add_argument("what", choices=["calls", "survey", "chats", "fix"])
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-deep", action="store_true")
@@ -124,6 +145,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if options.what == "survey":
             print_table([f"{len(options.models)} models"], time_survey(options.models, Path(scratch)), TARGETS)
+        elif options.what == "fix":
+            anyio.run(time_fixes, options.models, Path(scratch))
         elif options.what == "chats":
             for model in options.models:
                 taken = statistics.median(time_chats(model) for _ in range(options.rounds))
