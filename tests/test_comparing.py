@@ -197,9 +197,10 @@ def test_what_was_not_run_is_unknown_if_it_could_hide_anything():
         ([0.002, 0.03, 0.5], True),
         ([0.004, 0.016, 0.06, 0.25], False),
         ([3.0], True),
+        ([0.001, 0.002], True),
         ([0.001, 0.002, 0.004, 0.05], False),
     ],
-    ids=["quadratic", "a slower machine", "far slower", "too quick to matter"],
+    ids=["quadratic", "a slower machine", "far slower", "fails when longer", "too quick to matter"],
 )
 def test_only_a_graph_that_is_far_slower_is_broken(after, is_broken):
     delta = compare(Run(pace={"words": [0.001, 0.001, 0.003, 0.012]}), Run(pace={"words": after}))

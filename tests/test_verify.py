@@ -99,6 +99,10 @@ def test_a_fix_that_is_right_for_these_settings_alone_is_not_fixed(tmp_path, mon
     result = verify_fix(tmp_path / "report.json")
     assert (result.outcome, result.exit_code()) == ("improved", 1) and 'delimiter="|"' in result.description
 
+    # This one leaves the other delimiters as they were: with no graph.
+    edit(parser, handler, handler.replace('step["delimiter"]', '{" ": " "}[step["delimiter"]]'))
+    assert verify_fix(tmp_path / "report.json").outcome == "improved"
+
 
 def _of_this_model(tokenizers):
     return {name: variation for name, variation in tokenizers.items() if variation and variation.cause}

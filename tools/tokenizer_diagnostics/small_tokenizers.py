@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from tokenizer_probe.families import FAMILIES
 from tokenizer_probe.families.variations import of_usual_steps
-from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, Setup
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding, Plan, Setup
 from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.surveying import Fingerprint
 from tokenizer_probe.records.verification import Baseline, FamilyResult, RunFamilies, Variation, VarySteps
@@ -59,12 +59,23 @@ def meanwhile(call: Call, findings: list[Finding], before: Baseline | None, dead
 
     waiting = deque(name for name, key in keys.items() if key not in kept)
 
+    def run(names: list[str], setup: Setup | None) -> None:
+        job = RunFamilies({name: families.tokenizers[name] for name in names}, plan, before, findings)
+        try:
+            results, _ = call.keeper.run(call.converter, Order(job, setup, seconds_until(deadline)))
+        except WorkerLost as lost:
+            results = {}
+            if len(names) > 1:
+                for name in names if time.monotonic() < deadline else ():
+                    run([name], setup)
+            elif lost.recurred:
+                check = Check(f"small tokenizer: {names[0]}", not_run=lost.happened)
+                results[names[0]] = FamilyResult(check, gaps=[f"On the {check.name}: {lost.happened}"])
+        kept.update({keys[name]: result for name, result in results.items()})
+
     def run_some(setup: Setup | None) -> None:
         while (names := _take(waiting)) and time.monotonic() < deadline:
-            job = RunFamilies({name: families.tokenizers[name] for name in names}, plan, before, findings)
-            with contextlib.suppress(WorkerLost):
-                results, _ = call.keeper.run(call.converter, Order(job, setup, seconds_until(deadline)))
-                kept.update({keys[name]: result for name, result in results.items()})
+            run(names, setup)
 
     with ThreadPoolExecutor(1) as pool:
         second_worker = pool.submit(contextvars.copy_context().run, run_some, None)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .records.runs import PACE_LENGTHS, PLAIN, Alike, Run, VariantRun
+from .records.runs import PACE_LENGTHS, PLAIN, WORDS, Alike, Run, VariantRun
 
 # Timing of a long input stops once it takes so many seconds, and less than that is never too slow.
 SLOW_SECONDS = 0.1
@@ -61,8 +61,7 @@ def compare(before: Run, after: Run) -> Delta:
         if reason == "time" or (check in missed if reason == "unavailable" else missed):
             delta.unknown.append(Change("not_run", check, after=(reason,)))
     for name, seconds in after.pace.items():
-        if slowdown := _slowdown(before.pace.get(name, []), seconds):
-            delta.broke.append(Change("pace", PLAIN, (name,), *slowdown))
+        _compare_pace(delta, name, before, seconds)
     return delta
 
 
@@ -131,13 +130,29 @@ def _compare_outputs(
             changes.append(Change("inputs", name, tuple(sorted(outputs)), *signatures, keys))
 
 
-def _slowdown(before: list[float], after: list[float]) -> tuple[tuple[str], tuple[str]] | None:
-    """Both times, at the greatest length that both runs reached, if the later one is far slower there."""
-    step = min(len(before), len(after)) - 1
-    if step < 0 or after[step] < max(SLOW_SECONDS, before[step] * _SLOWER):
-        return None
-    linear = after[step - 1] * PACE_LENGTHS[step] / PACE_LENGTHS[step - 1] if step else 0.0
-    if after[step] < linear * _QUADRATIC_GROWTH and after[step] < before[step] * _FAR_SLOWER:
-        return None
-    at = f"at a length of {PACE_LENGTHS[step]:,}"
-    return (f"{before[step]:.3f} s {at}",), (f"{after[step]:.3f} s {at}",)
+def _compare_pace(delta: Delta, name: str, before: Run, now: list[float]) -> None:
+    was = before.pace.get(name)
+    if was is None:
+        if now and now[-1] > SLOW_SECONDS and _is_quadratic(now):
+            change = Change("pace", PLAIN, (name,), ("a time that is not recorded",), (_time_at(now, len(now)),))
+            # The ops are known to be linear on words, so a first graph must be too.
+            is_certain = name == WORDS and before.variant(PLAIN).lacks_a_graph
+            (delta.broke if is_certain else delta.unknown).append(change)
+        return
+    steps = min(len(was), len(now))
+    if steps < len(was) and (not now or now[-1] <= SLOW_SECONDS):
+        delta.broke.append(Change("pace", PLAIN, (name,), (_time_at(was, steps + 1),), ("no time: it fails there",)))
+    elif steps and now[steps - 1] > SLOW_SECONDS:
+        slower = now[steps - 1] / max(was[steps - 1], 1e-6)
+        if slower > (_SLOWER if _is_quadratic(now[:steps]) else _FAR_SLOWER):
+            delta.broke.append(Change("pace", PLAIN, (name,), (_time_at(was, steps),), (_time_at(now, steps),)))
+
+
+def _is_quadratic(seconds: list[float]) -> bool:
+    """Whether the last time per character is well above the one before."""
+    each = [taken / length for taken, length in zip(seconds, PACE_LENGTHS, strict=False)]
+    return len(each) == 1 or each[-1] > each[-2] * _QUADRATIC_GROWTH
+
+
+def _time_at(seconds: list[float], steps: int) -> str:
+    return f"{seconds[steps - 1]:.3f} s at a length of {PACE_LENGTHS[steps - 1]:,}"

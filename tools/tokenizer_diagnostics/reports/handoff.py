@@ -6,6 +6,7 @@ from pathlib import Path
 from string import Template
 from typing import Literal
 
+from tokenizer_probe.families import FAMILIES
 from tokenizer_probe.records import Finding
 from tokenizer_probe.records.fixing import Lead
 from tokenizer_probe.wording import quote, shell_command, visible
@@ -96,7 +97,8 @@ def _other_layer(mine: list[tuple[int, Finding]]) -> str:
 def _who_else_uses_it(saved: Report, finding: Finding) -> list[str]:
     """From the small tokenizers that verify_fix will run."""
     name = finding.ov_op if finding.location == "cpp" else finding.source and finding.source.symbol
-    families = saved.baseline.families if saved.baseline else {}
+    recorded = saved.baseline.families if saved.baseline else {}
+    families = {family: record for family, record in recorded.items() if family in FAMILIES}
     users = {family: record.runs_through[name] for family, record in families.items() if name in record.runs_through}
     served = sorted({step for steps in users.values() for step in steps} - {finding.hf_type})
     lines = [item(f"it also serves: {', '.join(served)}")] if served else []

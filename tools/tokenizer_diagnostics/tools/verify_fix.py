@@ -151,7 +151,8 @@ def _replay_with_small_tokenizers(saved: Report, call: Call, deadline: float) ->
 def _add_small_tokenizer(found: Replayed, name: str, result: FamilyResult, variation: Variation | None) -> None:
     found.broken += [Breakage(name, finding) for finding in result.regressions]
     found.gaps += result.gaps
-    found.untested_lines = [line for line in found.untested_lines if line in (result.untested_lines or ())]
+    if result.untested_lines is not None:
+        found.untested_lines = [line for line in found.untested_lines if line in result.untested_lines]
     if result.check.not_run:
         found.unchanged += result.baseline is not None
         return

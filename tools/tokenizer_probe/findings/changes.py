@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ..blame import kinds
 from ..blame.fault import Fault, Site
@@ -21,13 +21,16 @@ from ..sides.observation import TEXT_OUTPUT
 from . import conclude
 
 _MOST_VARIANTS_TRACED = 3
-_MOST_TRACED, _MOST_TRACED_IN_A_VARIANT = 60, 6
+_MOST_TRACED, _MOST_TRACED_IN_A_VARIANT = 40, 6
 
 
 class Explanation:
     """The causes of some changes. An input that has a newer fault besides `old` signatures is put down to that."""
 
-    def __init__(self, now: Recording, changes: list[Change], old: Collection[str], first_is_enough: bool) -> None:
+    def __init__(
+        self, now: Recording, changes: list[Change], old: Collection[str], is_enough: Callable[[Cause], bool]
+    ) -> None:
+        """Tracing stops early once it has a cause that `is_enough`."""
         self.trials = Trials(now.trials.session, now.trials.budget)
         self.trials.given = now.trials.given
         # The variants in which no cause was found, as when time runs out.
@@ -42,8 +45,7 @@ class Explanation:
             found |= {cause.fault.key: cause for cause in causes}
             self.unexplained += [] if causes else [variant]
             # One fault shows in many variants, or if the call is plain in all, and each costs seconds to trace.
-            has_a_cause = any(not cause.fault.is_skew for cause in found.values())
-            if first_is_enough and has_a_cause and (variant == PLAIN or place >= _MOST_VARIANTS_TRACED):
+            if any(map(is_enough, found.values())) and (variant == PLAIN or place >= _MOST_VARIANTS_TRACED):
                 break
         self.causes = list(found.values())
         for cause in self.causes:
@@ -60,11 +62,13 @@ class Explanation:
 def _on_inputs(now: Recording, again: Trials, variant: str, changes: list[Change]) -> list[Cause]:
     session = again.session
     letter = Material(session.bench()).letter
-    by_options: dict[Options, list[Case]] = defaultdict(list)
-    for options, case in now.inputs(variant, frozenset().union(*(change.keys for change in changes))):
-        by_options[options].append(Case((framed(letter, case),)) if isinstance(case, int) else case)
+    # Inputs that fared alike are sampled apart from the rest, so that a frequent cause hides no rare one.
+    groups: dict[tuple[Options, tuple[str, ...]], list[Case]] = defaultdict(list)
+    for change in changes:
+        for options, case in now.inputs(variant, change.keys):
+            groups[options, change.after].append(Case((framed(letter, case),)) if isinstance(case, int) else case)
     keys: set[str] = set()
-    for options, cases in by_options.items():
+    for (options, _), cases in groups.items():
         sample = spread(sorted(cases, key=size_of), _MOST_TRACED if variant == PLAIN else _MOST_TRACED_IN_A_VARIANT)
         again.cases(variant, "caller", session.bench_with(options), sample)
         tally = again.ledger.tallies[-1]
@@ -97,3 +101,7 @@ def _without_inputs(now: Recording, again: Trials, change: Change) -> list[Cause
     identity = (change.what, subject if change.what == "interface" else "")
     fault = Fault("python", "conversion", kind, Site(), identity, bench.options, was, value, None)
     return [again.ledger.blame(FailingInput(fault, Case(), bench.options), "ordinary")]
+
+
+def is_no_skew(cause: Cause) -> bool:
+    return not cause.fault.is_skew

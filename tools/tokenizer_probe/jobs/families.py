@@ -70,7 +70,8 @@ def run(side: Session | Runner, budget: Budget, job: RunFamilies | VarySteps) ->
 
 
 def _vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation]:
-    stages, found = session.original.stages, {}
+    stages = session.original.stages
+    found: dict[str, Variation] = {}
     for finding in findings if stages else ():
         assert stages
         types = (finding.hf_type or "").split("+")
@@ -84,7 +85,11 @@ def _vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variatio
             configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
         for section, config in configs if finding.location in IN_CONVERTER else ():
             for name, variation in variations.of_step(section, config, every_model=True).items():
-                found[f"this model's {name}"] = dataclasses.replace(variation, cause=finding.cause)
+                # Two steps can be of one type.
+                number = sum(key.startswith(f"this model's {name}") for key in found)
+                found[f"this model's {name}" + f" ({number + 1})" * bool(number)] = dataclasses.replace(
+                    variation, cause=finding.cause
+                )
     return found
 
 
@@ -109,12 +114,7 @@ def _run_one(
     before = job.before.families.get(name) if job.before else None
     with contextlib.closing(session):
         result.baseline = FamilyBaseline(_digest_of_graphs(session, suite), _runs_through(session))
-        is_unchanged = (
-            before.graphs == result.baseline.graphs
-            if before
-            else bool(job.before) and not edit.touches(result.baseline)
-        )
-        if is_unchanged and not edit.library_changed and not (variation and variation.cause and not before):
+        if job.before and not _needs_running(result.baseline, before, variation, edit):
             result.check.not_run = "the edit does not change its graphs"
             return result
         now = record(session, budget, suite)
@@ -136,6 +136,15 @@ def _run_one(
         result.check.failures += each.failures
     result.check.out_of_time = budget.spent(TRACE_SHARE) or now.trials.ledger.ran_out_of_time
     return result
+
+
+def _needs_running(now: FamilyBaseline, before: FamilyBaseline | None, variation: Variation | None, edit: Edit) -> bool:
+    if variation and variation.cause:
+        # A fix that leaves its graphs as they were leaves its faults too.
+        earlier = before and before.run
+        if not earlier or earlier.differing() or earlier.variant(PLAIN).lacks_a_graph:
+            return True
+    return edit.library_changed or (before.graphs != now.graphs if before else edit.touches(now))
 
 
 def _is_suspect(cause: Cause, edit: Edit, has_record: bool) -> bool:

@@ -20,8 +20,8 @@ from ..records.auditing import BadRows
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..repairs import folder, harm, writing
 from ..repairs.base import Mending
-from ..repairs.template import TemplateMender
 from ..repairs.choosing import Chooser, OutOfTime, Target, run_on
+from ..repairs.template import TemplateMender
 from ..repairs.writing import Draft
 from ..runs import calling_changes
 from ..sampling import spread

@@ -7,7 +7,7 @@ import dataclasses
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..channel import Budget
-from ..comparing import counts
+from ..comparing import counts, inputs_in
 from ..findings import conclude
 from ..findings.selection import ranked
 from ..records import IN_CONVERTER, CalledWith, Case, Finding, Plan
@@ -22,7 +22,7 @@ from ..records.verification import (
 )
 from ..runs import Recording, Suite, record, try_given
 from ..search import calling, generators
-from ..search.ledger import Cause
+from ..search.ledger import Cause, Tally
 from ..search.plan import generate, try_every_character
 from ..search.trials import Trials, passable
 from ..search.variants import PAIRS
@@ -48,6 +48,7 @@ def _check_other_model(session: Session, budget: Budget, job: CheckOtherModel) -
     old = {each.signature for each in job.findings + job.others}.union(job.baseline.signatures if job.baseline else ())
     held = hold_to(Run(), now, old, Edit(job.baseline, job.findings).holds)
     result = Replayed([], held.suspects, now.trials.ledger.checks(), held.gaps)
+    result.out_of_time = now.trials.ledger.ran_out_of_time
     if held.probably_old:
         result.notes.append(
             f"It has {held.probably_old} fault(s) outside the edited code, which are taken to be old. To be sure, "
@@ -63,6 +64,8 @@ class _Verification:
         self.given, self.budget, self.job = session, budget, job
         self.session = session if job.on_export else session.without_export()
         self.result, self.edit = Replayed([], [], []), Edit(job.baseline, job.findings)
+        # Inputs that failed for a cause that seems to be gone, and that now fail for one that was not traced.
+        self._maybe_left = 0
 
     def run(self) -> Replayed:
         job, result = self.job, self.result
@@ -80,13 +83,13 @@ class _Verification:
         in_baseline = job.baseline is not None and signature(fault) in job.baseline.signatures
         return in_baseline or any(is_same(saved, fault) for saved in job.findings + job.others)
 
-    def _close(self, trials: Trials) -> None:
-        """Enters a search's checks in the result, and what it left undone."""
+    def _close(self, trials: Trials, deciding: list[Tally]) -> None:
+        """Enters a search's checks in the result, and what the `deciding` ones left undone."""
+        self.result.out_of_time |= trials.ledger.ran_out_of_time
         self.result.checked += trials.ledger.checks()
-        if any(tally.was_cut_short for tally in trials.ledger.tallies):
+        if any(tally.was_cut_short and tally.stopped_by for tally in deciding):
             self.result.gaps.append(str(trials.ledger.unfinished()))
-            self.result.out_of_time |= trials.ledger.ran_out_of_time
-        if unconfirmed := sum(tally.states["unconfirmed"] for tally in trials.ledger.tallies):
+        if unconfirmed := sum(tally.states["unconfirmed"] for tally in deciding):
             self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
 
     def _retry(self, saved: Finding) -> None:
@@ -100,9 +103,10 @@ class _Verification:
         """The saved run's suite again, for regressions; then fresh inputs, for the causes that seem to be gone."""
         job, result = self.job, self.result
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
-        suite = Suite(Plan(real_text=job.plan.real_text), is_about_characters(gone), job.replay.agreeing())
+        sweeps = is_about_characters(gone if job.findings else job.others)
+        suite = Suite(Plan(real_text=job.plan.real_text), sweeps, job.replay.agreeing())
         now = record(self.session, self.budget, suite)
-        trials = now.trials
+        trials, in_the_run = now.trials, len(now.trials.ledger.tallies)
         recorded = self._hold_to_the_report(now, gone)
         if gone and self.session.bench().graphs.encoder and not result.regressions:
             self._search_afresh(trials, gone)
@@ -112,9 +116,11 @@ class _Verification:
         if is_about_characters(gone) and self.session.bench().graphs.encoder and not result.regressions:
             try_every_character(trials, self.session.bench())
             self._look_for_what_is_left(now, recorded)
-        if gone and (untraced := sum(tally.untraced for tally in trials.ledger.tallies)):
+        # The comparison has accounted for the run's own inputs, if there was a run to compare with.
+        fresh = trials.ledger.tallies[in_the_run if job.baseline and job.baseline.run else 0 :]
+        if gone and (untraced := self._maybe_left + sum(tally.untraced for tally in fresh)):
             result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
-        self._close(trials)
+        self._close(trials, fresh)
 
     def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
         job, result, trials = self.job, self.result, now.trials
@@ -160,10 +166,15 @@ class _Verification:
         def is_suspect(cause: Cause) -> bool:
             return was_cut_short or edit.holds(cause) or (is_plain(cause) and cause.fault.stage in stages)
 
-        held = hold_to(before, now, old, is_suspect)
+        def is_decisive(cause: Cause) -> bool:
+            """A new export has the converter's faults where the old one had none by chance."""
+            return not cause.fault.is_skew and not (self.session.export and cause.fault.layer in IN_CONVERTER)
+
+        held = hold_to(before, now, old, is_suspect, is_decisive)
+        fixed = {saved.signature for saved in gone}
+        self._maybe_left = inputs_in([each for each in held.delta.still if not each.after and fixed & {*each.before}])
         for finding in held.regressions:
             if self.session.export and finding.location in IN_CONVERTER and finding.found_in:
-                # A new export has the converter's faults where the old one had none by chance.
                 result.still_failing.append(finding)
             elif finding.known_as == "unicode_version_skew" and finding.found_in == "crafted":
                 # No fix can follow both sides' tables where they disagree.
@@ -182,9 +193,16 @@ class _Verification:
         return {name for change in held.delta.broke + held.delta.still for name in change.after}
 
     def _new_causes(self, trials: Trials, saved: Finding, recorded: set[str]) -> list[Cause]:
-        """Those that cannot have been there before: the earlier run would have met them, or they had no handler."""
+        """Those that cannot have been there before: the earlier run would have met them, or they had no handler.
+        Or else they lie in the edit."""
         causes = [cause for cause in trials.ledger.causes.values() if not self._was_there(cause.fault)]
-        return [cause for cause in causes if saved.unsupported_type or signature(cause.fault) in recorded]
+        if saved.unsupported_type:
+            return causes
+        return [
+            each
+            for each in causes
+            if signature(each.fault) in recorded or (self.job.baseline and self.edit.holds(each))
+        ]
 
     def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
         bench = self.session.bench()
@@ -214,4 +232,4 @@ class _Verification:
         try_given(trials, "caller_pairs", CalledWith({"pair": True}, [Case(pair) for pair in plan.pairs]))
         try_given(trials, "caller_chats", CalledWith({"genai": "chat"}, [Case((text,)) for text in plan.chats]))
         self.result.still_failing[:0] = conclude(trials, list(trials.ledger.causes.values()))
-        self._close(trials)
+        self._close(trials, trials.ledger.tallies)

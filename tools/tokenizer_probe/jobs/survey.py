@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any
 
 from ..channel import Budget
 from ..comparing import compare
-from ..findings.changes import Explanation
+from ..findings.changes import Explanation, is_no_skew
 from ..findings.values import named
 from ..graph.ops import Failure
 from ..graph.runner import Runner
@@ -38,7 +37,7 @@ _LONGEST_TEXT = 200
 
 def run(session: Session | Runner, budget: Budget, job: Fingerprint | ShowExamples | RunSuite | AskOriginal) -> Any:
     if isinstance(session, Runner) or job == Fingerprint(of_converter=True):
-        return hashlib.sha256(ascii([digests.of_functions(), digests.of_library()]).encode()).hexdigest()
+        return digests.of_converter()
     if isinstance(job, ShowExamples):
         return _examples(Trials(session, budget), job)
     if isinstance(job, RunSuite):
@@ -55,7 +54,7 @@ def _run_suite(session: Session, budget: Budget, job: RunSuite) -> Compared:
     now = record(session, budget, Suite(job.plan, inputs=inputs))
     if job.before is None:
         return Compared(now.run)
-    broke = Explanation(now, compare(job.before, now.run).broke, job.before.signatures(), first_is_enough=True)
+    broke = Explanation(now, compare(job.before, now.run).broke, job.before.signatures(), is_no_skew)
     gaps = ["Inputs that agree on the base differ, and no cause was found."] if broke.unexplained else []
     return Compared(now.run, broke.findings(), gaps)
 

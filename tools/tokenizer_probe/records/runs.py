@@ -17,6 +17,8 @@ from . import Case
 PLAIN = "plain"
 # The lengths at which the graphs are timed.
 PACE_LENGTHS = (1000, 4000, 16_000, 64_000)
+# The plainest kind of long input.
+WORDS = "words"
 # Why a check, or a part of one, did not run.
 NotRun = Literal["time", "crashes", "unconfirmed", "unavailable"]
 _DIGEST_BYTES = 5

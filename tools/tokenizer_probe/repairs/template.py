@@ -11,7 +11,7 @@ from ..blame.kinds import TemplateConstruct
 from ..channel import Budget, progress
 from ..chats.requests import NOT_IN_XML, Chat, as_case, mark_of, without
 from ..chats.suite import random_chats
-from ..comparing import compare
+from ..comparing import compare, counts
 from ..graph.ops import Failure
 from ..records import CalledWith, Case
 from ..records.auditing import BadRows
@@ -25,7 +25,7 @@ from ..sides.loading import model_folder
 from ..sides.original import attempt
 from ..sides.session import Session
 from . import harm
-from .choosing import counts, run_on
+from .choosing import run_on
 from .folder import Mended
 from .writing import Draft
 

@@ -122,6 +122,8 @@ def run_of(trials: Trials) -> Run:
     """Reads a run off a ledger."""
     session, ledger = trials.session, trials.ledger
     run = Run({PLAIN: VariantRun(interface_of(session))})
+    # A text can be tried twice in one variant, alone and in a batch. If it differs once, it differs.
+    failed = {(_variant_of(session, tally), case) for tally in ledger.tallies for case in tally.failed}
     for tally in ledger.tallies:
         if tally.was_cut_short and tally.stopped_by:
             run.not_run[tally.name] = tally.stopped_by
@@ -129,10 +131,13 @@ def run_of(trials: Trials) -> Run:
             run.not_run[tally.name] = "unconfirmed"
         elif tally.why_left:
             run.not_run[tally.name] = "unavailable"
-        variant = run.variants.setdefault(_variant_of(session, tally), VariantRun(tally.interface))
+        name = _variant_of(session, tally)
+        variant = run.variants.setdefault(name, VariantRun(tally.interface))
         for (outputs, keys), inputs in tally.alike.items():
             signatures = sorted({signature(ledger.causes[key].fault) for key in keys})
-            cases = [each for each in inputs if isinstance(each, Case)]
+            cases = [
+                each for each in inputs if isinstance(each, Case) and (outputs.differed or (name, each) not in failed)
+            ]
             points = [each for each in inputs if isinstance(each, int)]
             variant.inputs.append(
                 Alike([*outputs.agreed], [*outputs.differed], signatures, packed(cases), spans_of(points))

@@ -9,13 +9,13 @@ from ..graph.ops import Failure
 from ..graph.runner import time_limit
 from ..graph.saved import Feed, Graph
 from ..records import Case
-from ..records.runs import PACE_LENGTHS
+from ..records.runs import PACE_LENGTHS, WORDS
 from ..sides.bench import Bench
 
-_WORDS = "The barge lay at the quay, and we had 12 more. "
+_SENTENCE = "The barge lay at the quay, and we had 12 more. "
 # How each long text begins, and what it then repeats.
 LONG_TEXTS = {
-    "words": ("", _WORDS),
+    WORDS: ("", _SENTENCE),
     "one word": ("", "barge"),
     "spaces": ("a", " "),
     "line breaks": ("a", "\n"),
@@ -39,7 +39,7 @@ def pace_of(bench: Bench) -> dict[str, list[float]]:
     pace = {}
     for name in LONG_TEXTS:
         pace[name] = _climb(encoder, lambda length: bench.feed(Case((long_text(name, length),))))  # noqa: B023
-    encoded = bench.original.encode_each([_WORDS], bench.options)[0]
+    encoded = bench.original.encode_each([_SENTENCE], bench.options)[0]
     if decoder and not isinstance(encoded, Failure) and (ids := encoded["input_ids"][0]):
         pace["ids"] = _climb(decoder, lambda length: [[ids * (length // len(ids) + 1)]])
     return pace

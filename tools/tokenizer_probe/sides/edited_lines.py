@@ -37,8 +37,9 @@ def watch(before: dict[str, str]) -> bool:
         name = converter.relative(str(path))
         if now.get(name, "") != before.get(name, ""):
             changed = _changed(before.get(name, ""), now.get(name, ""))
-            code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
-            _edited.update((str(path), line) for line in _lines_of_functions(code) if line in changed)
+            with contextlib.suppress(SyntaxError):  # In a file that nothing imports.
+                code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+                _edited.update((str(path), line) for line in _lines_of_functions(code) if line in changed)
     _watched.clear()
     return len(_edited) > known
 

@@ -31,15 +31,30 @@ def of_library() -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
 
 
+def of_converter() -> str:
+    """It changes with any edit to the package's files or its library."""
+    paths = (
+        path
+        for path in sorted(converter.folder().rglob("*.*"))
+        if {"lib", "__pycache__"}.isdisjoint(path.relative_to(converter.folder()).parts)
+    )
+    contents = [path.read_bytes() for path in paths if path.is_file()]
+    return hashlib.sha256(b"\0".join([*contents, of_library().encode()])).hexdigest()
+
+
 def of_functions() -> dict[str, str]:
     """By the names that findings give them. Code outside any function counts as its class's, or its file's."""
     found: dict[str, bytes] = {}
     for path in sorted(converter.folder().rglob("*.py")):
-        source = path.read_text(encoding="utf-8")
+        source = path.read_bytes()
         lines = source.splitlines()
-        for name, node in _statements(ast.parse(source).body, path.name, ""):
+        try:
+            statements = ast.parse(source).body
+        except SyntaxError:  # Nothing imports it, or there would be no converter.
+            continue
+        for name, node in _statements(statements, path.name, ""):
             first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
-            found[name] = found.get(name, b"") + "\n".join(lines[first - 1 : node.end_lineno]).encode()
+            found[name] = found.get(name, b"") + b"\n".join(lines[first - 1 : node.end_lineno])
     return {name: hashlib.blake2b(code, digest_size=5).hexdigest() for name, code in found.items()}
 
 

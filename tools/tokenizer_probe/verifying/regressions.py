@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..blame.signature import signature
 from ..comparing import Change, Delta, compare
-from ..findings.changes import Explanation
+from ..findings.changes import Explanation, is_no_skew
 from ..records import Finding
 from ..records.runs import Run
 from ..runs import Recording
@@ -32,16 +32,23 @@ class Held:
     gaps: list[str]
 
 
-def hold_to(before: Run, now: Recording, old: Collection[str], is_suspect: Callable[[Cause], bool]) -> Held:
-    """`old` are the signatures of the faults that are known to have been there."""
+def hold_to(
+    before: Run,
+    now: Recording,
+    old: Collection[str],
+    is_suspect: Callable[[Cause], bool],
+    is_decisive: Callable[[Cause], bool] = is_no_skew,
+) -> Held:
+    """`old` are the signatures of the faults that are known to have been there. A cause that `is_decisive` is
+    enough to refuse a change."""
     delta = compare(before, now.run)
-    broke = Explanation(now, delta.broke, old, first_is_enough=True)
+    broke = Explanation(now, delta.broke, old, is_decisive)
     gaps = _gaps([change for change in delta.unknown if change.what == "not_run"])
     known = {change for change in delta.unknown if change.after and set(change.after) <= set(old)}
     unrecorded = [change for change in delta.unknown if change.what != "not_run" and change not in known]
     # With a regression in hand, there is no need to look further.
-    has_regressed = any(not cause.fault.is_skew for cause in broke.causes)
-    unknown = Explanation(now, [] if has_regressed else unrecorded, old, first_is_enough=False)
+    has_regressed = any(map(is_decisive, broke.causes))
+    unknown = Explanation(now, [] if has_regressed else unrecorded, old, lambda cause: False)
     if unexplained := broke.unexplained + unknown.unexplained:
         gaps.append(f"No cause was found for inputs that differ in these calls: {first_few(unexplained, 4)}.")
     new = [cause for cause in unknown.causes if signature(cause.fault) not in old]

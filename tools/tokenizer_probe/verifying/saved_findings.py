@@ -131,7 +131,7 @@ def left_in_variation(saved: Finding, variation: Variation, now: Recording, delt
     failing = [change for change in delta.still + delta.unknown if change.what in ("inputs", "conversion")]
     if now.run.variant(PLAIN).lacks_a_graph:
         failing = [Change("conversion", PLAIN)]
-    traced = Explanation(now, failing, (), first_is_enough=False)
+    traced = Explanation(now, failing, (), is_enough=lambda cause: False)
 
     def counts(cause: Cause) -> bool:
         fault = cause.fault
