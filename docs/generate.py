@@ -1,23 +1,46 @@
-"""Writes tools.md and report.schema.json from the code: python docs/generate.py"""
+"""Writes tools.md, report.schema.json and the plugin's files from the code: python docs/generate.py
+
+With --example it also runs the README's example, which downloads a tokenizer, and puts in what a terminal shows.
+"""
 
 import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import tomllib
 from pathlib import Path
 from typing import Any
 
 from tokenizer_diagnostics import Report
 from tokenizer_diagnostics.request import SHARED
+from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics_server.cli import flags, positional
 from tokenizer_diagnostics_server.tools import TOOLS, Tool
 
+ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
+_SCHEMAS = "https://agent-plugins.org/schemas/1.0.0"
 _OPENING = """# Tools
 
 <!-- Written by docs/generate.py. -->
 
 Each tool is an MCP tool, a subcommand of `tokenizer-diagnostics`, and a function in `tokenizer_diagnostics`. A
-subcommand takes `--json` for the structured result, and exits 0 when the sides match, 1 when they diverge, and 2 when
-the result is inconclusive or an error. A function raises `DiagnosisError`. Flags may be spelled with underscores, as
-the checker's may.
-"""
+function raises `DiagnosisError`. Flags may be spelled with underscores, as the checker's may.
+
+| a subcommand prints | when |
+|---|---|
+| one screen, with each difference between « and » | at a terminal |
+| the whole result as Markdown, with the `## Diagnosis` block | into a pipe or a file, or with `--verbose` |
+| the [inline result](report.md#inline-and-saved), as MCP gives it | with `--json` |
+| the whole result as JSON | with `--json --verbose` |
+
+## Exit codes
+
+| tool | 0 | 1 | 2 |
+|---|---|---|---|"""
 
 
 def _row(name: str, definition: dict[str, Any], tool: Tool) -> str:
@@ -39,6 +62,7 @@ def _table(tool: Tool, names: list[str]) -> str:
 
 def tool_reference() -> str:
     shared, parts = list(SHARED), [_OPENING]
+    parts += [f"| `{tool.name}` | {' | '.join(tool.exits)} |" for tool in TOOLS.values()] + [""]
     for tool in TOOLS.values():
         names = list(tool.arguments.model_fields)
         loads = set(shared) <= set(names)
@@ -54,11 +78,60 @@ def tool_reference() -> str:
     return "\n".join(parts)
 
 
+def plugin_files() -> dict[str, Any]:
+    """The manifests for Agent Plugins 1.0.0 and for Claude Code, which name their folders differently."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    name, about = project["name"], {key: project[key] for key in ("name", "version", "description")}
+
+    def servers(prefix: str) -> dict[str, Any]:
+        start = {"type": "stdio", "command": "python3", "args": [f"${{{prefix}_ROOT}}/run", "serve"]}
+        return {"mcpServers": {name: start | {"env": {"TOKENIZER_DIAGNOSTICS_DATA": f"${{{prefix}_DATA}}"}}}}
+
+    listed = {"name": name, "source": "./", "description": project["description"]}
+    return {
+        "plugin.json": {"$schema": f"{_SCHEMAS}/plugin.schema.json"} | about,
+        "mcp.json": {"$schema": f"{_SCHEMAS}/mcp.schema.json"} | servers("PLUGIN"),
+        ".claude-plugin/plugin.json": about | servers("CLAUDE_PLUGIN"),
+        ".claude-plugin/marketplace.json": {"name": name, "owner": {"name": name}, "plugins": [listed]},
+    }
+
+
 def generated() -> dict[str, str]:
+    """By each file's path in the repository."""
     schema = json.dumps(Report.model_json_schema(mode="serialization"), indent=1)
-    return {"tools.md": tool_reference(), "report.schema.json": schema + "\n"}
+    files = {name: json.dumps(content, indent=2) + "\n" for name, content in plugin_files().items()}
+    # A copy, since a link does not survive a checkout on Windows.
+    files["skills/tokenizer-diagnostics/SKILL.md"] = (ROOT / "SKILL.md").read_text(encoding="utf-8")
+    return files | {"docs/tools.md": tool_reference(), "docs/report.schema.json": schema + "\n"}
+
+
+def example(session: str) -> str:
+    """Runs the commands after each "$ " again. Only ours are shown, as a terminal 80 columns wide shows them."""
+    programs = str(Path(sys.executable).parent)
+    variables = os.environ | QUIET | {"PATH": programs + os.pathsep + os.environ["PATH"], "COLUMNS": "80"}
+    variables |= {"TERM": "dumb", "LINES": "24", "VIRTUAL_ENV": sys.prefix, "PYTHONPATH": ""}
+    lines = []
+    with tempfile.TemporaryDirectory() as folder:
+        for command in re.findall(r"^\$ (.*)", session, re.MULTILINE):
+            ours, theirs = os.openpty()
+            is_ours = command.startswith("tokenizer-diagnostics")
+            streams: dict[str, Any] = {"stdout": theirs if is_ours else subprocess.DEVNULL, "stderr": subprocess.PIPE}
+            done = subprocess.run(shlex.split(command), cwd=folder, env=variables, check=False, **streams)
+            assert done.returncode <= is_ours, done.stderr
+            os.write(theirs, b"\0")
+            shown = b""
+            while not shown.endswith(b"\0"):
+                shown += os.read(ours, 4096)
+            lines += [f"$ {command}", *shown[:-1].decode().splitlines()]
+            os.close(ours)
+            os.close(theirs)
+    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
     for file_name, content in generated().items():
-        Path(__file__).with_name(file_name).write_text(content, encoding="utf-8")
+        (ROOT / file_name).parent.mkdir(parents=True, exist_ok=True)
+        (ROOT / file_name).write_text(content, encoding="utf-8")
+    if "--example" in sys.argv:
+        readme = (ROOT / "README.md").read_text(encoding="utf-8")
+        (ROOT / "README.md").write_text(EXAMPLE.sub(lambda found: example(found[0]), readme, 1), encoding="utf-8")

@@ -46,7 +46,7 @@ def invoke(*arguments):
 def test_piped_output_is_plain_markdown(model, where):
     done = clients.run("diagnose", model, "--text", "ox", *where, env=os.environ | {"FORCE_COLOR": "1"})
     assert (done.returncode, done.stderr) == (1, "")
-    assert done.stdout.startswith("## Result: diverges\n- 1 of your inputs fails") and "\x1b" not in done.stdout
+    assert done.stdout.startswith("## Result: diverges\n\n## Diagnosis\n") and "\x1b" not in done.stdout
     assert "\n## Diagnosis\n- root_cause_location: python\n" in done.stdout
 
 
@@ -62,7 +62,7 @@ def test_a_terminal_gets_colour_and_progress(model, where):
             while shown := shown + terminal.read(4096):
                 pass
     assert process.returncode == 1
-    assert b"Starting a worker" in shown and b"\x1b[31mdiverges" in shown
+    assert b"Starting a worker" in shown and b"\x1b[1;31mDiffers from the original" in shown
     assert b"[/red]" in shown and b"\x1b[2J" not in shown
 
 

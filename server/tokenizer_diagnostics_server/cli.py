@@ -51,7 +51,7 @@ class _Commands(click.Group):
         return _command(tool) if tool else super().get_command(ctx, cmd_name)
 
 
-@click.group(cls=_Commands, epilog="Exit codes: 0 the sides match, 1 they diverge, 2 inconclusive or an error.")
+@click.group(cls=_Commands, epilog="Exit codes: 0 a pass, 1 a failure, 2 no verdict or an error.")
 @click.version_option(package_name="tokenizer-diagnostics")
 def commands() -> None:
     """Show why a tokenizer converted by openvino-tokenizers differs from the original."""
@@ -134,19 +134,26 @@ def _command(tool: Tool) -> click.Command:
         else:
             parameters += _parameters(name, definition, required)
     parameters.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the structured result."))
+    parameters.append(click.Option(["--verbose"], is_flag=True, help="Print everything, uncut."))
 
-    def run(as_json: bool, **arguments: Any) -> None:
-        given = {name: value for name, value in arguments.items() if value != ()}
+    def run(as_json: bool, verbose: bool, **arguments: Any) -> None:
+        given = {name: value for name, value in arguments.items() if value not in ((), None)}
+        given |= click.get_current_context().meta.get(__name__, {})
         with terminal.progress():
-            whole = tool.call(given | click.get_current_context().meta.get(__name__, {}))
+            whole = tool.call(given)
         if as_json:
-            click.echo(json.dumps(fit(whole), separators=(",", ":")))
+            click.echo(json.dumps(whole.model_dump(mode="json") if verbose else fit(whole), separators=(",", ":")))
         else:
-            terminal.show(whole)
+            terminal.show(whole, given, verbose)
         sys.exit(whole.exit_code())
 
     return _Command(
-        tool.name.replace("_", "-"), callback=run, params=parameters, help=tool.description, short_help=tool.title
+        tool.name.replace("_", "-"),
+        callback=run,
+        params=parameters,
+        help=tool.description,
+        short_help=tool.title,
+        epilog="Exit codes: 0 {}; 1 {}; 2 {}.".format(*tool.exits),
     )
 
 
@@ -199,5 +206,5 @@ def main() -> None:
         sys.exit(2)
     except Exception as error:  # Left alone it would exit 1, which means that the sides diverge.
         message = visible(str(error)) if isinstance(error, DiagnosisError) else error_text(error)
-        click.echo(f"Error: {message}", err=True)
+        click.echo(f"Error: {terminal.for_a_person(message) if sys.stderr.isatty() else message}", err=True)
         sys.exit(2)

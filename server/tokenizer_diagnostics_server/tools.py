@@ -19,6 +19,8 @@ _ALWAYS_SAID = {"workspace": "Always pass it.", "trust_remote_code": "Only if th
 class Tool:
     function: Callable[..., Result]
     title: str
+    # When its command exits 0, 1 and 2.
+    exits: tuple[str, str, str] = ("the sides match", "they differ", "no verdict, or an error")
 
     @property
     def name(self) -> str:
@@ -84,15 +86,45 @@ def _type_of(definition: dict[str, Any]) -> dict[str, Any]:
 TOOLS = {
     tool.name: tool
     for tool in (
-        Tool(api.discover_venv, "Find the environment"),
+        Tool(
+            api.discover_venv,
+            "Find the environment",
+            ("an environment is selected", "never", "none is usable, or an error"),
+        ),
         Tool(api.diagnose, "Diagnose a tokenizer"),
         Tool(api.check_normalization, "Compare the normalizers"),
-        Tool(api.inspect_maps, "Inspect the converter's maps"),
-        Tool(api.generate_reproducer, "Write a reproducer"),
+        Tool(
+            api.inspect_maps, "Inspect the converter's maps", ("every step is supported", "a type is not", "an error")
+        ),
+        Tool(
+            api.generate_reproducer,
+            "Write a reproducer",
+            ("the script finds no mismatch", "it shows one", "it could not compare, or an error"),
+        ),
         Tool(api.trace, "Trace one text"),
-        Tool(api.verify_fix, "Verify a fix"),
-        Tool(api.audit, "Audit an export on your data"),
-        Tool(api.repair, "Write an export that agrees"),
-        Tool(api.survey, "Survey many models"),
+        Tool(api.verify_fix, "Verify a fix", ("fixed", "improved, unchanged or regressed", "incomplete, or an error")),
+        Tool(
+            api.audit,
+            "Audit an export on your data",
+            (
+                "the gate passes, even if accepted rows differ",
+                "it fails",
+                "it did not finish and had not yet failed, or an error",
+            ),
+        ),
+        Tool(
+            api.repair,
+            "Write an export that agrees",
+            ("the new export agrees", "it does not, though it may be better", "an error"),
+        ),
+        Tool(
+            api.survey,
+            "Survey many models",
+            (
+                "no cause, or with a base no new one",
+                "there is one",
+                "models are left, too many gave no diagnosis, or an error",
+            ),
+        ),
     )
 }

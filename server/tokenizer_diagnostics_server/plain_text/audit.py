@@ -5,7 +5,7 @@ from tokenizer_diagnostics.reports.audit_summary import percent
 from tokenizer_diagnostics.reports.markdown import environment_line, findings_section, section
 from tokenizer_probe.wording import quote
 
-from .base import lines_of, summary_section
+from .base import lines_of
 
 
 @lines_of.register
@@ -30,4 +30,4 @@ def _audit(result: AuditResult) -> list[str]:
     ]
     bad_rows = [each.sentence for each in result.bad_rows.first]
     counts = section("Failing rows by cause", causes) + section("By group", groups) + section("Bad rows", bad_rows)
-    return summary_section(result, summary) + counts + findings_section("Findings", result.findings)
+    return section("Summary", summary) + counts + findings_section("Findings", result.findings)

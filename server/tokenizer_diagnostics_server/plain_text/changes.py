@@ -8,7 +8,7 @@ from tokenizer_diagnostics.tools.verify_fix import Verification
 from tokenizer_probe.records.repairing import AppliedRepair
 from tokenizer_probe.wording import quote
 
-from .base import lines_of, summary_section
+from .base import lines_of
 
 
 @lines_of.register
@@ -22,7 +22,7 @@ def _repair(result: RepairResult) -> list[str]:
         environment_line(result.environment),
         f"next_step: {result.next_step}",
     ]
-    lines = summary_section(result, summary) + (["", "## Repairs"] if result.repairs else [])
+    lines = section("Summary", summary) + (["", "## Repairs"] if result.repairs else [])
     for number, repair in enumerate(result.repairs, 1):
         lines += ["", f"### {number}.", *map(item, _facts(repair))]
     return (
@@ -44,11 +44,11 @@ def _survey(result: SurveyResult) -> list[str]:
     causes = []
     for each in result.causes:
         change = f"{each.change}: " if each.change else ""
-        causes.append(f"{change}{each.signature}, on {count(len(each.models), 'model')}. {each.impact}")
+        causes.append(f"{change}{each.title} ({each.signature}), on {count(len(each.models), 'model')}. {each.impact}")
     models = [
         f"{each.model_id}: {each.status}" + (f" ({each.reason})" if each.reason else "") for each in result.models
     ]
-    return summary_section(result, summary) + section("Causes", causes) + section("Models", models)
+    return section("Summary", summary) + section("Causes", causes) + section("Models", models)
 
 
 @lines_of.register
@@ -72,4 +72,4 @@ def _verification(result: Verification) -> list[str]:
         environment_line(result.environment),
         f"next_step: {result.next_step}",
     ]
-    return summary_section(result, summary) + lines + section("Checked", [*map(check_line, result.checked)])
+    return section("Summary", summary) + lines + section("Checked", [*map(check_line, result.checked)])

@@ -11,14 +11,12 @@ from tokenizer_diagnostics.tools.trace import TraceResult
 from tokenizer_probe.records import StageValues
 from tokenizer_probe.wording import quote
 
-from .base import lines_of, summary_section
+from .base import lines_of
 
 
 @lines_of.register
 def _report(result: Report) -> list[str]:
-    """What is wrong and what to do come before the block that the fix skills read."""
-    lead = section(f"Result: {result.status}", [result.description, f"Next: {result.next_step}"])[1:]
-    return [*lead, "", *to_markdown(result).rstrip("\n").split("\n")]
+    return [f"## Result: {result.status}", "", *to_markdown(result).rstrip("\n").split("\n")]
 
 
 @lines_of.register
@@ -32,7 +30,7 @@ def _discovery(result: Discovery) -> list[str]:
             "Usable environment" if venv.usable else "Unusable environment",
             facts + [f"problem: {each}" for each in venv.problems],
         )
-    return lines + summary_section(result, [f"selected: {result.selected}", f"next_step: {result.next_step}"])
+    return lines + section("Summary", [f"selected: {result.selected}", f"next_step: {result.next_step}"])
 
 
 @lines_of.register
@@ -48,8 +46,8 @@ def _normalization(result: NormalizationResult) -> list[str]:
         ]
         lines += section("Whole chain" if check is result.chain else "Step alone", facts)
     summary = [f"status: {result.status}", f"normalization_failures: {result.normalization_failures}"]
-    return lines + summary_section(
-        result, [*summary, environment_line(result.environment), f"next_step: {result.next_step}"]
+    return lines + section(
+        "Summary", [*summary, environment_line(result.environment), f"next_step: {result.next_step}"]
     )
 
 
@@ -62,7 +60,7 @@ def _maps(result: MapsResult) -> list[str]:
     return (
         lines
         + section("Mapping", [*map(mapping_line, result.mapping)])
-        + summary_section(result, [*summary, *result.notes, environment_line(result.environment)])
+        + section("Summary", [*summary, *result.notes, environment_line(result.environment)])
     )
 
 
@@ -80,11 +78,11 @@ def _trace(result: TraceResult) -> list[str]:
     lines = []
     for values in result.stages:
         sides = [f"original:  {_pieces(values, values.original)}", f"converted: {_pieces(values, values.converted)}"]
-        lines += section(stage_title(result, values), sides)
-    return lines + trace_summary(result)
+        lines += section(_stage_title(result, values), sides)
+    return lines + _trace_summary(result)
 
 
-def stage_title(result: TraceResult, values: StageValues) -> str:
+def _stage_title(result: TraceResult, values: StageValues) -> str:
     if values.stage == result.diverges_at:
         return f"{values.stage} (the sides part here)"
     return values.stage + (" (differs)" if values.first_difference is not None else "")
@@ -99,6 +97,6 @@ def _pieces(values: StageValues, side: list[str] | None) -> str:
     )
 
 
-def trace_summary(result: TraceResult) -> list[str]:
+def _trace_summary(result: TraceResult) -> list[str]:
     summary = [f"status: {result.status}", *result.notes, environment_line(result.environment)]
-    return findings_section("Findings", result.findings) + summary_section(result, summary)
+    return findings_section("Findings", result.findings) + section("Summary", summary)

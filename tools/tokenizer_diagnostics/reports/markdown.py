@@ -27,7 +27,6 @@ def to_markdown(report: Report) -> str:
             f"chosen by: {original.chosen_by}; reference: {original.reference}; conversion path: "
             f"{original.conversion_path}"
         )
-    about += [f"left out: {', '.join(report.omitted)}"] if report.omitted else []
     return "\n".join(lines + section("Summary", [*about, f"next_step: {report.next_step}"])) + "\n"
 
 
@@ -63,6 +62,7 @@ def finding_lines(finding: Finding) -> list[str]:
     guess = ", which is a guess" if finding.source_evidence == "inferred" else ""
     example = finding.impact and [finding.impact.example] != finding.texts and finding.impact.example
     values = {
+        "title": finding.title,
         "impact": reach_of(finding),
         "example": example and quote(example, 160),
         "input": inputs_of(finding),
@@ -77,7 +77,7 @@ def finding_lines(finding: Finding) -> list[str]:
         "see also": "; ".join(map(source_line, finding.related_sources)),
         "kind of fix": finding.fix_kind,
         "characters": characters
-        and f"{characters.count:,} ({', '.join(characters.categories)}): {', '.join(characters.ranges[:12])}",
+        and f"{characters.count:,} ({', '.join(characters.categories)}): {', '.join(characters.ranges)}",
         "workaround": finding.workaround,
         "signature": finding.signature,
     }

@@ -69,6 +69,8 @@ class Report(Result):
     reported_failure: ReportedFailure | None = Field(
         None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
     )
+    # What `description` opens with, before the findings.
+    first_lines: list[str] = Field([], exclude=True)
 
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]

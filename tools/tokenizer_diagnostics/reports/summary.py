@@ -40,7 +40,8 @@ def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
         checks = [check for check in diagnosis.checked if not call.plan.has_inputs or check.name.startswith("caller")]
         sentences.append(f"The sides agree on the {count(sum(check.inputs for check in checks), 'input')} compared.")
     if others := len(diagnosis.other_findings):
-        sentences.append(f"other_findings has {count(others, 'fault')} that only other inputs show.")
+        first = diagnosis.other_findings[0].title
+        sentences.append(f"other_findings has {count(others, 'fault')} that only other inputs show; first, {first}.")
     return " ".join(sentences)
 
 
@@ -141,9 +142,15 @@ def cause_of(finding: Finding) -> str:
         place = f", {'in' if finding.source_evidence == 'proven' else 'probably in'} {finding.source.symbol}"
     detail = clip(finding.why, 200)
     if finding.symptom == "mismatch":
-        values = f"the original gives {clip(finding.expected, 70)} and the graph {clip(finding.actual, 70)}"
+        values = f"the original gives {_brief(finding.expected)} and the graph {_brief(finding.actual)}"
         detail = f"On {clip(inputs_of(finding), 60)}, {values}."
     return f"{where}, and the fault is in {layer} ({finding.evidence}){place}. {detail}"
+
+
+def _brief(value: str) -> str:
+    """A list is cut between its items."""
+    items, cut, _ = value[:70].rpartition('", ')
+    return f'{items}", …]' if len(value) > 70 and cut and value.startswith("[") else clip(value, 70)
 
 
 def inputs_of(finding: Finding) -> str:

@@ -30,11 +30,8 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     status = status_of(findings, bool(diagnosis.unfinished))
     rule = _rule_of_thumb(diagnosis, bool(unsupported), location)
     notes = diagnosis.notes + environment_notes(call)
-    if rule.rule and not rule.agrees and findings:
-        notes.append(
-            f"The fix skills' own rule would guess {rule.location} here, because {_RULES[rule.rule]}. Follow the "
-            f"experiments, which say {location}."
-        )
+    if findings and (note := rule_note(rule, location)):
+        notes.append(note)
     description = describe(call, diagnosis, status)
     if call.candidate.found_by == OWN:
         version = call.installation.versions.get("openvino-tokenizers")
@@ -69,7 +66,17 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         replay=diagnosis.replay,
         baseline=None,
         leads={},
+        first_lines=diagnosis.first_lines,
         reported_failure=diagnosis.reported_failure,
+    )
+
+
+def rule_note(rule: RuleOfThumb, location: Layer) -> str | None:
+    if not rule.rule or rule.agrees:
+        return None
+    return (
+        f"The fix skills' own rule would guess {rule.location} here, because {_RULES[rule.rule]}. Follow the "
+        f"experiments, which say {location}."
     )
 
 

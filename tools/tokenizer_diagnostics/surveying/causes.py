@@ -51,6 +51,8 @@ class GroupedCause:
     models: list[tuple[str, str, Change | None]] = field(default_factory=list)
     groups: Counter[str] = field(default_factory=Counter)
     original_changed: bool = False
+    # The names of the models on which more than made-up inputs show it.
+    ordinary_in: set[str] = field(default_factory=set)
 
     @property
     def finding(self) -> Finding:
@@ -99,6 +101,8 @@ def causes_of(records: Iterable[ModelRecord]) -> list[GroupedCause]:
                 cause.best_model = model
             cause.models.append((record.model_id, name_of(record), sighting.change))
             cause.groups.update({group.name: group.failed for group in impact.groups} if impact else {})
+            if sighting.change != "fixed" and (not impact or impact.reach == "ordinary"):
+                cause.ordinary_in.add(name_of(record))
             cause.original_changed |= sighting.original_changed
 
     def rank(cause: GroupedCause) -> tuple[object, ...]:

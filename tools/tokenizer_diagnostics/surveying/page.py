@@ -39,10 +39,11 @@ def page(records: Sequence[ModelRecord], causes: Sequence[GroupedCause], lead: S
         cells = []
         for record in records:
             seen = next((each for each in record.sightings if each.finding.signature == cause.signature), None)
-            title = f"{_text(cause.signature)} on {_text(name_of(record))}"
+            title = f"{_text(cause.finding.title)} on {_text(name_of(record))}"
             cells.append(_sighting_cell(seen, link(_label(seen), title, _sighting(seen))) if seen else "<td></td>")
         change = f'<span class="{cause.change}">{cause.change}</span> ' if cause.change else ""
-        name = f"{change}<code>{_text(cause.signature)}</code><small>{_text(impact_of(cause))}</small>"
+        details = f"<small>{_text(impact_of(cause))}</small><small><code>{_text(cause.signature)}</code></small>"
+        name = f"{change}<strong>{_text(cause.finding.title)}</strong>{details}"
         cause_rows.append(f'<tr><th scope="row">{name}</th>{"".join(cells)}</tr>')
 
     hit = [record for record in records if record.groups]

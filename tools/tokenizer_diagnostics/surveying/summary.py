@@ -42,10 +42,16 @@ def converters_line(head: ConverterIdentity | None, base: ConverterIdentity | No
 
 
 def headline(models: Sequence[ModelRecord], causes: Sequence[GroupedCause], compares: bool) -> str:
-    statuses: Counter[str] = Counter(model.status for model in models)
+    made_up = {name for cause in causes for _, name, _ in cause.models}.difference(
+        *(each.ordinary_in for each in causes)
+    )
+    statuses = Counter(
+        "made_up" if each.status == "diverges" and name_of(each) in made_up else each.status for each in models
+    )
     words = {
         "match": "match",
         "diverges": "differ",
+        "made_up": "differ only on made-up inputs",
         "inconclusive": "have no verdict",
         "error": "could not be run",
         "pending": "are still to do",
@@ -99,7 +105,7 @@ def impact_of(cause: GroupedCause) -> str:
 
 def _cause_lines(cause: GroupedCause) -> list[str]:
     finding = cause.finding
-    lines = [f"### {code(cause.signature)}", ""]
+    lines = [f"### {prose(finding.title)}", ""]
     changes = list(dict.fromkeys(change for _, _, change in cause.models))
     for change in changes:
         names = [name for _, name, _ in cause.models_where(change)]
@@ -121,7 +127,7 @@ def _cause_lines(cause: GroupedCause) -> list[str]:
         )
     why = finding.why if finding.symptom == "mismatch" else without_paths(finding.why)
     lines.append(f"- Why: {prose(clip(why, 600))}")
-    return lines + _reproducer(cause)
+    return [*lines, f"- Signature: {code(cause.signature)}", *_reproducer(cause)]
 
 
 def _reproducer(cause: GroupedCause) -> list[str]:

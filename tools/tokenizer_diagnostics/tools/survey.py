@@ -33,6 +33,7 @@ class SurveyedModel(BaseModel):
 
 
 class SurveyCause(BaseModel):
+    title: str
     signature: str
     models: list[str]
     change: Change | None
@@ -165,6 +166,7 @@ def _publish(run: Survey) -> SurveyResult:
 def _survey_cause(cause: GroupedCause) -> SurveyCause:
     hit = cause.models if cause.change == "fixed" else cause.models_where("new", "remaining", None)
     return SurveyCause(
+        title=cause.finding.title,
         signature=cause.signature,
         models=list(dict.fromkeys(model_id for model_id, _, _ in hit)),
         change=cause.change,

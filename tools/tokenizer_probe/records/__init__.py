@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
+from .titles import title_of
+
 Stage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
 ]
@@ -236,6 +238,12 @@ class Finding:
     # For a chat: the smallest piece of the template that shows it, with its line; and a tiny template that does too.
     template: str | None = None
     template_example: str | None = None
+    # The bug in one plain line.
+    title: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.title:
+            object.__setattr__(self, "title", title_of(self.signature, self.stage, self.hf_type, self.ov_op))
 
 
 def make_finding(stage: Stage, location: Location, why: str, proof: str | None, **facts: Any) -> Finding:

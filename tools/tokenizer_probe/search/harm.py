@@ -23,7 +23,10 @@ def harm_of(original: Original, seen: Observation) -> Harm:
         return attempt(lambda: [decode(row, clean_up_tokenization_spaces=False) for row in rows])
 
     expected, actual = differences["input_ids"]
-    return "resplit" if spelled(expected) == spelled(actual) else "changed"
+    markers = [
+        [index for row in rows for index in row if index in original.chat_markers] for rows in (expected, actual)
+    ]
+    return "resplit" if spelled(expected) == spelled(actual) and markers[0] == markers[1] else "changed"
 
 
 def failure_types_of(seen: Observation, decoding: bool) -> set[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from ..records import Category
@@ -10,17 +12,29 @@ from ..sides.bench import Bench
 from .corpus import CORPUS
 from .material import Material
 
+_LONG_SERIES = 100
+
 
 def checker_texts(categories: Sequence[Category]) -> list[str]:
     strings = converter.checker_strings()
     return [text for category in categories or strings for text in strings.get(category, [])]
 
 
+def _numbered_tokens(bench: Bench) -> list[str]:
+    """One of each long series of added tokens that are not special, such as timestamps: a model writes these."""
+    series: dict[str, list[str]] = defaultdict(list)
+    for token in bench.original.tokenizer.added_tokens_decoder.values():
+        if not token.special:
+            series[re.sub(r"\d+", "0", token.content)].append(token.content)
+    return [tokens[0] for tokens in series.values() if len(tokens) >= _LONG_SERIES]
+
+
 def corpus_texts(bench: Bench, categories: Sequence[Category]) -> list[str]:
     texts = []
     for category in categories or CORPUS:
         if category == "special_tokens":
-            texts += [frame.format(token) for token in Material(bench).added_tokens[:3] for frame in CORPUS[category]]
+            tokens = Material(bench).added_tokens[:3] + _numbered_tokens(bench)
+            texts += [frame.format(token) for token in tokens for frame in CORPUS[category]]
         else:
             texts += CORPUS[category]
     return texts

@@ -71,6 +71,13 @@ class Original:
         return len(self.tokenizer)
 
     @cached_property
+    def chat_markers(self) -> set[int]:
+        """The ids of the added tokens that the chat template writes. Spelled out in pieces, they mark nothing."""
+        template = str(getattr(self.tokenizer, "chat_template", None) or "")
+        added = self.tokenizer.added_tokens_decoder.items() if template else ()
+        return {index for index, token in added if token.content.strip() and token.content in template}
+
+    @cached_property
     def fingerprint(self) -> str:
         """The same for two tokenizers that would be converted alike and called alike."""
         return self._digest()
