@@ -53,8 +53,16 @@ def test_a_failure_that_is_not_reproduced_hands_nothing_to_a_fixer(failed, tmp_p
     report = diagnose(other, checker_output=failed[1].partition("GenAI")[0], **here)
     assert (report.reported_failure, report.findings, report.root_cause_location) == ("not_reproduced", [], "none")
     assert report.description.startswith("The reported failure was not reproduced.") and report.other_findings
+    assert report.status == "inconclusive"
     save_report(tmp_path / "report.json", report)
     assert verify_fix(tmp_path / "report.json").outcome == "incomplete"
+
+
+def test_a_checker_that_died_on_a_windows_pipe_earns_no_match(tmp_path, here):
+    log = "[1/5] Loading HF tokenizer\r\nFailed to load tokenizer: 'charmap' codec can't encode character\r\n"
+    broken = save(byte_level(normalizer=normalizers.Replace("§¤+", "!")), tmp_path)
+    report = diagnose(broken, checker_output=log, **here)
+    assert (report.status, report.exit_code()) == ("inconclusive", 2) and "PYTHONUTF8" in report.description
 
 
 def test_a_failure_that_shows_another_way_is_no_match(failed):

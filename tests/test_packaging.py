@@ -60,7 +60,7 @@ def test_the_wheel_diagnoses_without_loading_the_libraries_itself(installed, tmp
     assert (done.returncode, report["findings"][0]["texts"]) == (1, ["x"])
     assert report["environment"]["python"] == venvs.python(installed)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "pydantic" in loaded and not loaded & {"openvino", "transformers", "mcp"}
+    assert "pydantic" in loaded and not loaded & {"openvino", "transformers", "mcp", "numpy"}
 
 
 @pytest.mark.environments

@@ -85,7 +85,8 @@ def _contents(_: click.Context, parameter: click.Parameter, file: BinaryIO | Non
     if file is None:
         return None
     # A log that was cut off can end inside a character.
-    text = file.read(MAX_LOG_CHARACTERS + 1).decode("utf-8-sig", errors="replace")
+    data = file.read(4 * (MAX_LOG_CHARACTERS + 1))
+    text = data.decode(json.detect_encoding(data), errors="replace")  # PowerShell saves UTF-16.
     if not text.strip():
         raise click.BadParameter("it is empty. Pass all that the checker printed, with 2>&1.", param=parameter)
     return text
@@ -196,9 +197,13 @@ def _serve(http: bool, port: int) -> None:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Windows would write a pipe or a file in its old code page.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        commands(prog_name="tokenizer-diagnostics", standalone_mode=False)
+        # On Windows click would expand ~, * and %NAME% in a text, and another text would be diagnosed.
+        commands(prog_name="tokenizer-diagnostics", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
         error.show()
         sys.exit(2)

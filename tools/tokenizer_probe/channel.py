@@ -7,7 +7,7 @@ import dataclasses
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal
 
@@ -31,6 +31,11 @@ class Activity:
 
 _replies: BinaryIO | None = None
 _activity = Activity()
+
+
+def memory_limit(variables: Mapping[str, str]) -> int:
+    """In MB, for a worker and for its engine."""
+    return int(variables.get(MEMORY_VARIABLE, 4096))
 
 
 def take_pipes() -> tuple[BinaryIO, BinaryIO]:

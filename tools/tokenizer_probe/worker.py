@@ -21,8 +21,6 @@ from .records import Installation, ProbeError, Setup, Unconvertible
 from .records.jobs import Job, Order
 from .wording import error_text
 
-DEFAULT_MEMORY_MB = 4096
-
 
 class Worker:
     def __init__(self) -> None:
@@ -79,6 +77,16 @@ class Worker:
                 self.watch.add(parent / "refs" for parent in folder.parents if (parent / "refs").is_dir())
         return self._loaded[1]
 
+    def get_ready(self, setup: Setup) -> None:
+        """What a spare worker can do of a diagnosis without the converter."""
+        original = self.load(setup)
+        importlib.import_module(".jobs.diagnose", __package__)
+        from .search.vocabulary import quick_entries
+
+        if not setup.exported:
+            original.make_copy()
+        quick_entries(original)
+
     def _examine(self) -> Installation:
         if folder := health.converter_folder():
             self.watch.add([folder], depth=3)
@@ -96,16 +104,12 @@ def _module_for(job: Job[Any]) -> Any:
     return importlib.import_module(f".jobs.{job.module}", __package__)
 
 
-def _memory_limit() -> int:
-    return int(os.environ.get(MEMORY_VARIABLE, DEFAULT_MEMORY_MB))
-
-
 def _limit_memory() -> None:
-    """The engine inherits the limit. Windows has no such call."""
+    """The engine inherits the limit. Where it has no effect, the server watches us both."""
     if sys.platform != "win32":
         import resource
 
-        limit = _memory_limit() * 2**20
+        limit = channel.memory_limit(os.environ) * 2**20
         with contextlib.suppress(ValueError):  # A lower limit is already in force.
             resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -124,7 +128,7 @@ def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
 
 
 def _event_for(error: BaseException) -> tuple[str, Any]:
-    limit = f"our memory limit of {_memory_limit()} MB; set {MEMORY_VARIABLE} to raise it"
+    limit = f"our memory limit of {channel.memory_limit(os.environ)} MB; set {MEMORY_VARIABLE} to raise it"
     machines = machine.at_fault(error)
     if isinstance(machines, MemoryError):
         return "fault", ("probe", f"reached {limit}")
@@ -158,8 +162,7 @@ def main() -> None:
         if order.job is None:
             assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
-                worker.load(order.setup)
-                importlib.import_module(".jobs.diagnose", __package__)
+                worker.get_ready(order.setup)
         elif worker.watch.changed():
             channel.send("stale")
         else:

@@ -10,6 +10,7 @@ import shutil
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
@@ -169,6 +170,11 @@ def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
         raise DiagnosisError(
             f"{checkout} is a checkout of the converter, and no environment with the converter was found in it. Our "
             "own would diagnose other code. Ask the user which environment to use, and pass it as `venv`."
+        )
+    if not find_spec("openvino_tokenizers"):
+        raise DiagnosisError(
+            "No environment with the converter was found, and ours has none: the release that we pin is not made for "
+            "every platform and Python. Install openvino-tokenizers and transformers in one, and pass it as `venv`."
         )
     return FoundEnvironment(Path(sys.prefix), Path(sys.executable), OWN)
 

@@ -1,5 +1,6 @@
 """Repeats the call that a saved report came from, here or wherever the report and its model were moved."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ def _where_now(path: Path, report: Report, file: Path, workspace: Path) -> str:
     if old_workspace and path.is_relative_to(old_workspace) and str(workspace) != old_workspace:
         places.append(workspace / path.relative_to(old_workspace))
     if old_file:
-        places.append(Path(os.path.normpath(file.parent / os.path.relpath(path, Path(old_file).parent))))
+        with contextlib.suppress(ValueError):  # No relative path leads from one of Windows' drives to another.
+            places.append(Path(os.path.normpath(file.parent / os.path.relpath(path, Path(old_file).parent))))
     places += [path, workspace / path.name]
     return str(next((place for place in places if os.path.exists(place)), path))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from tokenizer_probe.records import Check, Finding, Loading, Options, Replay, ReportedFailure, StepMapping
 from tokenizer_probe.records.fixing import Lead
@@ -30,6 +30,9 @@ class RuleOfThumb(BaseModel):
 
 class Result(BaseModel):
     """What every tool returns."""
+
+    # A command needs only one tool's result, and building the others would delay its worker's start.
+    model_config = ConfigDict(defer_build=True)
 
     def exit_code(self) -> int:
         return 0

@@ -13,10 +13,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import tokenizer_probe
-from tokenizer_probe.channel import OUR_PYTHON_VARIABLE
+from tokenizer_probe.channel import OUR_PYTHON_VARIABLE, memory_limit
 
 from ..errors import DiagnosisError
 from . import janitor, monitor
@@ -35,7 +35,13 @@ _SETTINGS = {
     "RUST_BACKTRACE": "0",
     "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
 }
-_POLL_SECONDS = 0.1
+# Ctrl+C is for us alone. We then end the children.
+_APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+# Only Linux enforces the limit that a worker sets on its own memory.
+WATCHES_MEMORY = sys.platform != "linux"
+_POLL_SECONDS, _MEMORY_POLL_SECONDS = 0.1, 0.5
 _LONGEST_LOG_LINE = 2000
 
 
@@ -43,12 +49,12 @@ class _Housekeeping:
     def __init__(self) -> None:
         self.folder = tempfile.mkdtemp(prefix="tokenizer-diagnostics-")
         self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, self.folder],
+            [sys.executable, "-I", janitor.__file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            start_new_session=True,
+            **_APART,
         )
         atexit.register(self._janitor.communicate)
 
@@ -93,13 +99,16 @@ class Child:
                 stderr=subprocess.PIPE,
                 cwd=converter.workspace,
                 env=converter.environment() | _SETTINGS | temporary,
-                start_new_session=True,
+                **_APART,
             )
         except OSError as error:
             raise DiagnosisError(
                 f"{converter.python} cannot be run ({error.strerror}). Pass a working environment as `venv`."
             ) from error
         self._housekeeping.tell(f"+{self.process.pid}")
+        self._memory_limit = memory_limit(converter.environment()) * 2**20
+        self._memory_checked = time.monotonic()
+        self.outgrew_memory = False
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._log: deque[bytes] = deque(maxlen=12)
         threading.Thread(target=_pump, args=(self.process.stdout, self._lines.put, -1), daemon=True).start()
@@ -126,11 +135,21 @@ class Child:
         """An empty line once the child has ended, and None at the deadline."""
         while time.monotonic() < deadline:
             monitor.current().stop_if_cancelled()
+            if WATCHES_MEMORY and time.monotonic() > self._memory_checked + _MEMORY_POLL_SECONDS:
+                self._check_memory()
             with contextlib.suppress(queue.Empty):
                 return self._lines.get(timeout=_POLL_SECONDS)
             if self.process.poll() is not None:
                 janitor.kill_tree(self.process.pid)  # A process that it forked would keep the pipe open.
         return None
+
+    def _check_memory(self) -> None:
+        sizes = [0]
+        janitor.for_each_in_tree(self.process.pid, lambda process: sizes.append(process.memory_info().rss))
+        self._memory_checked = time.monotonic()
+        if max(sizes) > self._memory_limit:
+            self.outgrew_memory = True
+            janitor.kill_tree(self.process.pid)
 
     def log(self) -> list[str]:
         """The last lines of its standard error, without Rust's advice on backtraces."""
@@ -142,6 +161,7 @@ class Child:
         """Kills it, which also skips a slow or crashing teardown, and returns its exit code."""
         if self.process.returncode is None or os.path.exists(self._folder):
             janitor.kill_tree(self.process.pid)
+            self.process.kill()  # Whatever came of that, the wait must end.
             self.process.wait()
             self._housekeeping.tell(f"-{self.process.pid}")
             with contextlib.suppress(OSError):

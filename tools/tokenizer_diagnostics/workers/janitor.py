@@ -7,14 +7,26 @@ import contextlib
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
+
+
+def for_each_in_tree(pid: int, act: Callable[[Any], object]) -> None:
+    """Gives `act` the process and each of its descendants, as psutil has them. Any may end meanwhile."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error, OSError):
+                act(process)
 
 
 def kill_tree(pid: int) -> None:
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+        for_each_in_tree(pid, lambda process: process.kill())
     else:
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)

@@ -122,9 +122,9 @@ class Worker:
         how = "ran out of time_budget" if at_deadline else "hung" if hung else f"died ({describe_exit(code)})"
         if log and not hung:
             how += f", last saying: {visible(clip(log[-1], 200))},"
-        if self.installation and not hung and any(map(machine.lacks_memory, log[-5:])):
+        if self.child.outgrew_memory or (self.installation and not hung and any(map(machine.lacks_memory, log[-5:]))):
             how = f"reached our memory limit (set {MEMORY_VARIABLE} to raise it)"
-            return WorkerLost(activity, hung, how, self.installation)
+            return WorkerLost(activity, hung, how, self.installation or Installation())
         if log and not hung and (said := machine.refusal_in(log[-1])):
             return MachineRefused(said, self.installation)
         if self.installation:

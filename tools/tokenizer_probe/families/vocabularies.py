@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..meanings.unicode_forms import to_byte_alphabet
-
 _UNKNOWN = "<unk>"
 _COMMON_WORDS = 80
 _LONGEST_ENTRY = 6
@@ -19,6 +17,8 @@ def model_for(
     settings: dict[str, Any], front: Any, texts: list[str], special: Sequence[str], is_byte_level: bool
 ) -> dict[str, Any]:
     """`front` is the tokenizer so far: its normalizer and pre-tokenizer say what words the model will see."""
+    from ..meanings.unicode_forms import to_byte_alphabet  # It brings in NumPy, which would slow every command.
+
     words: Counter[str] = Counter()
     for text in texts:
         text = front.normalizer.normalize_str(text) if front.normalizer else text

@@ -6,7 +6,6 @@ import functools
 import importlib
 import os
 import pickle
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ import numpy as np
 from .. import channel
 from ..health import import_converter
 from ..wording import error_text
+from . import timer
 from .genai_calls import open_genai
 from .ops import Array, Failure, Op, extension_nodes, read_ops
 from .single_op import build_op
@@ -40,6 +40,8 @@ class Engine:
             "openvino.opset13" if hasattr(openvino, "opset13") else "openvino.runtime.opset13"
         )
         self._core = openvino.Core()
+        if sys.platform == "win32":  # There a mapped file is locked, and the user could not export again.
+            self._core.set_property({"ENABLE_MMAP": False})
         self._settings: dict[str, str] = {}
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
@@ -134,6 +136,10 @@ class Engine:
 
         tokenizer = openvino_genai.Tokenizer
         yield hasattr(openvino_genai, name) or hasattr(tokenizer, name) or name in tokenizer.encode.__doc__
+
+    def close_genai(self) -> Iterator[None]:
+        self._open_genai.cache_clear()
+        yield None
 
     def forget(self, path: str) -> Iterator[None]:
         """Drops what was compiled, and with it whatever the ops remember of earlier inputs."""
@@ -236,12 +242,6 @@ def _upstream(nodes: list[Any]) -> list[Any]:
     return list(found.values())
 
 
-def _allow(seconds: float) -> None:
-    """Ends this process once it has computed for so long. Waiting for a busy machine does not count."""
-    if sys.platform != "win32":
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-
-
 def main() -> None:
     requests, replies = channel.take_pipes()
     import openvino  # noqa: F401  (the slow import, done while the worker is still starting)
@@ -249,7 +249,7 @@ def main() -> None:
     replies.write(channel.MARK + b"\n")
     engine = None
     while True:
-        _allow(0)
+        timer.allow(0)
         try:
             method, arguments, limits = pickle.load(requests)
         except EOFError:
@@ -258,7 +258,7 @@ def main() -> None:
             engine = engine or Engine()
             answers = getattr(engine, method)(*arguments)
             for seconds in limits:
-                _allow(seconds)
+                timer.allow(seconds)
                 pickle.dump(next(answers), replies)
                 replies.flush()
         except Exception as error:

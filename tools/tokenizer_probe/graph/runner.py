@@ -20,6 +20,7 @@ from typing import IO, Any
 from .. import channel, machine
 from ..records import ProbeError
 from ..wording import describe_exit
+from . import timer
 from .ops import Array, Failure, Op
 
 HANG_SECONDS = 5.0
@@ -56,6 +57,8 @@ class Runner:
             self.restart()
         self.memory_damaged, self._was_killed, self.accidents = False, False, []
         self.genai_was_used = False
+        if self._genai and sys.platform == "win32":  # GenAI maps an export's files, which locks them there.
+            self._genai.runner.tell("close_genai")
         if self._genai and self._genai.is_ours:
             self._genai.runner.start_clean()
 
@@ -158,7 +161,7 @@ class Runner:
         self._process.kill()
         code = self._process.wait()
         self.restart()
-        if sys.platform != "win32" and code == -signal.SIGPROF:
+        if code == timer.RAN_OUT:
             return hang
         # A kill comes from outside. Any other death may follow from memory that an op had damaged.
         is_killed = sys.platform != "win32" and code == -signal.SIGKILL

@@ -164,7 +164,7 @@ def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[str]:
         return
     import sentencepiece
 
-    native = attempt(lambda: sentencepiece.SentencePieceProcessor(model_file=str(model)))
+    native = attempt(lambda: sentencepiece.SentencePieceProcessor(model_proto=model.read_bytes()))
     tokenizer = bench.original.tokenizer
     frame = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
     for text in () if isinstance(native, Failure) else texts:

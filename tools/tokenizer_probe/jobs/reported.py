@@ -24,7 +24,8 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
         (
             "loading" in steps,
             "The checker could not load the tokenizer, and it loads here. Compare the model id, subfolder, "
-            "trust_remote_code and HF_TOKEN that each was given.",
+            "trust_remote_code and HF_TOKEN that each was given. On Windows it also says so when it cannot print "
+            "to a pipe or a file: set PYTHONUTF8=1 for it.",
         ),
         (
             _lacks_genai(plan),
@@ -51,6 +52,8 @@ def why_not_a_match(plan: Plan, ledger: Ledger) -> str | None:
         return "The GenAI that failed is not the one that ran here."
     if any(cause.counts["checker"] for cause in ledger.causes.values()):
         return "The checker's inputs fail here too, in another way; see other_findings."
+    if ledger.causes:
+        return "The sides differ all the same; see other_findings."
     return None
 
 

@@ -223,11 +223,13 @@ def load(
     from transformers.convert_slow_tokenizer import import_protobuf
 
     try:
-        serialized = sentencepiece.SentencePieceProcessor(model_file=path).serialized_model_proto()
+        # On Windows the library cannot open a path that is not ASCII.
+        processor = sentencepiece.SentencePieceProcessor()
+        processor.LoadFromSerializedProto(Path(path).read_bytes())
     except RuntimeError as error:
         raise ValueError(f"{path} is a damaged SentencePiece model ({error}). Restore the file.") from error
     # A process can hold only one copy of the schema, so take the one that the converter will import.
-    trained = import_protobuf().ModelProto.FromString(serialized)
+    trained = import_protobuf().ModelProto.FromString(processor.serialized_model_proto())
 
     built = "A slow tokenizer runs the model" if use_sentencepiece_backend else "A fast tokenizer copies the model"
     wrapping = (

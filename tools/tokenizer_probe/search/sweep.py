@@ -76,8 +76,8 @@ class _Sweep:
             self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
         for (outputs, _), points in self.clusters.items():
-            for point, outcome in zip(points, self._settle_row(points), strict=True):
-                self.trials.ledger.enter(self.tally, dataclasses.replace(outcome, outputs=outputs), point=point)
+            for point, outcome in zip(points, self._settle_row(points, outputs), strict=True):
+                self.trials.ledger.enter(self.tally, outcome, point=point)
 
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
@@ -118,13 +118,13 @@ class _Sweep:
         self.clusters[outputs, (kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
         return True
 
-    def _settle_row(self, points: list[int]) -> list[Outcome]:
+    def _settle_row(self, points: list[int], outputs: Outputs) -> list[Outcome]:
         """Like characters most likely share a cause: where two that were traced agree, those between them follow."""
         known: dict[int, Outcome] = {}
 
         def traced(place: int) -> list[str]:
             if place not in known:
-                known[place] = self._trace(points[place])
+                known[place] = dataclasses.replace(self._trace(points[place]), outputs=outputs)
             return [each.fault.key for each in known[place].blamed]
 
         def fill(first: int, last: int) -> None:
