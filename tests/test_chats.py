@@ -96,9 +96,10 @@ def test_a_construct_is_named_with_its_line(with_template, said, name, piece, sy
 
 
 def test_a_construct_that_stops_the_parser_does_not_hide_the_others(with_template):
-    tools = "{{ tools | tojson(ensure_ascii=false) if tools }}{{ 'a' 'b' if think is sameas false }}"
+    tools = "{{ tools | tojson(ensure_ascii=false) if tools }}{{ 'a' if think is sameas false }}{{ '\\x41' }}"
     found = {each.signature.split(":")[1]: each for each in findings_of(with_template(turns(before=tools)))}
-    assert found.keys() == {"test-sameas", "tojson-ensure-ascii"}
+    harms = {name: each.impact.harm for name, each in found.items()}
+    assert harms == {"test-sameas": "error", "tojson-ensure-ascii": "error", "escape": "changed"}
     assert "tools" in json.loads(found["tojson-ensure-ascii"].texts[0])
 
 

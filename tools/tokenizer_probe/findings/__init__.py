@@ -157,4 +157,7 @@ def _characters(code_points: list[int]) -> Characters | None:
 def _impact(ledger: Ledger, cause: Cause, smallest: FailingInput) -> Impact:
     groups = [GroupImpact(name, failed, ledger.group_sizes[name]) for name, failed in cause.groups.items()]
     groups.sort(key=lambda group: (-group.failed / group.total, -group.failed))
-    return Impact("crafted" if cause.found_in == "crafted" else "ordinary", cause.harm, groups, smallest.phrase)
+    harm = cause.harm
+    if isinstance(smallest.fault.kind, kinds.TemplateConstruct):  # Another construct may fail the same chats first.
+        harm = "changed" if smallest.fault.symptom == "mismatch" else "error"
+    return Impact("crafted" if cause.found_in == "crafted" else "ordinary", harm, groups, smallest.phrase)
