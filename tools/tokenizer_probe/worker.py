@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
+import importlib.metadata
 import os
 import pickle
 import sys
@@ -152,6 +154,8 @@ def main() -> None:
     _limit_memory()
     # A job makes millions of small objects, which the collector would walk again and again. It runs between jobs.
     gc.disable()
+    # The converter asks for several at every conversion, and a change to any package ends this worker.
+    importlib.metadata.version = functools.cache(importlib.metadata.version)
     worker = Worker()
     gc.freeze()
     while True:

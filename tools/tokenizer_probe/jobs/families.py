@@ -48,6 +48,7 @@ _EDGES = (
         "▁a▁▁b",
     ),
 )
+_BADLY_WRONG = 0.5
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
 _FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES)
 
@@ -128,7 +129,9 @@ def _run_one(
             held = hold_to(
                 earlier, now, before.signatures if before else (), lambda cause: _is_suspect(cause, edit, bool(before))
             )
-            result.regressions, result.gaps = held.regressions + held.suspects, held.gaps
+            # Where a setting was badly converted already, the inputs that agreed did so by chance.
+            if not variation or len(earlier.differing()) < len(texts) * _BADLY_WRONG:
+                result.regressions, result.gaps = held.regressions + held.suspects, held.gaps
             if saved and variation and not result.regressions:
                 result.left = left_in_variation(saved, variation, now, held.delta)
     for each in now.trials.ledger.checks():

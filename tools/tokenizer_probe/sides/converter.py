@@ -119,6 +119,7 @@ def folder() -> Path:
     return Path(module().__file__).parent
 
 
+@cache
 def relative(path: str) -> str:
     """A file's place in the converter's repository."""
     inside = Path(path).is_relative_to(folder())
