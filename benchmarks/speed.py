@@ -128,7 +128,7 @@ def time_chats(model: str) -> float:
     session = Session(Setup("pretrained", arguments), Runner())
     session.bench().check(Case(("The graphs are compiled by now.",)))
     trials, start = Trials(session, Budget(600)), time.perf_counter()
-    try_chats(trials, Plan())
+    try_chats(trials)
     list(fill_in_notes(session, Plan()))
     if trials.ledger.causes or not trials.ledger.tallies[0].passed:
         raise RuntimeError(f"{model} must have a chat template in which GenAI finds no fault.")

@@ -57,7 +57,7 @@ def with_template(tmp_path_factory):
 
 def findings_of(session):
     trials = Trials(session, Budget(600))
-    try_chats(trials, Plan())
+    try_chats(trials)
     return conclude(trials, list(trials.ledger.causes.values()))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from tokenizer_probe.records import CONVERTER_FLAGS
 from tokenizer_probe.wording import error_text
 
-from ..calls.call import Call
+from ..calls.call import Call, seconds_until
 from ..diagnosing import add_reproducers
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate
@@ -154,7 +154,7 @@ class Survey:
             self.current.add(entry.file_name)
 
     def _timed(self, entry: Entry) -> dict[str, Any]:
-        seconds = min(_SECONDS_FOR_A_MODEL, max(self.deadline - time.monotonic(), 0.001))
+        seconds = min(_SECONDS_FOR_A_MODEL, seconds_until(self.deadline))
         return entry.arguments | {"time_budget": seconds}
 
     def _examine(self, entry: Entry, record: ModelRecord) -> ModelRecord:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tokenizer_probe.records.auditing import Audit, Audited
-from tokenizer_probe.records.jobs import Order
 
 from ..calls.call import Call
 from ..errors import DiagnosisError
@@ -94,7 +93,7 @@ def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None
         written = Path(folder, "failures")
         job = Audit(str(spool.path), spool.rows, str(written) if failures else None)
         try:
-            found = call.send(Order(job, call.setup, max(start + call.seconds - time.monotonic(), 0.001)))
+            found = call.run_until(job, start + call.seconds)
         except WorkerLost as lost:
             call.installation = lost.installation
             is_late = lost.hung and time.monotonic() > start + call.seconds

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Plan
-from tokenizer_probe.records.jobs import Order
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.wording import shell_command
 
@@ -125,7 +124,7 @@ def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Rep
         rows_are_pairs=bool(columns.pair),
     )
     try:
-        found: Repaired = call.send(Order(job, call.setup, max(deadline - time.monotonic(), 0.001)))
+        found: Repaired = call.run_until(job, deadline)
     except WorkerLost:
         if time.monotonic() < deadline:
             raise

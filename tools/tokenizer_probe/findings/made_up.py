@@ -9,7 +9,7 @@ from collections.abc import Collection
 from ..blame import explain
 from ..blame.fault import Fault
 from ..graph.runner import stopped
-from ..records import Case, Finding, Plan
+from ..records import Case, Finding
 from ..search.chats import try_chats
 from ..search.ledger import Cause, FailingInput, size_of
 from ..search.shrink import shrink
@@ -45,7 +45,7 @@ def without_rows(trials: Trials, finding: Finding, cause: Cause) -> Finding:
 
 def _our_chat(trials: Trials, smallest: FailingInput) -> tuple[Fault, Case] | None:
     suite = Trials(trials.session, trials.budget)
-    try_chats(suite, Plan())
+    try_chats(suite)
     cause = suite.ledger.causes.get(smallest.fault.key)
     return (cause.fault, cause.shown.case) if cause else None
 

@@ -80,7 +80,7 @@ def _as_shipped(session: Session) -> Bench:
 def _try_the_template(trials: Trials) -> Iterator[str]:
     """Whatever the rows are, the export fails if GenAI raises on an ordinary chat. The rest is for notes."""
     suite = Trials(trials.session, trials.budget)
-    try_chats(suite, Plan())
+    try_chats(suite)
     if suite.ledger.ran_out_of_time:
         trials.ledger.open(CHATS, "ordinary", 0).stopped_by = "time"
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):

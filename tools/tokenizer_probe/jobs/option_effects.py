@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from ..graph.ops import Failure
-from ..records import Case, Plan
+from ..records import Case
 from ..search.trials import Trials
 from ..sides.bench import Bench
 from ..sides.observation import TEXT_OUTPUT
@@ -16,7 +16,7 @@ _MOST_CASES = 200
 _MOST_IDS = 32
 
 
-def option_effects(trials: Trials, plan: Plan) -> Iterator[str]:
+def option_effects(trials: Trials) -> Iterator[str]:
     """For the caller's inputs that passed."""
     session = trials.session
     for tally in trials.ledger.tallies:

@@ -229,7 +229,7 @@ class _Repairing:
             calling.try_as_served(last, "ordinary")
         if not graphs.decoder:
             last.conversion(written.without_export().bench(), "ordinary")
-        try_chats(last, plan)
+        try_chats(last)
         if self.templates.tried:
             last.cases("random_chats", "crafted", written.chat_bench(), self.templates.tried)
         try_stored_settings(last, written.bench(), plan)

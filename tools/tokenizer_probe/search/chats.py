@@ -9,7 +9,7 @@ from .. import health
 from ..chats import suite
 from ..chats.requests import SAMPLES, Chat, as_case, chat_in
 from ..graph.ops import Failure
-from ..records import Case, FoundIn, Plan
+from ..records import Case, FoundIn
 from ..sampling import spread
 from ..sides.chat import ChatBench
 from ..sides.original import attempt
@@ -41,7 +41,7 @@ def refusal(session: Session) -> str | None:
     return prompt.message if isinstance(prompt, Failure) else None
 
 
-def try_chats(trials: Trials, plan: Plan) -> None:
+def try_chats(trials: Trials) -> None:
     """The suite, unless it has run."""
     if not any(tally.name == CHATS for tally in trials.ledger.tallies):
         trials.once(CHATS, _try_suite)

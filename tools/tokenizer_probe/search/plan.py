@@ -38,7 +38,7 @@ def search(trials: Trials, plan: Plan) -> None:
     else:
         explore(trials, bench, plan)
     if mentions_genai(plan) or not (is_answered or plan.categories):
-        try_chats(trials, plan)
+        try_chats(trials)
     if not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
         ledger.skip("decoding", reason)
@@ -127,7 +127,7 @@ def convert_and_explore(trials: Trials, plan: Plan) -> None:
     trials.conversion(bench, "ordinary")
     if bench.graphs.encoder:
         explore(trials, bench, plan)
-        try_chats(trials, plan)
+        try_chats(trials)
 
 
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:

@@ -34,7 +34,7 @@ def is_same(saved: Finding, fault: Fault) -> bool:
     site = fault.site
     place = (site.hf_type, site.op.type if site.op else None, site.places[0].symbol if site.places else None)
     was = (saved.hf_type, saved.ov_op, saved.source.symbol if saved.source else None)
-    # A missing feature used to be reported as Python's wrong parameters.
+    # A report with no signatures has a missing feature as Python's wrong parameters.
     moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
     is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
     return (
