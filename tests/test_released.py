@@ -12,9 +12,10 @@ import pytest
 
 from in_process import session_for
 from tiny import planted, replace_handler
-from tokenizer_diagnostics import audit, diagnose, handoff, load_report, survey, verify_fix
+from tokenizer_diagnostics import audit, diagnose, handoff, load_report, small_tokenizers, survey, verify_fix
 from tokenizer_diagnostics.reports.audit_result import load_audit
 from tokenizer_diagnostics.surveying.store import ModelRecord
+from tokenizer_probe.families import FAMILIES
 from tokenizer_probe.sides.export import recorded_repairs
 
 PROJECT = Path(__file__).parent / "released" / "project"
@@ -63,11 +64,12 @@ def test_it_opens_whole(name, load):
     assert lost(load(PROJECT / name).model_dump(mode="json"), stored) == []
 
 
-def test_the_report_verifies_against_its_baseline(converter, moved):
+def test_the_report_verifies_against_its_baseline(converter, moved, monkeypatch):
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", lambda *_: dict.fromkeys(FAMILIES))
     assert load_report(PROJECT / "report.json").baseline and "Replace" in handoff(PROJECT / "report.json")
     replace_handler(converter, "Replace", HANDLER.format("z"))
     good = verify_fix("report.json", time_budget=300, **moved)
-    assert (good.outcome, good.exit_code()) == ("fixed", 0), good.notes
+    assert (good.outcome, good.exit_code()) == ("fixed", 0), good.description
     # Only the baseline knows that this character agreed: none of the report's own texts has it.
     replace_handler(converter, "Replace", HANDLER.format("[zᎠ]"))
     bad = verify_fix("report.json", time_budget=300, **moved)

@@ -53,7 +53,10 @@ def test_every_tool_works_on_the_oldest_release_and_upgrading_fixes_its_fault(ol
     assert inspect_maps(model, **oldest).mapping[0].ov_steps == ["RegexNormalizationStep"]
     assert trace(model, "\nheron", **oldest).diverges_at == "normalization"
     assert generate_reproducer(report=saved).reproduces
-    assert verify_fix(saved, venv=sys.executable).fixed
+    upgraded = verify_fix(saved, venv=sys.executable)
+    assert [each.fate for each in upgraded.findings] == ["fixed"] and not upgraded.untested_lines
+    # A later release may have broken something else.
+    assert upgraded.fixed == (not upgraded.regressions)
 
 
 def test_an_old_export_records_no_flags_so_they_are_found_by_trying(oldest, here, tmp_path):

@@ -133,6 +133,7 @@ def _replay_with_small_tokenizers(saved: Report, call: Call, deadline: float) ->
     baseline, on_export = saved.baseline, is_about_an_export(saved.findings)
     if not baseline or (on_export and call.setup.exported) or _is_another_release(saved, call):
         found = _replay(saved, call, deadline, on_export)
+        found.untested_lines = []  # Nobody edited what differs between two releases.
         why_not = [_NO_BASELINE] if not baseline else [] if on_export and call.setup.exported else [_ANOTHER_RELEASE]
         return found, why_not + found.notes
     with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline) as families:

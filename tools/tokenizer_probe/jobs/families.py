@@ -130,8 +130,13 @@ def _run_one(
                 earlier, now, before.signatures if before else (), lambda cause: _is_suspect(cause, edit, bool(before))
             )
             # Where a setting was badly converted already, the inputs that agreed did so by chance.
-            if not variation or len(earlier.differing()) < len(texts) * _BADLY_WRONG:
+            if before and (not variation or len(earlier.differing()) < len(texts) * _BADLY_WRONG):
                 result.regressions, result.gaps = held.regressions + held.suspects, held.gaps
+            # A rare setting is often wrong already, and a report with no run never recorded one.
+            elif not before and held.suspects and (job.before.run or not variation):
+                result.gaps = [
+                    f"A small tokenizer fails ({name}), and the report has no record of it. Save a new report."
+                ]
             if saved and variation and not result.regressions:
                 result.left = left_in_variation(saved, variation, now, held.delta)
     for each in now.trials.ledger.checks():

@@ -171,7 +171,8 @@ class _Verification:
             return not cause.fault.is_skew and not (self.session.export and cause.fault.layer in IN_CONVERTER)
 
         held = hold_to(before, now, old, is_suspect, is_decisive)
-        fixed = {saved.signature for saved in gone}
+        # With no graph every input fails, so those that still do say nothing of that cause.
+        fixed = {saved.signature for saved in gone if saved.symptom != "conversion_error"}
         self._maybe_left = inputs_in([each for each in held.delta.still if not each.after and fixed & {*each.before}])
         for finding in held.regressions:
             if self.session.export and finding.location in IN_CONVERTER and finding.found_in:
