@@ -29,12 +29,12 @@ def time_peer(model: str, environment: Mapping[str, str] = ENVIRONMENT) -> float
     return time_command(BIN / "openvino_tokenizers", "diagnose", model, environment=environment)
 
 
-def print_table(models: Sequence[str], seconds: Mapping[str, Sequence[float]], targets: Mapping[str, float]) -> None:
+def print_table(models: Sequence[str], seconds: Mapping[str, Sequence[float]]) -> None:
     """The first row is what the others are compared with."""
-    print("| call |", " | ".join(Path(model).name for model in models), "| ratio | target |")
-    print("|---" * (len(models) + 3) + "|")
+    print("| call |", " | ".join(Path(model).name for model in models), "| ratio |")
+    print("|---" * (len(models) + 2) + "|")
     first = next(iter(seconds.values()))
     for call, values in seconds.items():
         ratio = statistics.geometric_mean(value / other for value, other in zip(values, first, strict=True))
         shown = " | ".join(f"{value:.3g} s" for value in values)
-        print(f"| {call} | {shown} | {ratio:.2g} | {targets.get(call, '')} |", flush=True)
+        print(f"| {call} | {shown} | {ratio:.2g} |", flush=True)

@@ -65,7 +65,7 @@ def time_audits(models: list[str], rows: int, scratch: Path) -> None:
     for model in models:
         seconds["bare loop"].append(time_command(sys.executable, __file__, "loop", model, "--keep", data))
         seconds["audit"].append(time_command(OURS, "audit", model, "--data", data, *HERE))
-    print_table(models, seconds, {"audit": 1.2})
+    print_table(models, seconds)
 
 
 def graph_seconds(encode: Any, decode: Any, work: list[list[str]]) -> float:

@@ -33,13 +33,6 @@ from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.sides.session import Session
 
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
-TARGETS = {
-    "cold command line": 1,
-    "first call after an edit": 0.5,
-    "same model, new text": 0.01,
-    "deep, complete": 3.5,
-    "survey": 0.6,
-}
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.
 PAUSE_SECONDS = 6
 
@@ -144,16 +137,16 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.what == "survey":
-            print_table([f"{len(options.models)} models"], time_survey(options.models, Path(scratch)), TARGETS)
+            print_table([f"{len(options.models)} models"], time_survey(options.models, Path(scratch)))
         elif options.what == "fix":
             anyio.run(time_fixes, options.models, Path(scratch))
         elif options.what == "chats":
             for model in options.models:
                 taken = statistics.median(time_chats(model) for _ in range(options.rounds))
-                print(f"{model}: chats add {taken:.2f} s; the target is 1 s", flush=True)
+                print(f"{model}: chats add {taken:.2f} s", flush=True)
         else:
             seconds = anyio.run(time_calls, options.models, options.rounds, not options.no_deep, Path(scratch))
-            print_table(options.models, seconds, TARGETS)
+            print_table(options.models, seconds)
 
 
 if __name__ == "__main__":
