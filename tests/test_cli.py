@@ -120,7 +120,8 @@ def test_every_flag_of_the_checker_can_be_pasted(where, tmp_path):
         flags = []
         for action in actions:
             flags += [action.option_strings[spelling]] + [CHECKER_FLAGS[action.dest][1]] * (action.nargs != 0)
-        report = json.loads(invoke("diagnose", tmp_path, *flags, "--text", "owl " * 9, "--json", *where).stdout)
+        invoke("diagnose", tmp_path, *flags, "--text", "owl " * 9, "--save-to", tmp_path / "report.json", *where)
+        report = json.loads((tmp_path / "report.json").read_bytes())
         assert {name: report["request"][name] for name, _ in CHECKER_FLAGS.values()} == dict(CHECKER_FLAGS.values())
         assert report["status"] == "match"
     traced = json.loads(invoke("trace", tmp_path, *flags, "--text", "owl", "--json", *where).stdout)

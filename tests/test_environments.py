@@ -10,7 +10,7 @@ import pytest
 import tiny
 import trained
 import venvs
-from tokenizer_diagnostics import DiagnosisError, diagnose, discover_venv
+from tokenizer_diagnostics import DiagnosisError, audit, diagnose, discover_venv, repair
 
 
 @pytest.fixture(autouse=True)
@@ -138,6 +138,12 @@ def test_optional_packages_stop_only_what_needs_them(model, tmp_path):
     assert found.usable
     assert [each.split()[0] for each in found.problems] == ["sentencepiece", "protobuf", "tiktoken", "jinja2"]
     assert diagnose(model, workspace=str(tmp_path), texts=["owl"]).status == "match"
+    chatting = tiny.save(tiny.byte_level(), tmp_path / "chatting", chat_template="{{ messages[0].content }}")
+    (tmp_path / "rows.txt").write_text("owl\n")
+    repaired = repair(chatting, output="new", workspace=str(tmp_path))
+    assert repaired.exit_code() == 1 and "jinja2" in repaired.description
+    audited = audit(chatting, data="rows.txt", exported="new", workspace=str(tmp_path))
+    assert audited.exit_code() == 2 and "jinja2" in audited.description
     with pytest.raises(DiagnosisError, match=f"`{python} -m pip install tiktoken`"):
         diagnose(str(trained.tiktoken_ranks(tmp_path / "a.tiktoken")), workspace=str(tmp_path), split_pattern=r"\S+|\s")
 

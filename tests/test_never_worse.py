@@ -73,6 +73,30 @@ def test_only_our_own_files_are_replaced(tmp_path):
         deploy()
 
 
+def test_a_deployment_takes_no_stray_file_and_spoils_no_model_or_other_export(tmp_path):
+    def folder(name, *files):
+        (tmp_path / name).mkdir()
+        for file in ("openvino_tokenizer.xml", *files):
+            (tmp_path / name / file).write_text(f"{name} {file}")
+        return tmp_path / name
+
+    def deploy(old, output, *changed):
+        setup = Setup("pretrained", {}, (str(model),), exported=old and str(old / "openvino_tokenizer.xml"))
+        return Deployment(output, setup).write(made, ["openvino_tokenizer.xml", *changed])
+
+    made, model, new = folder("made", "chat_template.jinja"), tmp_path / "model", tmp_path / "new"
+    loose = folder("loose", "rows.jsonl", "tokenizer.json")
+    assert {Path(each).name for each in deploy(loose, new)} == {"openvino_tokenizer.xml", "tokenizer.json"}
+    deploy(folder("whole", "openvino_model.xml", "config.json"), new)
+    before = contents(new)
+    with pytest.raises(DiagnosisError, match="holds another export"):
+        deploy(loose, new)
+    model.mkdir()
+    with pytest.raises(DiagnosisError, match="the model's own folder"):
+        deploy(None, model, "chat_template.jinja")
+    assert (contents(new), contents(model)) == (before, {})
+
+
 def test_leaving_the_detokenizer_out_keeps_an_earlier_one(tmp_path, here):
     model, decoder = save(byte_level(), tmp_path / "model"), tmp_path / "new/openvino_detokenizer.xml"
     repair(model, output=tmp_path / "new", **here)

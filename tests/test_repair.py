@@ -256,7 +256,11 @@ def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp
         ids = graph([np.array([text]), np.array([], str)])["input_ids"][0].tolist()
         assert ids == original(text, truncation=True, max_length=300)["input_ids"]
     (tmp_path / "rows.txt").write_text("\n".join(texts))
-    assert audit(folder, data=tmp_path / "rows.txt", exported=str(tmp_path / "new"), **here).status == "match"
+    audited = audit(folder, data=tmp_path / "rows.txt", exported=str(tmp_path / "new"), **here)
+    assert (audited.failed, [each.signature for each in audited.causes]) == (
+        0,
+        ["export:chat_template:stored-setting-is-old"],
+    )
 
 
 def test_a_sound_tokenizer_is_still_written_and_the_users_files_never_are(tmp_path, here):

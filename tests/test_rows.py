@@ -71,6 +71,14 @@ def test_parquet_with_chats_and_groups(tmp_path):
     assert list(read_rows(path, Columns(group="LANG"))) == [(1, chat, "en", ("request.messages", "request.tools"))]
 
 
+def test_tools_that_only_a_late_row_has_are_read(tmp_path):
+    plain = {"messages": [{"role": "user", "content": "hi"}]}
+    rows = [plain] * 1500 + [plain | {"tools": [{"type": "function"}]}]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    assert values(tmp_path / "a.jsonl") == values(tmp_path / "a.json") == rows
+
+
 def test_a_dotted_path_leads_into_objects_and_lists(tmp_path):
     (tmp_path / "a.jsonl").write_text(json.dumps({"a.b": "flat", "reply": {"choices": [{"text": "owl"}]}}))
     duckdb.read_json(str(tmp_path / "a.jsonl")).write_parquet(str(tmp_path / "a.parquet"))

@@ -62,6 +62,16 @@ def test_a_template_that_no_rule_mends_is_not_called_repaired(tmp_path, here):
     assert not (tmp_path / "new/chat_template.jinja").exists()
 
 
+def test_rows_of_text_do_not_excuse_a_template_that_genai_raises_on_be_it_the_models_or_the_exports(tmp_path, here):
+    model = save(byte_level(), tmp_path / "model", eos_token="<end>", chat_template=turns("{{ m.role | center(12) }}"))
+    exported = export(model, tmp_path / "old")
+    (tmp_path / "rows.txt").write_text("owl\n")
+    assert repair(model, output=tmp_path / "new", data=tmp_path / "rows.txt", **here).exit_code() == 1
+    save(byte_level(), model, eos_token="<end>", chat_template=turns())
+    kept = repair(model, exported=exported, output=tmp_path / "kept", **here)
+    assert kept.exit_code() == 1 and "export's own chat template" in kept.description
+
+
 @pytest.mark.parametrize(
     "template",
     [

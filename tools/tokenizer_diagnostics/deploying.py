@@ -26,12 +26,17 @@ _LARGE = 2**20
 _NEVER_LINKED = (".json", ".jinja", ".xml", ".txt")
 _OF_THE_DECODER = (DECODER_FILE, str(Path(DECODER_FILE).with_suffix(".bin")))
 _OF_THE_ENCODER = (ENCODER_FILE, str(Path(ENCODER_FILE).with_suffix(".bin")))
+_OF_A_TOKENIZER = re.compile(
+    r"openvino_.*|.*\.(jinja|model|tiktoken)|(vocab|merges)\..*"
+    r"|(.*config|tokenizer|special_tokens_map|added_tokens|chat_template)\.json"
+)
 
 
 class Deployment:
     def __init__(self, output: Path, setup: Setup) -> None:
         """Raises now for whatever would stop it later, if that can be known."""
         self.output = output
+        self.is_the_model = os.path.realpath(output) in map(os.path.realpath, setup.watched)
         export = Path(setup.exported).parent if setup.exported and not setup.is_gguf else None
         if export and os.path.realpath(export) == os.path.realpath(output):
             raise DiagnosisError(f"output is the export's own folder, {output}. Choose another, so that it is kept.")
@@ -44,7 +49,7 @@ class Deployment:
         self._check([*self.exported, *_OF_THE_ENCODER, *(_OF_THE_DECODER if setup.options.with_detokenizer else ())])
 
     def _files_of(self, export: Path) -> dict[str, Path]:
-        """Graphs with no model may lie in any project's folder, so then its subfolders are no part of the export."""
+        """Graphs with no model may lie in any project's folder, so then only a tokenizer's files are taken."""
         has_model = any(export.glob(MODEL_GRAPHS))
         found: dict[str, Path] = {}
         for folder, inner, names in os.walk(export):
@@ -57,7 +62,8 @@ class Deployment:
             inner[:] = [
                 name for name in others if name[0] != "." and (has_model or name == "additional_chat_templates")
             ]
-            files = [Path(folder, name) for name in names if name[0] != "."]
+            taken = (name for name in names if name[0] != "." and (has_model or _OF_A_TOKENIZER.fullmatch(name)))
+            files = [Path(folder, name) for name in taken]
             found |= {file.relative_to(export).as_posix(): file for file in files if os.path.isfile(file)}
         return found
 
@@ -87,18 +93,21 @@ class Deployment:
         """`folder` holds the files that changed. Returns every file of the new export, those first."""
         made = {name: folder / name for name in changed}
         files = made | {name: file for name, file in self.exported.items() if name not in made}
+        is_more_than_graphs = bool(files.keys() - {*_OF_THE_ENCODER, *_OF_THE_DECODER})
+        if self.is_the_model and is_more_than_graphs:
+            raise DiagnosisError(
+                f"output is the model's own folder, {self.output}. Choose another, so that it is kept."
+            )
         self._check(list(files), made)
         earlier = _record_in(self.output / DECODER_FILE) if DECODER_FILE not in files else None
         if earlier and earlier != _record_in(made[ENCODER_FILE]):
             raise DiagnosisError(f"{self.output} holds the detokenizer of another tokenizer. Choose another output.")
-        # A template or a setting of an earlier export would go on being read. Its weights may be the last copy.
-        left = set(self._left_by_us()) - files.keys() if self.exported else ()
-        outdated = [name for name in left if name.endswith((".json", ".jinja"))]
+        outdated = self._outdated(files)
         try:
             self._replace({name: file for name, file in files.items() if not _is_same(file, self.output / name)})
             for name in outdated:
                 (self.output / name).unlink(missing_ok=True)
-            if files.keys() - {*_OF_THE_ENCODER, *_OF_THE_DECODER}:
+            if is_more_than_graphs:
                 (folder / _LIST).write_text(json.dumps({name: _stamp(self.output / name) for name in files}), "utf-8")
                 self._replace({_LIST: folder / _LIST})
         except OSError as error:
@@ -106,6 +115,17 @@ class Deployment:
                 f"output cannot be written in {self.output} ({error.strerror}). Choose another."
             ) from error
         return [str(self.output / name) for name in files]
+
+    def _outdated(self, files: dict[str, Path]) -> list[str]:
+        """A template or a setting of an earlier export would go on being read. Its weights may be the last copy."""
+        left = set(self._left_by_us()) - {*files, *_OF_THE_DECODER}
+        if self.exported:
+            is_another = any(Path(name).match(MODEL_GRAPHS) for name in left)
+        else:
+            is_another = bool(left) and _record_in(self.output / ENCODER_FILE) != _record_in(files[ENCODER_FILE])
+        if is_another:
+            raise DiagnosisError(f"{self.output} holds another export. Choose another output.")
+        return [name for name in left if self.exported and name.endswith((".json", ".jinja"))]
 
     def _replace(self, files: dict[str, Path]) -> None:
         """Each file is first put whole on the same file system, so that none is left half-written."""

@@ -44,6 +44,7 @@ class Worker:
             self._import_error = error_text(error)
 
     def do(self, job: Job[Any], setup: Setup | None, budget: channel.Budget) -> Any:
+        self.runner.genai_was_used = False  # A job with no session, or one that raised, was not tidied after.
         self.installation = self.installation or self._examine()
         channel.send("installation", self.installation)
         if self.installation.blockers:

@@ -44,7 +44,8 @@ def read_rows(path: Path, named: Columns) -> Iterator[Row]:
         first = list(itertools.islice(rows, ROWS_LOOKED_AT))
         starts = [values[0] for _, values in first if values[0] is not None]
         has_chats = "pair" not in others and 2 * sum(is_chat(_stored(each)) for each in starts) > len(starts)
-        read = [text, *(route for role, route in others.items() if role == "pair" or (has_chats and role != "group"))]
+        extras = [others[name] for name in CHAT_EXTRAS if has_chats and others.get(name) in source.fields]
+        read = [text, others.get("pair"), *extras]
         columns = tuple(dotted(route) for route in read if route)
         for number, (value, *rest) in itertools.chain(first, rows):
             beside = dict(zip(others, rest, strict=True))
@@ -82,7 +83,9 @@ def _choose(path: Path, source: OpenedFile, named: Columns) -> tuple[Route, dict
     given = {"pair": (named.pair, "pair_column"), "group": (named.group, "group_by")}
     others = {role: find_field(path, fields, name, argument) for role, (name, argument) in given.items() if name}
     text = find_field(path, fields, named.text, "column") if named.text else pick_text(path, fields, [*others.values()])
-    return text, others | {name: (*text[:-1], name) for name in CHAT_EXTRAS if (*text[:-1], name) in fields}
+    may_add_fields = source.format in ("json", "jsonl")  # A late row can have one that the first rows lack.
+    extras = {name: (*text[:-1], name) for name in CHAT_EXTRAS}
+    return text, others | {name: route for name, route in extras.items() if may_add_fields or route in fields}
 
 
 def _group_name(value: Any) -> str:

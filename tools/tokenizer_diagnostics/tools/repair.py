@@ -91,7 +91,7 @@ def repair(
                 f"on the command line, which has no limit: {shell_command(command)}"
             )
         written = deployment.write(Path(scratch, "graphs"), list(found.changed)) if found.changed else []
-    status = _status(found, agrees=not found.ordinary_differs and not found.unfinished)
+    status = _status(found, agrees=not (found.ordinary_differs or found.rows_differ or found.unfinished))
     agrees = not (found.rows_differ if data else found.ordinary_differs) and not found.unfinished
     return RepairResult(
         model_id=call.request.model_id,
@@ -158,6 +158,8 @@ def _describe(status: RepairStatus, found: Repaired, agrees: bool) -> str:
             "Every row of your data agrees. Other text still differs." if agrees else "Ordinary text still differs."
         )
         sentences += [opening, reach_of(worst)] if worst.found_in else [worst.why]
+    elif found.rows_differ:
+        sentences.append("Your chats differ, since the export's chat template is not the model's.")
     elif found.unfinished:
         sentences.append(f"The saved graphs were not wholly checked. {found.unfinished}")
     else:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
+from .. import health
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
 from ..channel import Budget
@@ -83,6 +84,8 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     try_chats(suite)
     if suite.ledger.ran_out_of_time:
         trials.ledger.open(CHATS, "ordinary", 0).stopped_by = "time"
+    elif trials.session.template.source and (missing := health.missing_optional("jinja2")):
+        trials.ledger.open(CHATS, "ordinary", 1).why_left = missing[0]
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
         yield f"The chat template was not tried, since {why_not}."
     for cause in suite.ledger.causes.values():

@@ -246,10 +246,23 @@ class _Repairing:
         ]
         return harm.against(self.unrepaired.with_export(self.old), candidate.graphs_alone, self.budget, inputs)
 
+    def _trouble_with(self, customised: Session) -> str | None:
+        """The last search only saw that this template is not the model's. GenAI must still read it as Jinja does."""
+        trials = Trials(customised, self.budget)
+        try_chats(trials)
+        if trials.ledger.ran_out_of_time:
+            raise OutOfTime
+        for cause in trials.ledger.causes.values():
+            if cause.found_in == "ordinary" and cause.shown.options.genai == "chat":
+                return "GenAI still raises on the export's own chat template, or misreads it."
+        return None
+
     def _finish(self, candidate: _Candidate) -> Repaired:
         draft, final, export = candidate.draft, candidate.written, self.given.export
         result = Repaired(candidate.repairs, bad=candidate.bad)
         _judge(candidate.search, self.job, result)
+        if self.templates.custom and not result.unfinished:
+            result.unfinished = self._trouble_with(final.with_template(self.templates.custom))
         result.warnings += self.templates.warnings
         left_out = self.chooser.left_out | self.left_out
         result.warnings += [harm.left_out(did, delta) for did, delta in left_out.items() if result.remaining]
@@ -364,12 +377,18 @@ def _judge(last: Trials, job: RepairExport, result: Repaired) -> None:
             )
     result.remaining = conclude(last, causes)
     result.ordinary_differs = any(cause.found_in != "crafted" for cause in causes)
-    result.rows_differ = any(cause.found_in == "caller" for cause in causes + templates)
+    result.rows_differ = any(cause.found_in == "caller" for cause in causes + templates) or any(map(_blocks, causes))
     result.checked = last.ledger.checks()
     deciding: list[FoundIn] = ["caller"] if job.spool else ["caller", "checker", "ordinary"]
     result.unfinished = last.ledger.unfinished(deciding)
     if job.spool and result.bad.count == job.rows:
         result.unfinished = "No row of the data could be compared."
+
+
+def _blocks(cause: Cause) -> bool:
+    """No row need show that a graph is missing, or that GenAI raises."""
+    raises = bool(cause.shown.options.genai) and cause.fault.symptom != "mismatch"
+    return cause.found_in != "crafted" and (raises or cause.shown.case == Case())
 
 
 def _try_earlier_failures(trials: Trials, earlier: list[Cause]) -> None:

@@ -29,9 +29,10 @@ _BY_RULE = ("Replace", "Strip", "Prepend")
 def can_be_tried(original: Original, fault: Fault) -> bool:
     if isinstance(fault.kind, kinds.TemplateConstruct):
         return fault.kind.construct.cured is not None
-    return (
-        isinstance(fault.kind, (kinds.SavedCompressed, kinds.OtherTemplate)) or _proposer(original, fault) is not None
-    )
+    if isinstance(fault.kind, kinds.FlagDiffers):
+        return fault.kind.for_generation
+    in_the_folder = (kinds.SavedCompressed, kinds.OtherTemplate, kinds.StopIdMissing)
+    return isinstance(fault.kind, in_the_folder) or _proposer(original, fault) is not None
 
 
 def proposals(original: Original, fault: Fault) -> Proposals:

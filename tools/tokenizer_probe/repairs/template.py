@@ -59,10 +59,12 @@ class TemplateMender:
     warnings: list[str] = field(default_factory=list)
     # The random chats that the latest new template was checked on. The last search has to try them too.
     tried: list[Case] = field(default_factory=list)
+    # The export's own template, if it is not the model's.
+    custom: str | None = None
 
     def mend(self, draft: Draft, written: Session) -> Iterator[Mended]:
         self.warnings, self.tried = [], []
-        custom = self._customised(written)
+        self.custom = custom = self._customised(written)
         before = written.with_template(custom) if custom else written
         made = None if why_no_chats(before) else rewrite_template(before, self.budget, self._callers_chats(before))
         if not made:

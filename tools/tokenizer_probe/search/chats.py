@@ -49,7 +49,9 @@ def try_chats(trials: Trials) -> None:
 
 def _try_suite(trials: Trials) -> None:
     session = trials.session
-    if why_not := why_no_chats(session):
+    if session.template.source and (missing := health.missing_optional("jinja2")):
+        trials.ledger.open(CHATS, "ordinary", 1).why_left = missing[0]
+    elif why_not := why_no_chats(session):
         trials.ledger.skip(CHATS, why_not)
     elif refusal(session):
         trials.ledger.open(CHATS, "ordinary", 1).why_left = "the template refuses a plain turn"
