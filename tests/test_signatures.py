@@ -1,13 +1,18 @@
-"""Users' baselines hold signatures, so a kind's code may be added here but never changed."""
+"""Users' baselines hold signatures and other names, so one may be added here but never changed."""
 
 import dataclasses
 
 import pytest
 
+from in_process import session_for
+from tiny import save, word_piece
 from tokenizer_probe.blame import kinds
 from tokenizer_probe.blame.fault import Fault, Site
 from tokenizer_probe.blame.signature import signature
 from tokenizer_probe.records import Options
+from tokenizer_probe.records.runs import PLAIN
+from tokenizer_probe.runs import interface_of
+from tokenizer_probe.search.variants import VARIANTS
 
 CODES = {
     "BuiltFromGguf": "built-from-gguf",
@@ -88,3 +93,35 @@ def test_renaming_a_kind_keeps_its_signature():
 
     fault = Fault("cpp", "model", Renamed(), Site(), (), Options(), None, None, None)
     assert signature(fault) == "cpp:keeps-state"
+
+
+def test_the_variants_keep_their_names():
+    assert [PLAIN, *(variant.name for variant in VARIANTS)] == [
+        "plain",
+        "batches",
+        "pairs",
+        "special_tokens_switched",
+        "truncation",
+        "left_padding",
+        "left_truncation",
+        "left_padded_batches",
+        "truncated_batches",
+        "left_truncated_batches",
+        "padded_pairs",
+        "truncated_pairs",
+        "left_truncated_pairs",
+        "genai",
+        "genai_streamer",
+        "genai_special_tokens_switched",
+        "genai_batches",
+        "genai_left_padding",
+        "genai_max_padding",
+        "genai_pairs",
+    ]
+
+
+def test_the_parts_of_an_interface_keep_their_names(tmp_path):
+    interface = interface_of(session_for(save(word_piece(), tmp_path, pad_token="[PAD]")))
+    assert interface["the tokenizer's output input_ids"].startswith("i64")
+    assert interface["the stored pad_token_id"] == "the model's"
+    assert "the detokenizer's output string_output" in interface

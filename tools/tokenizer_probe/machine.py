@@ -30,12 +30,16 @@ def refusal_in(said: str) -> str | None:
     return next((words for words in _REFUSALS if words in said), None)
 
 
-def at_fault(error: BaseException) -> MemoryError | MachineError | None:
-    """The machine's error behind this one, which a library may have wrapped or raised another in place of."""
+def chain_of(error: BaseException) -> list[BaseException]:
+    """This error and those behind it, which a library may have wrapped or raised another in place of."""
     chain = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)
-    for each in chain:
+    return chain
+
+
+def at_fault(error: BaseException) -> MemoryError | MachineError | None:
+    for each in chain_of(error):
         if isinstance(each, (MemoryError, MachineError)):
             return each
         if lacks_memory(str(each)):

@@ -25,6 +25,7 @@ Data = Annotated[
     Name, Field(description="Lines, JSON, JSON Lines, CSV, TSV or Parquet: a file, a folder, a glob, or - for a pipe.")
 ]
 PairColumn = Annotated[Name | None, Field(description="The column with each pair's second text.")]
+MOST_BAD_ROWS = 0.01
 # The share of the time that reading the rows may take.
 _READING_SHARE = 0.3
 
@@ -39,7 +40,9 @@ def audit(
     exported: str | None = None,
     baseline: Annotated[Name | None, Field(description="An earlier audit's save_to. Its causes are accepted.")] = None,
     max_rate: Annotated[float | None, Field(ge=0, le=1, description="The fraction of rows that may differ.")] = None,
-    max_bad_rate: Annotated[float, Field(ge=0, le=1, description="The fraction that may be unreadable.")] = 0.01,
+    max_bad_rate: Annotated[
+        float, Field(ge=0, le=1, description="The fraction that may be unreadable.")
+    ] = MOST_BAD_ROWS,
     failures_to: Annotated[Name | None, Field(description="A file for the failing rows, as JSON Lines.")] = None,
     save_to: str | None = None,
     **shared: Any,

@@ -24,10 +24,9 @@ from ..request import Name
 from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
-from .audit import PairColumn
+from .audit import MOST_BAD_ROWS, PairColumn
 
 RepairStatus = Literal["repaired", "improved", "unchanged", "not_needed"]
-_MOST_BAD_ROWS = 0.01
 
 
 class ChangedFile(BaseModel):
@@ -131,8 +130,8 @@ def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Rep
         return Repaired(out_of_time=True)
     if spool:
         found.bad.absorb(spool.bad)
-        if found.bad.count > _MOST_BAD_ROWS * (spool.rows + spool.bad.count):
-            found.unfinished = found.unfinished or f"Over {_MOST_BAD_ROWS:.0%} of the rows could not be compared."
+        if found.bad.count > MOST_BAD_ROWS * (spool.rows + spool.bad.count):
+            found.unfinished = found.unfinished or f"Over {MOST_BAD_ROWS:.0%} of the rows could not be compared."
     return found
 
 

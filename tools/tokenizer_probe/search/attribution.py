@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from ..blame import explain
 from ..channel import Budget
@@ -30,6 +31,11 @@ class Attribution:
         self._likeness = Likeness(bench.original, exact)
         self._known: dict[str, FailingInput] = {}
         self._explained = 0
+
+    def settle_all(self, cases: Sequence[Case], batched: bool = True) -> dict[Case, tuple[Observation, Outcome]]:
+        """The shortest failures are explained first, and the others are then recognised by them."""
+        observed = self.bench.observe(list(dict.fromkeys(cases)), batched)
+        return {seen.case: (seen, self.settle(seen)) for seen in sorted(observed, key=lambda seen: size_of(seen.case))}
 
     def settle(self, seen: Observation) -> Outcome:
         if seen.passes:

@@ -20,7 +20,7 @@ from ..sides.observation import Observation
 from ..sides.session import Session
 from .attribution import Attribution
 from .chats import why_no_chats
-from .ledger import Outcome, Tally, size_of
+from .ledger import Outcome, Tally
 from .trials import SEARCH_SHARE, Trials, passable
 
 _CHUNKS_BETWEEN_COLLECTIONS = 16
@@ -61,7 +61,7 @@ def try_rows(
         if not bench.graphs.encoder:
             tally.why_left = "conversion for pairs fails"
             break
-        settled = _settle(attribution, [row.case for row in rows])
+        settled = attribution.settle_all([row.case for row in rows])
         rendered = chats.settle(rows)
         for row in (row for row in rows if row.case in settled):
             seen, outcome = settled[row.case]
@@ -74,14 +74,6 @@ def try_rows(
             break
     tally.total -= bad.count
     return tally
-
-
-def _settle(attribution: Attribution, cases: list[Case]) -> dict[Case, tuple[Observation, Outcome]]:
-    """The shortest failures are explained first, and the others are then recognised by them."""
-    observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched=True)
-    return {
-        seen.case: (seen, attribution.settle(seen)) for seen in sorted(observed, key=lambda seen: size_of(seen.case))
-    }
 
 
 class _Chats:
@@ -102,7 +94,7 @@ class _Chats:
         cases = {row.number: as_case(row.value) for row in rows if isinstance(row.value, dict)}
         if not cases or not self._attribution:
             return {}
-        settled = _settle(self._attribution, list(cases.values()))
+        settled = self._attribution.settle_all(list(cases.values()))
         return {number: settled[case][1] for number, case in cases.items()}
 
 

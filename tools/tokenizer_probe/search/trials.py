@@ -64,7 +64,7 @@ class Trials:
             if bench.options == self.session.options:
                 self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
             together = batched or found_in == "crafted" or start >= _RUN_ALONE
-            outcomes = settle_all(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
+            outcomes = _traced(attribution, chunk, together) if self.traces else _untraced(bench, chunk, together)
             for place, case in enumerate(chunk, start):
                 if case in outcomes:
                     self.ledger.enter(tally, outcomes[case], groups[place] if groups else None)
@@ -98,13 +98,9 @@ class Trials:
         self.ledger.absorb(ledger)
 
 
-def settle_all(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
-    """The shortest failures are explained first, and the others are then recognised by them."""
-    observed = attribution.bench.observe(list(dict.fromkeys(cases)), batched)
-    outcomes = {}
-    for seen in sorted(observed, key=lambda seen: size_of(seen.case)):
-        outcomes[seen.case] = replace(attribution.settle(seen), outputs=seen.outputs())
-    return outcomes
+def _traced(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
+    settled = attribution.settle_all(cases, batched)
+    return {case: replace(outcome, outputs=seen.outputs()) for case, (seen, outcome) in settled.items()}
 
 
 def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:

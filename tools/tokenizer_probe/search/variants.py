@@ -1,6 +1,7 @@
 """The ways of calling a tokenizer. There is one table, and every tool that tries other ways reads it.
 
-Each row costs a conversion, so rows combine settings: every two settings occur together in some row.
+Each row costs a conversion, so rows combine settings: every two settings occur together in some row. Saved baselines
+hold the rows' names.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import health
 from ..channel import progress, running
+from ..machine import chain_of
 from ..records import Loading, ProbeError, Setup
 from ..wording import error_text, quote
 from .original import Original, Referenced, attempt
@@ -131,9 +132,7 @@ def _has_pieces(setup: Setup) -> bool:
 
 
 def _explain_load_failure(setup: Setup, error: BaseException) -> str:
-    chain: list[BaseException] = [error]
-    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
-        chain.append(earlier)
+    chain = chain_of(error)
     model_id = setup.arguments.get("model_id") or setup.watched[0]
     # The id can hold any of the words that are looked for.
     said = " ".join(
