@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 
 from test_folder import DONE, END, GENERATING, TEMPLATE, class_that_ignores_its_file, export
 from test_repair import FALLING_BACK
-from tiny import byte_level, planted, save
+from tiny import byte_level, edit, planted, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, repair
 from tokenizer_diagnostics.deploying import Deployment
 from tokenizer_probe.records import Setup
@@ -178,3 +178,18 @@ def test_a_doubtful_reference_is_not_mended_towards(tmp_path, here):
     with pytest.raises(DiagnosisError, match=r"reference is in doubt.*Pass the original"):
         repair(class_that_ignores_its_file(tmp_path / "export"), output=tmp_path / "new", **here)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_rebuilt_detokenizer_is_kept_for_a_model_that_cleans_up_spaces(tmp_path, monkeypatch, here):
+    """The variants switch the clean-up off. A repair that did not follow them would seem to break them."""
+    pipeline = planted(monkeypatch, tmp_path) / "tokenizer_pipeline.py"
+    edit(pipeline, "| (n't))", "| (n't)| (q))")
+    plain = word_piece()
+    # With these, a variant's text on which the clean-up acts is not cut.
+    more = {word: index for index, word in enumerate(["'", "wait", "what", "here"], plain.get_vocab_size())}
+    plain.model = models.WordPiece(plain.get_vocab() | more, unk_token="[UNK]")
+    model = save(plain, tmp_path / "model", pad_token="[PAD]", clean_up_tokenization_spaces=True)
+    result = repair(model, output=tmp_path / "new", **here)
+    assert any("Rebuilt the detokenizer" in each.did for each in result.repairs), result.notes
+    ids = AutoTokenizer.from_pretrained(model)("a quail , an owl")["input_ids"]
+    assert graph(tmp_path / "new", "detokenizer")(np.array([ids]))[0][0] == "a quail, an owl"

@@ -13,11 +13,14 @@ from .base import lines_of
 
 @lines_of.register
 def _repair(result: RepairResult) -> list[str]:
+    changed: dict[str, list[str]] = {}
+    for each in result.changed:
+        changed.setdefault(each.why, []).append(each.file)
     summary = [
         f"status: {result.status}",
         result.description,
         *(f"wrote {path}" for path in result.written),
-        *(f"changed {each.file}: {each.why}" for each in result.changed),
+        *(f"changed {', '.join(files)}: {why}" for why, files in changed.items()),
         *result.notes,
         environment_line(result.environment),
         f"next_step: {result.next_step}",

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..blame import kinds
 from ..blame.fault import Fault
-from ..records import IN_CONVERTER, Options
+from ..records import IN_CONVERTER
 from ..sides.original import Original
 from ..sides.stages import HfStep
 from . import added_tokens, bpe, decoder, model_settings, post_processor
@@ -100,7 +100,7 @@ def _for_conversion(original: Original, fault: Fault) -> Proposals:
     if remedy.step is None:
         yield [added_tokens.RebuiltTokenSplit(original.stages)]
     elif remedy.setting == "continuing_subword_prefix":
-        yield [bpe.MarkedWordStarts(original), decoder.LearnedDecoder(original, fault.options)]
+        yield [bpe.MarkedWordStarts(original), decoder.LearnedDecoder(original)]
     elif remedy.step.section == "decoder":
         yield from _for_decoding(original, fault)
     elif remedy.step.section == "post_processor":
@@ -113,7 +113,7 @@ def _for_added_tokens(original: Original, fault: Fault) -> Proposals:
     assert original.stages
     split = added_tokens.RebuiltTokenSplit(original.stages)
     yield [split]
-    yield [split, decoder.LearnedDecoder(original, fault.options)]
+    yield [split, decoder.LearnedDecoder(original)]
 
 
 def _for_model(original: Original, fault: Fault) -> Proposals:
@@ -147,5 +147,4 @@ def _for_post_processing(original: Original, fault: Fault) -> Proposals:
 def _for_decoding(original: Original, fault: Fault) -> Proposals:
     if fault.site.op and fault.site.op.type == "ByteFallback":
         yield [decoder.GuardedByteFallback()]
-    options: Options = fault.options
-    yield [decoder.LearnedDecoder(original, options)]
+    yield [decoder.LearnedDecoder(original)]

@@ -6,6 +6,7 @@ import itertools
 import random
 from typing import Any
 
+from ..records import Options
 from ..sides.stages import Stages
 from . import parts
 from .base import Repair
@@ -59,7 +60,7 @@ class RebuiltTokenSplit(Repair):
             entry["content"] = self._spelling(self._stages.added[entry["content"]])
         _list_added_tokens(document)
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         library, tokens = parts.library(), [token for token in self._stages.added.values() if self._spelling(token)]
         late = [token for token in tokens if token.normalized and self._normalizer]
         old = next(step for step in pipeline.steps if isinstance(step, library.SpecialTokensSplit))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+from ..records import Options
 from ..sides import converter
 from ..sides.stages import HfStep, members
 
@@ -35,8 +36,8 @@ class Repair:
     def edit_parser(self, parser: Any) -> None:
         """Before it parses `parser.tokenizer_json`."""
 
-    def edit_pipeline(self, pipeline: Any) -> None:
-        """Before it is finalized."""
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
+        """Before it is finalized. One repair is converted with the options of each variant."""
 
     def edit_graph(self, encoder: Any) -> None:
         """The finished tokenizer."""
@@ -80,7 +81,7 @@ class Mending:
         return Mending(tuple(by_slot.values()), self.flags)
 
     @contextlib.contextmanager
-    def applied(self) -> Iterator[None]:
+    def applied(self, options: Options) -> Iterator[None]:
         parse = converter.parser_class().parse
 
         def mended(parser: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -88,7 +89,7 @@ class Mending:
                 repair.edit_parser(parser)
             pipeline = parse(parser, *arguments, **keywords)
             for repair in self.repairs:
-                repair.edit_pipeline(pipeline)
+                repair.edit_pipeline(pipeline, options)
                 vars(pipeline).update(dict.fromkeys(repair.skips, lambda: None))
             return pipeline
 

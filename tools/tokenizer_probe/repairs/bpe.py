@@ -11,6 +11,7 @@ import numpy as np
 
 from ..meanings.layouts import read_table, write_table
 from ..meanings.unicode_forms import from_byte_alphabet
+from ..records import Options
 from ..search.vocabulary import not_rebuilt
 from ..sides.original import Original
 from . import parts
@@ -130,7 +131,7 @@ class SplitByteSpellings(_BpeRepair):
     did = "Added a split inside text such as <0x0A>, so that the BPE op cannot take it for the byte token."
     hint = "BPETokenizer must use the <0x..> entries only as a fallback, and not match them in the text."
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         parts.insert_before(pipeline, parts.model_step(pipeline), [parts.split(r"(?s)\G.*?<0(?=x[0-9A-F]{2}>)")])
 
     skips = ("merge_regex_split_steps",)
@@ -146,7 +147,7 @@ class UnknownCharacters(_BpeRepair):
         "and none if there is no unk_token."
     )
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         model = self._model
         known = {token for token in model["vocab"] if len(token) == 1}
         stand_in = next(each for each in map(chr, range(1, 32)) if each not in known) if model["unk_token"] else ""
@@ -178,7 +179,7 @@ class MarkedWordStarts(_BpeRepair):
         model["vocab"] = {self._renamed(token): index for token, index in model["vocab"].items()}
         model["continuing_subword_prefix"] = None
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         model = self._model
         entries = [self._renamed(token) for token in model["vocab"]]
         first = parts.ranges(token[1] for token in entries if len(token) == 2 and token[0] == self._MARK)

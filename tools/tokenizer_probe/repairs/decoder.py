@@ -31,7 +31,7 @@ class GuardedByteFallback(Repair):
     did = "Marked tokens such as </div> while they pass ByteFallback, which would take them for bytes."
     hint = "ByteFallback must convert only <0xHH>: check for the 0x and the two hexadecimal digits."
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         for old in [step for step in pipeline.steps if isinstance(step, parts.library().ByteFallbackStep)]:
             parts.insert_before(pipeline, old, _guarded_byte_fallback())
             pipeline.steps = [step for step in pipeline.steps if step is not old]
@@ -46,9 +46,9 @@ class LearnedDecoder(Repair):
 
     did = "Rebuilt the detokenizer from the text that the original's decoder gives for each token."
 
-    def __init__(self, original: Original, options: Options) -> None:
+    def __init__(self, original: Original) -> None:
         assert original.stages
-        self._original, self._options, self._backend = original, options, original.backend
+        self._original, self._backend = original, original.backend
         self._types = [step.type for step in original.stages.steps["decoder"]]
         named = " then ".join(self._types) or "no decoder, which joins the tokens with spaces"
         self.hint = (
@@ -97,20 +97,21 @@ class LearnedDecoder(Repair):
         strips_end = sum(not self._decode(["a", token]).endswith(" ") for token in last) * 2 > len(last)
         return [pattern for pattern, strips in ((r"\A ", strips_start), (r" \z", strips_end)) if strips]
 
-    def _cleans_up(self) -> bool:
-        asked = self._options.clean_up_tokenization_spaces
+    def _cleans_up(self, asked: bool | None) -> bool:
         ids = self._backend.encode("a . b , c ! it 's a ' b", add_special_tokens=False).ids
         decode = self._original.tokenizer.decode
         if decode(ids, clean_up_tokenization_spaces=True) != decode(ids, clean_up_tokenization_spaces=False):
             return decode(ids, clean_up_tokenization_spaces=asked) == decode(ids, clean_up_tokenization_spaces=True)
         return bool(self._original.tokenizer.clean_up_tokenization_spaces if asked is None else asked)
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         library = parts.library()
         old = [step for step in pipeline.steps if isinstance(step, library.DecodingStep)]
         lookup = next(step for step in old if isinstance(step, library.VocabDecoderStep))
         lookup.vocab = self._vocabulary
-        rules = [(pattern, "") for pattern in self._stripped()] + list(_CLEAN_UP if self._cleans_up() else ())
+        rules = [(pattern, "") for pattern in self._stripped()]
+        if self._cleans_up(options.clean_up_tokenization_spaces):
+            rules += _CLEAN_UP
         steps = [
             lookup,
             *(_guarded_byte_fallback() if "ByteFallback" in self._types else ()),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from typing import Any
 
+from ..records import Options
 from . import parts
 from .base import Repair
 
@@ -20,7 +21,7 @@ class WordLimitInCharacters(Repair):
             f"WordpieceTokenizer's limit must be max_input_chars_per_word, {self._limit}, counted in characters."
         )
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         model = parts.model_step(pipeline)
         model.max_bytes_per_word = max(self._limit * _BYTES_IN_A_CHARACTER, len(self._unknown.encode()))
         too_long = parts.replace(rf"(?s)\A.{{{self._limit + 1}}}.*", parts.replacement(self._unknown))
@@ -38,7 +39,7 @@ class RestoredSettings(Repair):
         self.did = f"Gave the model's op {shown}, as tokenizer.json has it."
         self.hint = f"The model's step must be given {shown}."
 
-    def edit_pipeline(self, pipeline: Any) -> None:
+    def edit_pipeline(self, pipeline: Any, options: Options) -> None:
         model = parts.model_step(pipeline)
         for name, value in self._settings.items():
             if hasattr(model, field := _FIELDS.get(name, name)):

@@ -61,7 +61,7 @@ class Alteration(Protocol):
     @property
     def flags(self) -> dict[str, Any]: ...
 
-    def applied(self) -> contextlib.AbstractContextManager[None]: ...
+    def applied(self, options: Options) -> contextlib.AbstractContextManager[None]: ...
 
     def finish(self, encoder: Any) -> None: ...
 
@@ -205,7 +205,7 @@ def _convert_models(
     try:
         with (
             running("conversion"),
-            alteration.applied() if alteration else contextlib.nullcontext(),
+            alteration.applied(options) if alteration else contextlib.nullcontext(),
             provenance.recording(),
         ):
             tokenizer = original.for_conversion(options, converter.always_truncates())
