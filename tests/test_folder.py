@@ -175,6 +175,17 @@ def test_an_export_that_follows_the_file_puts_the_reference_in_doubt(tmp_path, h
     assert "in doubt" in report.description and "original model" in report.next_step
 
 
+def test_a_class_that_edits_decoded_text_leaves_no_doubt_about_its_file(tmp_path, here):
+    """Whisper's class drops timestamps from the text. It loads its file as it stands."""
+    special = ("<end>", "<|startoftranscript|>", "<|notimestamps|>", "<|startofprev|>")
+    names = dict.fromkeys(("unk_token", "bos_token", "eos_token", "pad_token"), "<end>")
+    model = save(byte_level(special=special), tmp_path / "model", tokenizer_class="WhisperTokenizer", **names)
+    export(model, tmp_path / "export")
+    report = diagnose(model, exported=str(tmp_path / "export"), texts=["owl<|1.50|>"], **here)
+    assert report.status == "diverges"
+    assert [each.signature for each in report.findings] == ["python:WhisperTokenizer:class-changes-text"]
+
+
 def write_gguf(path, model):
     def text(value):
         return struct.pack("<Q", len(value.encode())) + value.encode()

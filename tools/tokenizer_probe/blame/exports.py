@@ -14,6 +14,7 @@ from ..sides.conversion import Graphs
 from ..sides.export import SWITCHES, RepairRecord, built_by_genai, recorded_repairs
 from ..sides.loading import load_as_filed
 from ..sides.observation import Observation
+from ..sides.original import attempt
 from . import kinds
 from .elsewhere import Explain, fault_around
 from .fault import Doubt, Fault
@@ -135,8 +136,26 @@ def _doubt_the_reference(tracer: Tracer, seen: Observation) -> Fault | None:
     again = dataclasses.replace(tracer.bench, original=filed).check(seen.case) if filed else seen
     if again.original_failure or not seen.differences() or seen.differences().keys() & again.differences().keys():
         return None
+    # If the class has the file's pipeline, the difference is its own Python, which the converter does not follow.
+    if attempt(lambda: _by_pipeline(filed, tracer, seen) == _by_pipeline(session.original, tracer, seen)) is True:
+        return None
     kind = kinds.ReferenceInDoubt(type(session.original.tokenizer).__name__)
     return fault_around(tracer, "original", kind, ("reference",), seen, ("file_as_it_stands", again))
+
+
+def _by_pipeline(original: Any, tracer: Tracer, seen: Observation) -> list[Any]:
+    """What `tokenizers` alone gives, in each half that differs."""
+    backend, options, results = original.backend, tracer.bench.options, []
+    if seen.encoding and seen.encoding.differing():
+        # transformers sets both again for each call.
+        backend.no_padding()
+        backend.no_truncation()
+        for row in [seen.case.texts] if options.pair else zip(seen.case.texts):
+            encoding = backend.encode(*row, add_special_tokens=options.add_special_tokens)
+            results += [encoding.ids, encoding.type_ids]
+    if seen.decoding and seen.decoding.differing():
+        results.append(backend.decode(list(seen.decoded_ids), skip_special_tokens=options.skip_special_tokens))
+    return results
 
 
 def blame_gguf(tracer: Tracer, seen: Observation) -> list[Fault]:
