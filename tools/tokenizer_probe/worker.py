@@ -159,6 +159,8 @@ def main() -> None:
     importlib.metadata.version = functools.cache(importlib.metadata.version)
     worker = Worker()
     gc.freeze()
+    # A thread reads the engine's replies. While it waits for its turn, the pipe is full and the engine idle.
+    sys.setswitchinterval(0.0003)
     while True:
         try:
             order: Order = pickle.load(requests)
