@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
-from .. import health
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
 from ..channel import Budget
@@ -20,7 +19,7 @@ from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.chats import CHATS, try_chats, why_no_chats
+from ..search.chats import CHATS, leave_unfinished_without_jinja, try_chats, why_no_chats
 from ..search.ledger import Cause, Ledger, Outcome, Tally
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
@@ -84,8 +83,8 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     try_chats(suite)
     if suite.ledger.ran_out_of_time:
         trials.ledger.open(CHATS, "ordinary", 0).stopped_by = "time"
-    elif trials.session.template.source and (missing := health.missing_optional("jinja2")):
-        trials.ledger.open(CHATS, "ordinary", 1).why_left = missing[0]
+    else:
+        leave_unfinished_without_jinja(trials)
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
         yield f"The chat template was not tried, since {why_not}."
     for cause in suite.ledger.causes.values():
