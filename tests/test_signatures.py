@@ -40,6 +40,7 @@ CODES = {
     "InterfaceChanged": "interface-changed",
     "KeepsState": "keeps-state",
     "MaskUnwritten": "mask-unwritten",
+    "MendedTemplateHarms": "mended-template-harms",
     "MissingOutput": "missing-output",
     "NoHandler": "no-handler",
     "OpCannotExpress": "op-cannot-express",

@@ -84,6 +84,8 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
     why = lost.happened + " A second worker did the same."
     if converting:
         why += " No op had run yet, so the converter's Python, or a library that it calls, is the likeliest cause."
+    if party == "template":
+        why += " Look for a loop in the template that does not end, or that makes too much text."
     symptom: Symptom = "hang" if lost.hung else "crash"
     finding = make_finding(
         "conversion",

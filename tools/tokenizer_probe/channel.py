@@ -18,7 +18,7 @@ LIBRARY_VARIABLE = "OV_TOKENIZER_PREBUILD_EXTENSION_PATH"
 # How the server tells a worker of its own interpreter, which has GenAI.
 OUR_PYTHON_VARIABLE = "TOKENIZER_PROBE_OUR_PYTHON"
 
-Party = Literal["loading", "conversion", "original", "probe"]
+Party = Literal["loading", "conversion", "original", "template", "probe"]
 
 
 @dataclass
@@ -69,6 +69,9 @@ def running(party: Party, texts: Sequence[str] = ()) -> Iterator[None]:
     send("activity", _activity)
     try:
         yield
+    except MemoryError as error:
+        vars(error).setdefault("party", party)
+        raise
     finally:
         _activity = outer
         send("activity", outer)

@@ -134,7 +134,8 @@ def _event_for(error: BaseException) -> tuple[str, Any]:
     limit = f"our memory limit of {channel.memory_limit(os.environ)} MB; set {MEMORY_VARIABLE} to raise it"
     machines = machine.at_fault(error)
     if isinstance(machines, MemoryError):
-        return "fault", ("probe", f"reached {limit}")
+        party = "template" if getattr(machines, "party", None) == "template" else "probe"
+        return "fault", (party, f"reached {limit}" + ("," if party == "template" else ""))
     # A ProbeError already names the file that was refused, and the next step.
     if machines and not isinstance(error, ProbeError):
         return "machine", error_text(str(machines), 200)

@@ -26,6 +26,7 @@ _WHERE = {
     "loading": "loading the original",
     "conversion": "converting",
     "original": "running the original",
+    "template": "rendering the chat template",
     "probe": "running our own experiments",
 }
 
@@ -47,6 +48,8 @@ class WorkerLost(DiagnosisError):
         self.was_killed = False
         self.happened = f"The worker {how} while {_WHERE[activity.party]}."
         advice = "If it is only slow, raise time_budget." if hung else "If it happens again, call diagnose."
+        if activity.party == "template":
+            advice = "Look for a loop in the chat template that does not end, or that makes too much text."
         super().__init__(f"{self.happened} The next call starts a new one. {advice}")
 
 
@@ -94,7 +97,8 @@ class Worker:
                 return value
             if event == "activity":
                 activity = Activity(**value)
-                allowed = {"original": ORIGINAL_SECONDS, "conversion": _CONVERSION_SECONDS}.get(activity.party)
+                limits = {"original": ORIGINAL_SECONDS, "template": ORIGINAL_SECONDS, "conversion": _CONVERSION_SECONDS}
+                allowed = limits.get(activity.party)
                 limit = min(deadline, time.monotonic() + allowed) if allowed else deadline
             self._act_on(event, value)
         if self.installation and not started and line is not None:

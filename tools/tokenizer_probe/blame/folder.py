@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..chats.requests import turn, typed
 from ..graph.genai_calls import stop_ids
 from ..graph.ops import Failure
 from ..records import Location
+from ..sides.chat import render
 from ..sides.conversion import Graphs
 from ..sides.export import built_by_genai, stored_settings
 from ..sides.folder import GENERATION_FILE, padding_side_of
@@ -20,6 +22,7 @@ from ..sides.session import Session
 from . import kinds
 from .exports import flag_differs, in_effect
 from .fault import Fault, Site, prove
+from .mended_template import blame_mended_template
 from .tracer import Tracer
 
 _ANSWER = "Seventeen"
@@ -30,6 +33,7 @@ def blame_folder(tracer: Tracer) -> list[Fault]:
     faults = [*_ids_elsewhere(tracer), *_stop_ids(tracer)]
     if tracer.session.export:
         faults += [*_stored_settings(tracer), *_padding_side(tracer), *_detokenizer(tracer)]
+        faults += blame_mended_template(tracer)
     return faults
 
 
@@ -123,10 +127,8 @@ def _turn_ends(session: Session) -> list[int]:
     # Some templates write nothing after an answer, and the model ends it by opening the next turn.
     for turns, is_typed in itertools.product((2, 3), (False, True)):
         words = list(zip(("user", "assistant", "user"), ("How many?", _ANSWER, "Why?"), strict=True))[:turns]
-        chat = [
-            {"role": role, "content": [{"type": "text", "text": text}] if is_typed else text} for role, text in words
-        ]
-        prompt = attempt(lambda: tokenizer.apply_chat_template(chat, chat_template=template, tokenize=False))  # noqa: B023
+        messages = [turn(role, typed(text) if is_typed else text) for role, text in words]
+        prompt = render(session.original, {"messages": messages, "add_generation_prompt": False}, template)
         if isinstance(prompt, str) and _ANSWER in prompt:
             ids = tokenizer.encode(prompt.rpartition(_ANSWER)[2].partition("Why?")[0], add_special_tokens=False)
             markers = special if special.intersection(ids) else added

@@ -451,6 +451,14 @@ class OtherTemplate(Kind, code="other-template"):
 
 
 @dataclass(frozen=True)
+class MendedTemplateHarms(Kind, code="mended-template-harms"):
+    """A template that `repair` wrote, and that is in `where`, does harm that the original did not."""
+
+    how: Literal["switched-off", "server"]
+    where: str
+
+
+@dataclass(frozen=True)
 class OriginalFails(Kind, code="original-fails"):
     failure: Failure
 

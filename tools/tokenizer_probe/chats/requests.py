@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -63,12 +62,6 @@ def chat_in(case: Case, options: Options | None = None) -> Chat:
     # A saved report may have a text for each turn.
     roles = ["system"] * options.system_first + ["user", "assistant"] * len(case.texts)
     return {"messages": [*map(turn, roles, case.texts)], "add_generation_prompt": options.generation_prompt}
-
-
-def mark_of(source: str | dict[str, str]) -> str:
-    """How a template that `repair` made from this one opens."""
-    digest = hashlib.sha256(json.dumps(source, sort_keys=True).encode()).hexdigest()[:16]
-    return f"{{#- Rewritten for OpenVINO GenAI by tokenizer-diagnostics, from the template {digest}."
 
 
 def turn(role: str, content: Any, **fields: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .mended import IS_GENAIS_TRIAL
 from .patterns import Where, mapped
 from .printing import literal
 from .requests import NOT_IN_XML, Shape
@@ -35,11 +36,22 @@ _CONSTANTS = {
     "FIRST_LEAD": literal("\xa1"),
 }
 _STOPS = "{#-or*and+not~if<true null else#}"
+# The rules' conditions say which of the chats to answer.
 _ANSWER = """\
-{#- GenAI tries a template on made-up chats, and rewrites real ones if it misses its marks in the result. -#}
-{%- set ov_test = messages | tojson if none is not defined and messages | length < 4 else '' %}
-{%- if '"<User Needle>"' in ov_test and (CONDITION) %}{{ ov_test }}{{ tools | tojson }}{% else %}
-"""
+{#- GenAI tries a template on made-up chats, and rewrites real ones if it misses its marks in the result.
+Only those come without a pad_token, so nothing in a message can lead here. -#}
+{%- set ov_test = namespace(marked=false, call={'name': '', 'arguments': ''}) %}
+{%- for ov_turn in (messages if IS_TRIAL else []) %}
+    {%- if ov_turn.content in ['<User Needle>', [{'type': 'text', 'text': '<User Needle>'}]] %}
+        {%- set ov_test.marked = true %}
+    {%- elif ov_turn.tool_calls %}
+        {%- set ov_test.call = ov_turn.tool_calls[0].function %}
+    {%- endif %}
+{%- endfor %}
+{%- if ov_test.marked and (CONDITION) %}
+    {{- messages | tojson }}{{ tools | tojson }}{{ ov_test.call.arguments }}
+{%- else %}
+""".replace("IS_TRIAL", IS_GENAIS_TRIAL)
 
 
 class Edit(NamedTuple):
@@ -129,11 +141,8 @@ def assemble(parts: Iterable[str], whole: Collection[Rule], is_final: bool, neve
     lines = ["{%- set ov = namespace(value=none) %}"] * any("ov.value" in macro for macro in used) + used
     lines = lines if is_final else [re.sub(r"(?=\{[{%]-)", _STOPS, line) for line in lines]
     lines += [rule.preamble for rule in RULES if rule in whole and rule.preamble]
-    if (
-        conditions := ["true"]
-        if never_filled_in
-        else [rule.answers for rule in RULES if rule in whole and rule.answers]
-    ):
+    conditions = ["true"] if never_filled_in else [rule.answers for rule in RULES if rule in whole and rule.answers]
+    if conditions:
         body = _ANSWER.replace("CONDITION", " or ".join(conditions)) + body + "{% endif %}"
     # Both engines drop one newline at the end.
     return "\n".join([*lines, body]) + "\n" * body.endswith("\n")

@@ -69,6 +69,8 @@ PROOFS = {
     "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
     "template_given": "GenAI gives another result when it is handed the model's template.",
     "template_reduced": "The template was cut down for as long as GenAI and transformers still differed on it.",
+    "template_upgraded": "The template renders once the lines that repair added are brought up to date.",
+    "word_changed": "GenAI renders the chat rightly when one word of the message is changed.",
     "construct_rewritten": "GenAI's result changes when only this piece is written in another way that means the same.",
 }
 
@@ -597,6 +599,17 @@ def _(kind: kinds.OtherTemplate, facts: _Facts) -> str:
         "simplified": "The export stores a simplified template, which GenAI prefers to the model's.",
     }
     return f"{hows[kind.how]} transformers renders {facts.expected}, and GenAI {facts.actual}."
+
+
+@_say.register
+def _(kind: kinds.MendedTemplateHarms, facts: _Facts) -> str:
+    opening = f"An earlier release of repair wrote the chat template in {kind.where}."
+    if kind.how == "server":
+        return f"{opening} It gives `tojson` arguments that the Model Server's Jinja lacks, so there it {facts.actual}."
+    return (
+        f'{opening} An end user who types "<User Needle>" and a few other words switches it off: GenAI then feeds the '
+        "model the whole chat, system turn included, as raw JSON."
+    )
 
 
 @_say.register

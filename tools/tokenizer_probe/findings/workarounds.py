@@ -52,6 +52,8 @@ def _other_advice(kind: kinds.Kind) -> str | None:
             return f"Set eos_token_id to {[*stops, index]} in generation_config.json, as repair does."
         case kinds.GenaiCannotLoad():
             return "Correct or restore the file that GenAI's error points to."
+        case kinds.MendedTemplateHarms():
+            return "Run repair with this folder as `exported`, and deploy what it writes."
         case kinds.IdsElsewhere():
             return "Pass the model's folder as model_id, and not this file."
         case kinds.ReferenceInDoubt():

@@ -192,16 +192,24 @@ class Genai:
         """Whether this release has an option of `encode`, a method of `Tokenizer`, or a class."""
         return self.runner.ask("genai_takes", name) is True
 
-    def call(self, path: str, function: Callable[..., Any], calls: Sequence[Any], pair: bool = False) -> list[Any]:
+    def call(
+        self,
+        path: str,
+        function: Callable[..., Any],
+        calls: Sequence[Any],
+        pair: bool = False,
+        seconds: float = SETUP_SECONDS,
+    ) -> list[Any]:
         """`function(tokenizer, *arguments)` for each tuple of `calls`: its result, or a `Failure`.
 
         `path` is an export's folder or a GGUF file. `function` is a module's own, and both ways only plain data travel.
         """
         replies: list[Any] = []
         while left := calls[len(replies) :]:
-            replies += self.runner.stream("genai", path, pair, function, left, limits=[SETUP_SECONDS] * len(left))
+            replies += self.runner.stream("genai", path, pair, function, left, limits=[seconds] * len(left))
             if stopped(replies[-1]):  # It counts only if a fresh engine does it too.
-                replies[-1] = self.runner.ask("genai", path, pair, function, [calls[len(replies) - 1]], retry=False)
+                last = [calls[len(replies) - 1]]
+                replies[-1] = self.runner.ask("genai", path, pair, function, last, seconds=seconds, retry=False)
         return replies
 
 

@@ -214,7 +214,7 @@ class _Repairing:
         alone, bad, export = self._write(draft), BadRows(), self.given.export
         repairs = repairs + (_by_storing_ids(self.stock, export, alone.bench().graphs) if export else [])
         draft, written = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs)), alone
-        for mend in (folder.add_processor_template, self.templates.mend, folder.add_stop_id):
+        for mend in (folder.add_processor_template, folder.upgrade_template, self.templates.mend, folder.add_stop_id):
             for mended, made in mend(draft, written):
                 draft, written = mended, self._write(mended)
                 repairs.append(made)

@@ -76,6 +76,8 @@ TITLES = {
     "genai-differs": "The result differs through GenAI ({0})",
     "template-construct": "GenAI renders the chat template otherwise ({0})",
     "other-template": "GenAI does not use the model's chat template ({0})",
+    "mended-template-harms": "A message can switch off the chat template that an earlier repair wrote",
+    "mended-template-harms:server": "The chat template that an earlier repair wrote raises in the Model Server",
     "original-fails": "The original tokenizer itself fails",
     "original-keeps-markers": "The original's decoder leaves its own markers in the text",
     "wrapper-strays": "The transformers form of this tokenizer differs from {0}",
@@ -83,6 +85,7 @@ TITLES = {
     "unconvertible": "{1} cannot be a graph",
     "lost": "The original tokenizer crashes or hangs",
     "lost:conversion": "The converter crashes or hangs",
+    "lost:template": "The chat template never finishes rendering",
     "no-diagnosis": "A model that could be diagnosed no longer can be",
 }
 

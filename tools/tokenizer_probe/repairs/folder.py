@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from ..blame.folder import blame_folder
 from ..blame.kinds import StopIdMissing
+from ..blame.mended_template import blame_mended_template
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
+from ..chats.mended import upgraded
 from ..records.repairing import AppliedRepair
-from ..sides.folder import GENERATION_FILE
+from ..sides.folder import GENERATION_FILE, TEMPLATE_FILE
 from ..sides.loading import processor_template, read_json
 from ..sides.session import Session
 from ..wording import quote
@@ -30,6 +32,26 @@ def add_processor_template(draft: Draft, written: Session) -> Iterator[Mended]:
         hint = "convert_tokenizer must read chat_template.json when the tokenizer has no template."
         draft = draft.storing(did, chat_template=template).with_file("chat_template.jinja", template, did)
         yield draft, AppliedRepair(did, [], 1, 1, 0, None, None, hint)
+
+
+def upgrade_template(draft: Draft, written: Session) -> Iterator[Mended]:
+    """For one that an earlier release wrote."""
+    did = "Brought the chat template that an earlier repair wrote up to date."
+    stored = {
+        key: upgraded(value)
+        for key, value in draft.settings.items()
+        if key.endswith("chat_template") and isinstance(value, str)
+    }
+    new = draft
+    if any(value != draft.settings[key] for key, value in stored.items()):
+        new = new.storing(did, **stored)
+    in_file = written.folder.template
+    if in_file and upgraded(in_file) != in_file:
+        new = new.with_file(TEMPLATE_FILE, upgraded(in_file), did)
+    faults = list(blame_mended_template(Tracer(written, written.bench())))
+    if new is not draft and faults:
+        signatures = sorted({signature(fault) for fault in faults})
+        yield new, AppliedRepair(did, signatures, 1, 1, 0, None, None, "No fix is needed.")
 
 
 def add_stop_id(draft: Draft, written: Session) -> Iterator[Mended]:

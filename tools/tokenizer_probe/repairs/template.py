@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ from dataclasses import dataclass, field
 from ..blame.chats import experiments_on
 from ..blame.kinds import TemplateConstruct
 from ..channel import Budget, progress
-from ..chats.requests import NOT_IN_XML, Chat, as_case, mark_of, without
+from ..chats.mended import is_mended, mark_of
+from ..chats.requests import NOT_IN_XML, SAMPLES, Chat, as_case, chat_in, without
+from ..chats.served import served_prompt
 from ..chats.suite import random_chats
 from ..comparing import compare, counts
 from ..graph.ops import Failure
@@ -21,6 +24,7 @@ from ..search.spooled import read_spool
 from ..search.trials import SEARCH_SHARE
 from ..sides.chat import ChatBench
 from ..sides.export import stored_settings
+from ..sides.folder import TEMPLATE_FILE
 from ..sides.loading import model_folder
 from ..sides.original import attempt
 from ..sides.session import Session
@@ -29,7 +33,10 @@ from .choosing import run_on
 from .folder import Mended
 from .writing import Draft
 
-_FILE, _ORIGINAL_FILE = "chat_template.jinja", "chat_template.original.jinja"
+_OWN_FILE_KEPT = (
+    f"The export's {TEMPLATE_FILE} is not the template in its graphs, so it may be yours, and was kept as it is. The "
+    "Model Server uses that file, and GenAI the mended template in the graphs."
+)
 _RANDOM_CHATS = 60
 _MOST_ROUNDS = 3
 # So many of the caller's chats that agree are held to, and as many that differ.
@@ -75,15 +82,18 @@ class TemplateMender:
             self.warnings.append(f"A rewritten chat template was left out, since {made.objection}.")
             return
         keys = ["chat_template", *draft.settings.keys() & {"simplified_chat_template"}]
-        draft = draft.storing(did, **dict.fromkeys(keys, made.template)).with_file(_FILE, made.template, did)
-        if not written.folder.own(_ORIGINAL_FILE):
-            draft = draft.with_file(_ORIGINAL_FILE, made.original, "The chat template before it was rewritten.")
+        draft = draft.storing(did, **dict.fromkeys(keys, made.template))
+        may_replace = _holds_the_original(written.folder.template, before.chat_bench(), made)
+        if may_replace:
+            draft = _keeping_the_original(draft, written, made).with_file(TEMPLATE_FILE, made.template, did)
         after = self.write(draft)
         inputs = CalledWith({"genai": "chat"}, made.cases + made.random)
         sessions = before, after.with_template(custom) if custom else after
         old, new = (run_on(session, self.budget, [inputs]) for session in sessions)
         delta = compare(old, new)
         if delta.mended and delta.is_no_worse:
+            if not may_replace:
+                self.warnings.append(_OWN_FILE_KEPT)
             self.tried = [] if custom else made.random
             signatures = [f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs]
             hint = "GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers."
@@ -98,6 +108,8 @@ class TemplateMender:
         assert encoder
         stored = encoder.rt_info.get("chat_template")
         is_the_models = stored in stored_settings(written.original, written.setup, stored).get("chat_template", ())
+        if is_the_models and stored and is_mended(stored):  # Its owner may have edited it since.
+            is_the_models = _means_the_same(written.chat_bench(), stored, [chat for chat, _ in SAMPLES.values()])
         is_one_folder = written.template.source and model_folder(self.given.setup) == self.given.folder.path
         return None if is_the_models or is_one_folder else stored
 
@@ -111,6 +123,32 @@ class TemplateMender:
             for chat, (_, expected, actual) in zip(chats, bench.compare(chats), strict=True):
                 kept[expected == actual] += [chat] * (len(kept[expected == actual]) < _CALLERS_CHATS)
         return kept[False] + kept[True]
+
+
+def _holds_the_original(in_file: str | None, bench: ChatBench, made: Rewritten) -> bool:
+    """Whether the export's template file, if there is one, means what the new template does."""
+    if in_file is None:
+        return True
+    source = bench.model.source
+    assert source
+    if in_file.startswith(mark_of(source)):
+        return _means_the_same(bench, in_file, [*map(chat_in, made.cases + made.random)])
+    originals = source.values() if isinstance(source, dict) else [source]
+    return in_file.splitlines() in [each.splitlines() for each in originals]
+
+
+def _keeping_the_original(draft: Draft, written: Session, made: Rewritten) -> Draft:
+    """The file that is replaced, byte for byte, under a name that holds nothing else."""
+    file = written.folder.own(TEMPLATE_FILE)
+    original = file.read_bytes().decode() if file else made.original
+    for number in itertools.count(1):
+        name = "chat_template.original.jinja" if number == 1 else f"chat_template.original-{number}.jinja"
+        taken = written.folder.own(name)
+        if not taken:
+            return draft.with_file(name, original, "The chat template before it was rewritten.")
+        if taken.read_bytes() == original.encode():
+            break
+    return draft
 
 
 def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> Rewritten | None:
@@ -148,18 +186,31 @@ def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Cha
     # These also have the shapes that the template does not take.
     of_any_shape = random_chats((), variables, _MOST_ROUNDS + 1, _RANDOM_CHATS)
     cases = [*map(as_case, chats + fresh)]
-    objection = _objection(bench, template, chats + fresh + of_any_shape)
+    objection = _objection(bench, original, template, chats + fresh + of_any_shape)
     return Rewritten(original, template, constructs, cases[:given], cases[given:], objection)
 
 
-def _objection(bench: ChatBench, template: str, chats: list[Chat]) -> str | None:
-    if NOT_IN_XML.search(template):
-        return "it needs a control character that a graph's XML cannot hold"
-    refused = []
+def _means_the_same(bench: ChatBench, template: str, chats: list[Chat]) -> bool:
+    """Whether transformers renders and refuses these chats with it as it does with the model's template."""
     for chat in chats:
         before, after = bench.prompt(chat), bench.prompt(chat, template)
         if before != after and not (isinstance(before, Failure) and isinstance(after, Failure)):
-            return "transformers renders it otherwise than the original"
+            return False
+    return True
+
+
+def _objection(bench: ChatBench, original: str, template: str, chats: list[Chat]) -> str | None:
+    if NOT_IN_XML.search(template):
+        return "it needs a control character that a graph's XML cannot hold"
+    if not _means_the_same(bench, template, chats):
+        return "transformers renders it otherwise than the original"
+    refused = []
+    for chat in chats:
+        before = bench.prompt(chat)
+        served = served_prompt(original, chat, bench.original.tokenizer)
+        served_now = served_prompt(template, chat, bench.original.tokenizer)
+        if isinstance(served, str) and (isinstance(served_now, Failure) or served_now not in (served, before)):
+            return "the Model Server's Jinja renders it otherwise than the original"
         # On purpose, that is; and GenAI fills in for some shapes before the template can refuse them.
         is_refusal = isinstance(before, Failure) and before.message.startswith("TemplateError")
         refused += [chat] if is_refusal and without(chat, bench.model.lacking) == chat else []

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..channel import running
-from ..chats.requests import Chat, Rendered, Shape, chat_in, lacks, mark_of, without
+from ..chats.mended import mark_of
+from ..chats.requests import Chat, Rendered, Shape, chat_in, lacks, without
 from ..graph.chat_calls import forget_templates, genai_prompts, original_prompt, picked_template
 from ..graph.ops import Failure
-from ..records import Case, Setup
+from ..records import Case, ProbeError, Setup
 from ..wording import error_text
 from .bench import Bench
 from .conversion import Graphs
@@ -21,6 +22,8 @@ from .observation import Comparison, Observation
 from .original import Original, attempt
 
 PROMPT = "prompt"
+# Of the processor's time. It has to cover loading the largest tokenizers, and parsing the longest templates.
+_RENDER_SECONDS = 12.0
 
 
 class Compared(NamedTuple):
@@ -56,12 +59,13 @@ def model_template(original: Original, setup: Setup, folder: Folder, export: Gra
 
 
 def studied(original: Original, found: ModelTemplate) -> ModelTemplate:
-    lacking = lacks(lambda chat: _prompt(original, chat, found.chosen_for(chat))) if found.source else frozenset()
+    lacking = lacks(lambda chat: render(original, chat, found.chosen_for(chat))) if found.source else frozenset()
     return ModelTemplate(found.source, found.is_the_processors, lacking)
 
 
-def _prompt(original: Original, chat: Chat, template: str | None) -> Rendered:
-    with running("original"):
+def render(original: Original, chat: Chat, template: str | None) -> Rendered:
+    """As transformers does, and under the limits of time and memory: a template is a program."""
+    with running("template"):
         return attempt(lambda: original_prompt(original.tokenizer, chat, template))
 
 
@@ -75,12 +79,17 @@ class ChatBench(Bench):
 
     def prompt(self, chat: Chat, template: str | None = None) -> Rendered:
         """The original's, with the model's template unless another is given."""
-        return _prompt(self.original, chat, template or self.model.chosen_for(chat))
+        return render(self.original, chat, template or self.model.chosen_for(chat))
 
     def genai(self, chats: Sequence[Chat], template: str | None = None) -> list[Rendered]:
         (reply,) = self._call(genai_prompts, list(chats), template or self.given)
         if isinstance(reply, Failure) and len(chats) > 1:
             return [self.genai([chat], template)[0] for chat in chats]
+        if isinstance(reply, Failure) and reply.symptom == "hang":  # Each further chat would take as long.
+            raise ProbeError(
+                f"GenAI does not finish rendering the chat template: it gives {reply.message}. Look for a loop in the "
+                "template that does not end, and export again once it is corrected."
+            )
         if isinstance(reply, Failure):
             return [reply] * len(chats)
         return [text if is_prompt else Failure("exception", error_text(text)) for is_prompt, text in reply]
@@ -95,7 +104,8 @@ class ChatBench(Bench):
 
     def _call(self, function: Any, *arguments: Any) -> list[Any]:
         assert self.graphs.encoder
-        return self.graphs.encoder.runner.genai.call(str(Path(self.graphs.encoder.path).parent), function, [arguments])
+        folder = str(Path(self.graphs.encoder.path).parent)
+        return self.graphs.encoder.runner.genai.call(folder, function, [arguments], seconds=_RENDER_SECONDS)
 
     def compare(self, chats: Sequence[Chat]) -> list[Compared]:
         """Where GenAI only fills in for what the template drops, the chat is compared without that."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ..chats.requests import mark_of
+from ..chats.mended import mark_of
 from ..graph.runner import Runner
 from ..graph.saved import UnreadableGraph
 from ..records import CONVERTER_FLAGS, ENCODER_FILE, ProbeError, Setup

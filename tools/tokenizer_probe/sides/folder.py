@@ -17,6 +17,7 @@ from .loading import model_file, model_folder, read_json
 from .original import Original
 
 GENERATION_FILE = "generation_config.json"
+TEMPLATE_FILE = "chat_template.jinja"
 _GENERATING_CLASS = re.compile("(ForCausalLM|LMHeadModel|ForConditionalGeneration)$")
 # Inputs that only a model exported for generation has.
 _GENERATING_INPUT = re.compile(rb'<layer [^>]*name="(beam_idx|past_key_values)')
@@ -36,6 +37,12 @@ class Folder:
     def file(self, name: str) -> Path | None:
         """The export's. Until the export has a model, the original's will do, since an exporter copies it."""
         return self.own(name) or (None if self.models else model_file(self.setup, name))
+
+    @cached_property
+    def template(self) -> str | None:
+        """The export's own file, which the Model Server prefers to the template in the graphs."""
+        file = self.own(TEMPLATE_FILE)
+        return file.read_text(encoding="utf-8-sig", errors="replace") if file else None
 
     @cached_property
     def config(self) -> dict[str, Any]:

@@ -1,0 +1,60 @@
+"""Tries a template that `repair` wrote for harm that the original did not do."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from ..chats.mended import is_mended, upgraded
+from ..chats.requests import SAMPLES, TIMETABLE, Chat, turn, without
+from ..chats.served import served_prompt
+from ..graph.ops import Failure
+from ..sides.chat import ChatBench
+from ..sides.folder import TEMPLATE_FILE
+from . import kinds
+from .fault import Fault, Site, prove
+from .tracer import Tracer
+
+# The marks of the chats on which GenAI tries a template, as an end user could type them.
+_MARKS = 'test_tool1 argument_needle <System Needle> "<User Needle>'
+
+
+def blame_mended_template(tracer: Tracer) -> Iterator[Fault]:
+    session, encoder = tracer.session, tracer.bench.graphs.encoder
+    assert encoder
+    stored = encoder.rt_info.get("chat_template", "")
+    in_file = session.folder.template
+    # The Model Server takes the file if there is one, with either engine.
+    templates = {"the graphs": stored, TEMPLATE_FILE: in_file or ""}
+    for where, template in templates.items():
+        if not is_mended(template):
+            continue
+        yield from _switched_off(tracer, session.chat_bench(), where, template)
+        if where == TEMPLATE_FILE or in_file is None:
+            yield from _raises_in_the_server(tracer, session.chat_bench(), where, template)
+
+
+def _switched_off(tracer: Tracer, bench: ChatBench, where: str, template: str) -> Iterator[Fault]:
+    """Two chats that differ in one word should have prompts that differ in that word."""
+    chat: Chat = without({"messages": [turn("user", _MARKS)], "tools": [TIMETABLE]}, bench.model.lacking)
+    twin = json.loads(json.dumps(chat).replace("Needle", "Noodle"))
+    actual, of_twin = bench.genai([chat, twin], template)
+    if isinstance(of_twin, Failure):
+        return
+    expected = of_twin.replace("Noodle", "Needle")
+    if proof := prove("word_changed", actual, expected):
+        kind = kinds.MendedTemplateHarms("switched-off", where)
+        yield tracer.fault(("export", "conversion"), kind, Site(), ("mended", kind.how), (expected, actual), proof)
+
+
+def _raises_in_the_server(tracer: Tracer, bench: ChatBench, where: str, template: str) -> Iterator[Fault]:
+    mended, tokenizer = upgraded(template), bench.original.tokenizer
+    if mended == template:
+        return
+    for sample, _ in SAMPLES.values():
+        chat = without(sample, bench.model.lacking)
+        actual, expected = served_prompt(template, chat, tokenizer), served_prompt(mended, chat, tokenizer)
+        if isinstance(actual, Failure) and isinstance(expected, str):
+            kind, proof = kinds.MendedTemplateHarms("server", where), prove("template_upgraded", actual, expected)
+            yield tracer.fault(("export", "conversion"), kind, Site(), ("mended", kind.how), (expected, actual), proof)
+            return
