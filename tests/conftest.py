@@ -1,6 +1,9 @@
+import atexit
 import json
 import os
+import shutil
 import sys
+import tempfile
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +17,9 @@ from tokenizer_diagnostics.workers.keeper import KEEPER
 from tokenizer_diagnostics_server import cli
 
 os.environ.update(QUIET)
+# Saving a report makes a key, which must not be the real user's.
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="state-")
+atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
 os.environ["PYTHONPATH"] = replace_bugs.plant()
 # It saves each test the imports. The command and the server, which the tests also start, keep the default.
 KEEPER.reuses_workers = True

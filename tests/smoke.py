@@ -38,6 +38,8 @@ class Project:
         self.folder, self.temporary = root / "José & 山", root / "José's temporary files"
         self.temporary.mkdir()
         self.variables = dict(os.environ) | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temporary))
+        # Saving a report makes a key, which must not be the real user's.
+        self.variables |= dict.fromkeys(("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(root / "state"))
         self.model = save(byte_level(normalizer=normalizers.Replace("~", "-")), self.folder / "model")
         self.export = str(self.folder / "export")
         self.stale = (self.model, "--exported", self.export)

@@ -215,7 +215,7 @@ def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
     document["findings"][0]["texts"], document["replay"]["failed"] = [], {}
     document["baseline"] |= {"families": {}, "family_count": 0}
     (tmp_path / "gutted.json").write_text(json.dumps(document))
-    assert verify_fix(tmp_path / "gutted.json").outcome == "incomplete"
+    assert verify_fix(tmp_path / "gutted.json", venv=sys.executable).outcome == "incomplete"
 
 
 def test_the_handoff_names_who_else_uses_the_function(fixing):

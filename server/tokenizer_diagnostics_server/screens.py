@@ -246,7 +246,7 @@ def _discovery(result: Discovery, given: Given) -> Screen:
 
 @screen_of.register
 def _reproducer(result: Reproducer, given: Given) -> Screen:
-    screen = Screen("Reproduced" if result.reproduces else "Not reproduced", result.description)
+    screen = Screen("Reproduced" if result.reproduces else "Not reproduced", result.description, notes=result.notes)
     screen.entries = [Entry("It printed:", result.output.split("\n")[-8:])]
     run = [result.environment.python, result.saved_to] if result.saved_to else []
     screen.steps = [("To run it:" if run else "To keep the script, add --save-to repro.py.", run)]

@@ -9,7 +9,7 @@ from tokenizer_diagnostics.tools.generate_reproducer import Reproducer
 from tokenizer_diagnostics.tools.inspect_maps import MapsResult
 from tokenizer_diagnostics.tools.trace import TraceResult
 from tokenizer_probe.records import StageValues
-from tokenizer_probe.wording import quote
+from tokenizer_probe.wording import quote, visible
 
 from .base import lines_of
 
@@ -67,7 +67,7 @@ def _maps(result: MapsResult) -> list[str]:
 @lines_of.register
 def _reproducer(result: Reproducer) -> list[str]:
     """The script itself, so that the output can be redirected to a file; the rest is comments."""
-    remarks = [result.description, *result.output.split("\n")]
+    remarks = [*map(visible, [result.description, *result.notes]), *result.output.split("\n")]
     if result.saved_to:
         return section("Reproducer", [f"saved to: {result.saved_to}", *remarks])
     return [*result.script.split("\n"), *(f"# {line}" for line in remarks)]

@@ -16,7 +16,7 @@ from .report import Report, Result
 SMALL_BYTES, LARGEST_BYTES = 7900, 39_000
 MATCH_BYTES, FIXED_BYTES = 2500, 2000
 _FEW_FINDINGS = 3
-_ONLY_SAVED = {"replay", "baseline", "mapping", "options", "leads"}
+_ONLY_SAVED = {"replay", "baseline", "mapping", "options", "leads", "seal"}
 # How many groups of inputs are listed by name. Half as many other findings are.
 _ROWS = (60, 12, 6, 3, 2, 1, 0)
 # The bytes of a string and the items of a list. The last pair fits whatever the result holds.

@@ -72,6 +72,7 @@ class Report(Result):
     reported_failure: ReportedFailure | None = Field(
         None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
     )
+    seal: str | None = Field(None, description="Shows the user who saved it that it is theirs, and unchanged.")
     # What `description` opens with, before the findings.
     first_lines: list[str] = Field([], exclude=True)
 

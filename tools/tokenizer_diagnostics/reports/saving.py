@@ -1,12 +1,14 @@
 """Writes results where the caller says, never over a file of the user's, and reads reports back."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -15,7 +17,9 @@ from tokenizer_probe.wording import clip, visible
 from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
 from .report import Report
+from .sealing import is_sealed, key_path, seal_for
 
+NOT_YOURS = "This report does not have your seal (it is someone else's, an older release's, or was edited)"
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([^\s"'`()/\\]+)""")
 
 
@@ -65,7 +69,14 @@ def _beside(path: Path, argument: str) -> Iterator[Path]:
         ) from error
 
 
-def save_report(path: Path, report: Report) -> None:
+def save_report(path: Path, report: Report, is_own: bool = True) -> None:
+    """`is_own` is false if any of it came from a file without the user's seal, which must not gain one by this."""
+    report.seal = seal_for(json.loads(report.model_dump_json())) if is_own else None
+    if is_own and not report.seal:
+        report.notes.append(
+            f"This report has no seal, so pass `venv` and any `library` to verify_fix. The key {key_path()} cannot be "
+            "made, is damaged, or is open to other users; if it is there, delete it."
+        )
     save(path, report.model_dump_json(indent=1) + "\n", is_report)
 
 
@@ -79,7 +90,16 @@ def is_report(path: Path) -> bool:
 
 def load_report(path: str | Path) -> Report:
     """Opens a report that `save_to` wrote, in this release or an earlier one."""
-    document = parse_json(read_text(Path(path)), path)
+    return _as_report(parse_json(read_text(Path(path)), path), path)
+
+
+def open_report(path: Path) -> tuple[Report, bool]:
+    """The report, and whether this user saved it as it stands. Only then may it choose anything that is run."""
+    document = parse_json(read_text(path), path)
+    return _as_report(document, path), is_sealed(document)
+
+
+def _as_report(document: Any, path: str | Path) -> Report:
     version = document.get("schema_version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > 1:
         raise DiagnosisError(f"{path} has schema_version {version}, which is newer than this release. Upgrade it.")

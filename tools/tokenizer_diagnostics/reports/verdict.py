@@ -66,6 +66,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         replay=diagnosis.replay,
         baseline=None,
         leads={},
+        seal=None,
         first_lines=diagnosis.first_lines,
         reported_failure=diagnosis.reported_failure,
     )
@@ -78,6 +79,12 @@ def rule_note(rule: RuleOfThumb, location: Layer) -> str | None:
         f"The fix skills' own rule would guess {rule.location} here, because {_RULES[rule.rule]}. Follow the "
         f"experiments, which say {location}."
     )
+
+
+def converter_that_ran(call: Call) -> str:
+    version = call.installation.versions.get("openvino-tokenizers", "of an unknown release")
+    chosen = "our own environment" if call.candidate.found_by == OWN else call.candidate.found_by
+    return f"This ran openvino-tokenizers {version} in {call.candidate.folder} ({chosen})."
 
 
 def environment_notes(call: Call) -> list[str]:

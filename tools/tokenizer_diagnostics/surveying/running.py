@@ -20,7 +20,7 @@ from ..diagnosing import add_reproducers
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate
 from ..reports.report import Report
-from ..reports.saving import load_report, save_report
+from ..reports.saving import open_report, save_report
 from ..workers import monitor
 from ..workers.keeper import Keeper
 from . import tasks
@@ -207,12 +207,13 @@ class Survey:
 
     def _copy(self, twin: Entry, entry: Entry, record: ModelRecord) -> ModelRecord:
         """The report of an identical tokenizer, under this model's name."""
-        theirs, report = self.store.read(twin), load_report(self.store.report_path(twin))
+        theirs = self.store.read(twin)
+        report, is_own = open_report(self.store.report_path(twin))
         assert theirs
         call = Call(entry.arguments)
         report.model_id, report.model_path, report.request = entry.model_id, call.model_path, call.request
         add_reproducers(call, report)
-        save_report(self.store.report_path(entry), report)
+        save_report(self.store.report_path(entry), report, is_own)
         shared = {name: getattr(theirs, name) for name in ("status", "base_status", "sightings", "groups")}
         return record.model_copy(update=shared | {"same_as": twin.model_id})
 

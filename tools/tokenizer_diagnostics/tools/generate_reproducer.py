@@ -8,16 +8,18 @@ from pydantic import Field
 
 from tokenizer_probe.records import IN_CONVERTER, Finding, Options
 from tokenizer_probe.records.fixing import DraftTest
-from tokenizer_probe.records.jobs import IsolateOp
+from tokenizer_probe.records.jobs import IsolateOp, Order
+from tokenizer_probe.records.surveying import Fingerprint
 from tokenizer_probe.wording import clip, visible
 
 from ..calls.call import Call
 from ..calls.environments import Environment
 from ..diagnosing import run_diagnosis
 from ..errors import DiagnosisError
-from ..reports.reopening import reopen
+from ..reports.reopening import Reopened, reopen
 from ..reports.report import Result
 from ..reports.saving import check_target, save
+from ..reports.verdict import converter_that_ran
 from ..request import Name
 from ..scripts import HEADER, is_script, op_script, pipeline_script
 from ..scripts.upstream_test import upstream_test, without_pytest
@@ -39,6 +41,7 @@ class Reproducer(Result):
     description: str
     saved_to: str | None
     environment: Environment
+    notes: list[str] = []
     omitted: list[str] = []
 
     def exit_code(self) -> int:
@@ -68,17 +71,18 @@ def generate_reproducer(
         raise DiagnosisError("There is no such kind. Pass pipeline, op or pytest.")
     arguments: dict[str, Any] = {**shared, "exported": exported, "save_to": save_to}
     if report and not (texts or ids or pairs or chats):
-        saved, call = reopen(str(report), arguments.pop("workspace", None), **arguments)
+        reopened = reopen(str(report), arguments.pop("workspace", None), **arguments)
+        call = reopened.call
     elif model_id and not report:
         inputs = {"texts": texts, "ids": ids, "pairs": pairs, "chats": chats}
-        saved, call = None, Call({**arguments, **inputs, "model_id": model_id})
+        reopened, call = None, Call({**arguments, **inputs, "model_id": model_id})
     else:
         raise DiagnosisError("Pass either model_id, with any texts, ids, pairs or chats, or report.")
     target = Path(call.request.save_to) if call.request.save_to else None
     deadline = deadline_for(call.seconds)
     if target:
         check_target(target, is_script)
-    source = saved or run_diagnosis(call)
+    source = reopened.report if reopened else run_diagnosis(call)
     findings = source.findings + source.other_findings
     if not 1 <= finding <= max(len(findings), bool(call.texts or ids or pairs or chats)):
         raise DiagnosisError(
@@ -94,19 +98,31 @@ def generate_reproducer(
     code, output = _run(call, script, deadline)
     reproduces = code == 1 and "MISMATCH" in output
     did = "shows the mismatch" if reproduces else "finds no mismatch" if code == 0 else "could not make the comparison"
+    ending = "and did not finish in time." if code is None else f"and exits {code}."
+    description = f"The script was run: it {did}, {ending}"
+    environment = _environment_after(reopened) if reopened else call.environment
+    notes = reopened.notes() if reopened else []
     return Reproducer(
         script=script,
         kind=kind,
         reproduces=reproduces,
         script_exit_code=code,
         output="\n".join(visible(clip(line, 200)) for line in output[-_OUTPUT_LINES:]),
-        description=f"The script was run: it {did}, "
-        + ("and did not finish in time." if code is None else f"and exits {code}."),
+        description=f"{description} {converter_that_ran(call)}" if notes else description,
         saved_to=call.request.save_to,
-        environment=saved.environment
-        if saved and saved.environment.python == call.converter.python
-        else call.environment,
+        environment=environment,
+        notes=notes,
     )
+
+
+def _environment_after(reopened: Reopened) -> Environment:
+    """A script needs no worker, so none may have said yet what is installed. The user's own report saves asking."""
+    saved, call = reopened.report, reopened.call
+    if reopened.is_own and saved.environment.python == call.converter.python:
+        return saved.environment
+    if not call.installation.versions:
+        call.send(Order(Fingerprint(of_converter=True), None, call.seconds))
+    return call.environment
 
 
 def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKind) -> str:

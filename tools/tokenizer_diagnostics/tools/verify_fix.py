@@ -27,11 +27,11 @@ from ..diagnosing import key_of
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..reports import verification_words as words
-from ..reports.reopening import reopen
+from ..reports.reopening import reopen, reopen_on
 from ..reports.report import Report, Result
 from ..reports.saving import is_report
 from ..reports.summary import count
-from ..reports.verdict import environment_notes
+from ..reports.verdict import converter_that_ran, environment_notes
 from ..reports.verification_words import FixOutcome
 from ..request import Name
 from ..workers.worker import WorkerLost
@@ -87,7 +87,8 @@ def verify_fix(
     `venv` than the report's, it answers "would upgrading fix it?".
     """
     changes = {"venv": venv, "library": library, "trust_remote_code": trust_remote_code, "time_budget": time_budget}
-    saved, call = reopen(str(report), workspace, **changes)
+    reopened = reopen(str(report), workspace, **changes)
+    saved, call = reopened.report, reopened.call
     deadline = time.monotonic() + call.seconds
     try:
         found, notes = _replay_with_small_tokenizers(saved, call, deadline)
@@ -105,15 +106,18 @@ def verify_fix(
             notes += _check_other(saved, call, name, locate(name, resolve_workspace(workspace)), found, deadline)
         except WorkerLost as lost:
             found.gaps.append(f"{quote(name)} was not checked. {lost.happened}")
+    if doubt := reopened.doubt():
+        found.gaps.append(doubt)
 
     outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
     inputs = sum(check.inputs for check in found.checked)
+    sentences = [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
+    if fallback := reopened.notes():
+        sentences.append(converter_that_ran(call))
     return Verification(
         fixed=outcome == "fixed",
         outcome=outcome,
-        description=" ".join(
-            [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
-        ),
+        description=" ".join(sentences),
         inputs=inputs,
         tokenizers=found.tokenizers,
         findings=found.findings,
@@ -123,7 +127,7 @@ def verify_fix(
         untested_lines=found.untested_lines,
         checked=found.checked,
         complete=not gaps,
-        notes=gaps + notes + words.about_the_converter(saved, found, outcome) + environment_notes(call),
+        notes=fallback + gaps + notes + words.about_the_converter(saved, found, outcome) + environment_notes(call),
         environment=call.environment,
         next_step=words.next_step(outcome, found, saved, call),
     )
@@ -193,20 +197,15 @@ def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
 
 def _check_other(saved: Report, call: Call, name: str, path: Path, found: Replayed, deadline: float) -> list[str]:
     """Only for regressions: its own faults are not what was fixed. Returns notes."""
-    request = call.request
-    shared = {
-        "venv": call.environment.python,
-        "library": request.library,
-        "trust_remote_code": request.trust_remote_code,
-    }
     if path.is_file() and is_report(path):
-        other, its_call = reopen(str(path), None, **shared)
+        other, its_call = reopen_on(call, path)
         name, on_export = other.model_id, is_about_an_export(other.findings)
         other = other.model_copy(update={"findings": [], "other_findings": other.findings + other.other_findings})
         its = _replay(other, its_call, deadline, on_export)
     else:
         name = str(path) if path.exists() else name
-        its_call = Call({"model_id": name, "workspace": str(call.workspace), **shared})
+        shared = call.request.model_dump(include={"workspace", "library", "trust_remote_code"})
+        its_call = Call({"model_id": name, "venv": call.environment.python, **shared})
         job = CheckOtherModel(Plan(real_text=real_text()), saved.findings, saved.other_findings, saved.baseline)
         its = its_call.run_until(job, deadline)
     found.broken += [Breakage(name, finding) for finding in its.regressions]
