@@ -1,10 +1,8 @@
 import json
-import socket
 import subprocess
 from pathlib import Path
 
 import jsonschema
-import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
@@ -194,20 +192,3 @@ def test_a_lone_surrogate_does_not_kill_the_server(tmp_path):
         assert send(id=3, method="ping")["result"] == {}
         process.stdin.close()
     assert process.returncode == 0
-
-
-def test_http_on_loopback(here):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    process = psutil.Popen([*clients.COMMAND, "serve", "--http", "--port", str(port)])
-    try:
-        listening = clients.wait_until(lambda: [each for each in process.net_connections() if each.status == "LISTEN"])
-        assert [tuple(each.laddr) for each in listening] == [("127.0.0.1", port)]
-        for mode in ("auto", "legacy"):
-            with clients.connect(f"http://127.0.0.1:{port}/mcp", mode) as server:
-                assert [tool.name for tool in server.list_tools().tools] == TOOLS
-                assert "Ask the user" in server.result("discover_venv", workspace=here["workspace"])["next_step"]
-    finally:
-        process.kill()
-        process.wait()

@@ -1,6 +1,9 @@
 """The command-line door."""
 
 import json
+import os
+import re
+import secrets
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,6 +30,7 @@ _SINGULARS = {
     "special_tokens": "special-token",
 }
 _TYPES: dict[str, Any] = {"string": str, "integer": int, "number": float}
+_TOKEN_VARIABLE = "TOKENIZER_DIAGNOSTICS_TOKEN"
 
 
 class _Command(click.Command):
@@ -55,6 +59,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="tokenizer-diagnostics")
 def commands() -> None:
     """Show why a tokenizer converted by openvino-tokenizers differs from the original."""
+    # Whatever the command, no worker may inherit it: a worker can run a model's own code.
+    click.get_current_context().meta[_TOKEN_VARIABLE] = os.environ.pop(_TOKEN_VARIABLE, "").strip()
 
 
 def flags(name: str, definition: dict[str, Any]) -> tuple[list[str], list[str]]:
@@ -188,12 +194,31 @@ def _install_skill(folder: str, force: bool) -> None:
 @click.option("--http", is_flag=True, help="Speak streamable HTTP on 127.0.0.1, at /mcp, in place of stdio.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True, help="The port for --http.")
 def _serve(http: bool, port: int) -> None:
-    """Start the MCP server."""
+    """Start the MCP server.
+
+    Over HTTP, a client must send a bearer token: the one in TOKENIZER_DIAGNOSTICS_TOKEN, or else a new one, which is
+    printed.
+    """
     if not http and click.get_current_context().get_parameter_source("port") is not click.ParameterSource.DEFAULT:
         raise click.UsageError("--port is for --http. Add that, or leave it out.")
-    from .mcp_server import serve  # It takes over a second to import.
+    from .mcp_server import serve_http, serve_stdio  # It takes over a second to import.
 
-    serve(port if http else None)
+    if http:
+        serve_http(port, _token(port))
+    else:
+        serve_stdio()
+
+
+def _token(port: int) -> str:
+    given = click.get_current_context().meta[_TOKEN_VARIABLE]
+    if not re.fullmatch("[!-~]*", given):
+        raise click.UsageError(f"{_TOKEN_VARIABLE} must be printable ASCII with no spaces. Correct it, or unset it.")
+    token = given or secrets.token_urlsafe(32)
+    # A token that was given is the user's secret, and this may go to a log.
+    shown = f"${_TOKEN_VARIABLE}" if given else token
+    click.echo(f"Clients of http://127.0.0.1:{port}/mcp must send this header:", err=True)
+    click.echo(f"Authorization: Bearer {shown}", err=True)
+    return token
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ from tokenizer_diagnostics.workers.keeper import KEEPER
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 from tokenizer_probe.wording import error_text, quote, visible
 
+from .bearer import requiring
 from .tools import TOOLS
 
 SCHEMA_URI = "tokenizer-diagnostics://schema/report"
@@ -124,9 +125,10 @@ def _handoff(report: str, fixer: Fixer) -> str:
         raise MCPError(types.INVALID_PARAMS, visible(str(error))) from error
 
 
-def build_server() -> Server:
+def build_server(**access: Any) -> Server:
     name = "tokenizer-diagnostics"
-    server = Server(name, instructions=_INSTRUCTIONS, version=importlib.metadata.version(name), log_level="WARNING")
+    version = importlib.metadata.version(name)
+    server = Server(name, instructions=_INSTRUCTIONS, version=version, log_level="WARNING", **access)
     saved = Field(description="The absolute path of a report that diagnose saved.")
 
     @server.resource(SCHEMA_URI, name="report-schema", mime_type="application/schema+json")
@@ -152,10 +154,13 @@ def build_server() -> Server:
     return server
 
 
-def serve(http_port: int | None) -> None:
+def serve_stdio() -> None:
     KEEPER.keeps_a_spare = True
-    if http_port is None:
-        build_server().run()
-    else:
-        # Only on loopback does the SDK refuse a foreign Origin or Host.
-        build_server().run("streamable-http", host="127.0.0.1", port=http_port)
+    build_server().run()
+
+
+def serve_http(port: int, token: str) -> None:
+    KEEPER.keeps_a_spare = True
+    server = build_server(**requiring(token, f"http://127.0.0.1:{port}"))
+    # Only on loopback does the SDK refuse a foreign Origin or Host.
+    server.run("streamable-http", host="127.0.0.1", port=port)
