@@ -43,7 +43,8 @@ def test_the_output_is_the_whole_export_with_its_template_and_stop_id_mended(tmp
     differ = {name for name, data in contents(new).items() if before.get(name) != data and name[0] != "."}
     assert {"chat_template.jinja", "generation_config.json"} <= differ <= changed.keys()
     assert "<done>" in changed["generation_config.json"] and "on the left" in changed["openvino_tokenizer.xml"]
-    assert (new / "openvino_model.bin").samefile(old / "openvino_model.bin") and not (new / ".env").exists()
+    assert not any((new / name).samefile(old / name) for name in before)
+    assert (new / ".env").read_text() == "secret"
     config = openvino_genai.GenerationConfig(new / "generation_config.json")
     assert (config.stop_token_ids, config.top_k) == ({END, DONE}, 3)
     genai = openvino_genai.Tokenizer(new)

@@ -102,7 +102,12 @@ def repair(
         written=written,
         changed=[ChangedFile(file=name, why=why) for name, why in found.changed.items()],
         checked=found.checked,
-        notes=found.warnings + ([bad_rows_sentence(found.bad)] if found.bad.count else []) + environment_notes(call),
+        notes=[
+            *found.warnings,
+            *([bad_rows_sentence(found.bad)] if found.bad.count else []),
+            *(deployment.notes if written else []),
+            *environment_notes(call),
+        ],
         environment=call.environment,
         next_step=_next_step(found, agrees),
     )
