@@ -20,7 +20,7 @@ from typing import Any
 from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
 
 from tokenizer_diagnostics.inputs.real_text import real_text
-from tokenizer_probe.runs.pace import long_text
+from tokenizer_probe.search.pace import long_text
 
 os.environ.update(ENVIRONMENT)
 BATCH = 64

@@ -24,13 +24,13 @@ import anyio
 from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
 from mcp import Client, StdioServerParameters
 
-from tokenizer_probe.channel import Budget
+from tokenizer_probe.bench.session import Session
+from tokenizer_probe.engine.runner import Runner
 from tokenizer_probe.findings.chats import fill_in_notes
-from tokenizer_probe.graph.runner import Runner
 from tokenizer_probe.records import Case, Plan, Setup
 from tokenizer_probe.search.chats import try_chats
 from tokenizer_probe.search.trials import Trials
-from tokenizer_probe.sides.session import Session
+from tokenizer_probe.support.channel import Budget
 
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.

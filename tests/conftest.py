@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import replace_bugs
-from tokenizer_diagnostics import small_tokenizers
+from tokenizer_diagnostics.diagnosing import small_tokenizers
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER

@@ -4,12 +4,12 @@ from functools import cache
 
 import transformers  # noqa: F401  (the converter looks for it among the loaded modules)
 
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.graph.runner import Runner
+from tokenizer_probe.bench.session import Session
+from tokenizer_probe.engine.runner import Runner
 from tokenizer_probe.jobs import diagnose
 from tokenizer_probe.records import Options, Plan, Setup
 from tokenizer_probe.records.jobs import Diagnose
-from tokenizer_probe.sides.session import Session
+from tokenizer_probe.support.channel import Budget
 
 runner = cache(Runner)
 

@@ -23,7 +23,7 @@ from tokenizers import normalizers
 
 from tiny import byte_level, save
 from tokenizer_diagnostics.workers.child import QUIET
-from tokenizer_probe.wording import shell_command
+from tokenizer_probe.support.wording import shell_command
 
 os.environ.update(QUIET)
 COMMAND = str(Path(sysconfig.get_path("scripts"), "tokenizer-diagnostics"))
@@ -133,7 +133,7 @@ def memory_is_limited(project):
 
 
 def processor_time_is_limited(_):
-    from tokenizer_probe.graph import timer
+    from tokenizer_probe.engine import timer
 
     code = "import time; from tokenizer_probe.graph import timer; timer.allow(0.5); time.sleep(1); print(1, flush=True)"
     done = subprocess.run([sys.executable, "-c", f"{code}\nwhile 1: 0"], input=b"", capture_output=True, timeout=60)

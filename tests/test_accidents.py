@@ -11,11 +11,11 @@ from in_process import session_for
 from tiny import byte_level, planted, save
 from tokenizer_diagnostics import diagnose
 from tokenizer_diagnostics.workers import worker
-from tokenizer_probe.channel import MEMORY_VARIABLE, Budget
-from tokenizer_probe.graph import runner
+from tokenizer_probe.engine import runner
 from tokenizer_probe.jobs import diagnose as diagnose_job
 from tokenizer_probe.records import Plan
 from tokenizer_probe.records.jobs import Diagnose
+from tokenizer_probe.support.channel import MEMORY_VARIABLE, Budget
 
 
 def diagnosed_after(signal_number, tmp_path):

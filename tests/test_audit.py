@@ -9,15 +9,15 @@ from tokenizers import Tokenizer, decoders, models, normalizers
 from in_process import session_for
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, audit
-from tokenizer_diagnostics.reports.audit_result import decide, load_baseline
-from tokenizer_diagnostics.reports.audit_summary import next_step
-from tokenizer_probe.channel import Budget
+from tokenizer_diagnostics.results.audit_result import decide, load_baseline
+from tokenizer_diagnostics.words.audit_summary import next_step
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.jobs import audit as job
 from tokenizer_probe.records import Case
 from tokenizer_probe.records.auditing import Audit, Audited
 from tokenizer_probe.search.ledger import Ledger, Outcome
 from tokenizer_probe.search.trials import Trials
+from tokenizer_probe.support.channel import Budget
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.graph.runner import Runner
-from tokenizer_probe.jobs import mapping, normalization, trace
+from tokenizer_probe.bench.session import Session
+from tokenizer_probe.engine.runner import Runner
+from tokenizer_probe.fixing import mapping, normalization, trace
 from tokenizer_probe.records import Case, Plan
 from tokenizer_probe.records.jobs import CompareNormalizers, ReadMaps, Trace
-from tokenizer_probe.sides.session import Session
+from tokenizer_probe.support.channel import Budget
 
 
 def split(*steps):

@@ -12,15 +12,15 @@ from in_process import session_for
 from test_exports import export
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, trace, verify_fix
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.chats.experiments import Experiments
-from tokenizer_probe.chats.requests import SAMPLES, as_case
-from tokenizer_probe.chats.rules import RULES
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.findings.chats import fill_in_notes, first_lines
 from tokenizer_probe.records import Case, Plan
 from tokenizer_probe.search.chats import try_chats
 from tokenizer_probe.search.trials import Trials
+from tokenizer_probe.support.channel import Budget
+from tokenizer_probe.templates.experiments import Experiments
+from tokenizer_probe.templates.requests import SAMPLES, as_case
+from tokenizer_probe.templates.rules import RULES
 
 HELLO = {"messages": [{"role": "user", "content": "an owl"}]}
 CALLS = (

@@ -12,7 +12,7 @@ from in_process import diagnosis, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, trace, verify_fix
 from tokenizer_diagnostics.inputs.checker_output import read_checker_output
-from tokenizer_diagnostics.reports.saving import save_report
+from tokenizer_diagnostics.results.saving import save_report
 
 
 def check(folder, *flags):

@@ -12,11 +12,11 @@ import venvs
 from in_process import session_for
 from tiny import save, scratch_converter, word_piece
 from tokenizer_diagnostics import diagnose, survey, verify_fix
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.comparing import compare
+from tokenizer_probe.records.comparing import compare
 from tokenizer_probe.records.runs import PLAIN, Alike, Run, VariantRun
-from tokenizer_probe.runs import Suite, record
+from tokenizer_probe.search.runs import Suite, record
 from tokenizer_probe.search.variants import BATCHES, GRAPH_VARIANTS, VARIANTS, Variant
+from tokenizer_probe.support.channel import Budget
 
 AROUND_CONVERSION = """
 import functools

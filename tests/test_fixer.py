@@ -14,10 +14,10 @@ from in_process import session_for
 from tokenizer_diagnostics import handoff, load_report
 from tokenizer_diagnostics_server.mcp_server import build_server
 from tokenizer_diagnostics_server.tools import TOOLS
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.jobs import leads
+from tokenizer_probe.fixing import leads
 from tokenizer_probe.records import make_finding
 from tokenizer_probe.records.fixing import FindLeads
+from tokenizer_probe.support.channel import Budget
 
 # The planted faults: "$0" in the normalizer's content is expanded, and the decoder's "." matches anything.
 NORMALIZER = normalizers.Replace(Regex("[x-z\U0002b820-\U0002b91f]"), "$0")

@@ -9,12 +9,12 @@ import trained
 from in_process import runner, verdicts
 from tokenizer_diagnostics import diagnose, generate_reproducer, trace, verify_fix
 from tokenizer_diagnostics.calls.call import Call
-from tokenizer_probe.channel import Budget
+from tokenizer_probe.bench.session import Session
+from tokenizer_probe.fixing import trace as trace_job
 from tokenizer_probe.jobs import diagnose as diagnose_job
-from tokenizer_probe.jobs import trace as trace_job
 from tokenizer_probe.records import Case
 from tokenizer_probe.records.jobs import Diagnose, Trace
-from tokenizer_probe.sides.session import Session
+from tokenizer_probe.support.channel import Budget
 
 PLAIN = "the ferry leaves at seven"
 TIKTOKEN = {"split_pattern": trained.SPLIT_PATTERN, "special_tokens": ["<|stop|>"]}

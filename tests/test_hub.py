@@ -9,7 +9,7 @@ import pytest
 
 import tiny
 from tokenizer_diagnostics import DiagnosisError, diagnose, trace
-from tokenizer_probe.loaders import pretrained
+from tokenizer_probe.original.loaders import pretrained
 
 REVISION = "0" * 40
 ASKED = []

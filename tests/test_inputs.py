@@ -13,8 +13,8 @@ import tiny
 from tokenizer_diagnostics import DiagnosisError, Report, diagnose, handoff, load_report, to_markdown
 from tokenizer_diagnostics.inputs.files import MAX_FILE_BYTES
 from tokenizer_diagnostics.inputs.rows import read_texts
-from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.request import MAX_TEXT_CHARACTERS, MAX_TEXTS
+from tokenizer_diagnostics.words.inline import fit
 
 TEXTS = ["an owl", " é\t", "a\u2028b\x85c\x0c"]
 FILES = {

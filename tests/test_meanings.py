@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from tokenizer_probe.graph.ops import Failure, Op
-from tokenizer_probe.graph.runner import Runner
+from tokenizer_probe.engine.ops import Failure, Op
+from tokenizer_probe.engine.runner import Runner
 from tokenizer_probe.meanings import Ops
 from tokenizer_probe.meanings.base import InvalidParameters, NoMeaning
 from tokenizer_probe.meanings.layouts import write_strings, write_table

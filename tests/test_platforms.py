@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 import clients
 from tokenizer_diagnostics import DiagnosisError, inspect_maps
 from tokenizer_diagnostics.workers import child
-from tokenizer_probe.wording import shell_command
+from tokenizer_probe.support.wording import shell_command
 
 
 @pytest.mark.parametrize(

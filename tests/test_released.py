@@ -12,11 +12,12 @@ import pytest
 
 from in_process import session_for
 from tiny import planted, replace_handler
-from tokenizer_diagnostics import audit, diagnose, handoff, load_report, small_tokenizers, survey, verify_fix
-from tokenizer_diagnostics.reports.audit_result import load_audit
+from tokenizer_diagnostics import audit, diagnose, handoff, load_report, survey, verify_fix
+from tokenizer_diagnostics.diagnosing import small_tokenizers
+from tokenizer_diagnostics.results.audit_result import load_audit
 from tokenizer_diagnostics.surveying.store import ModelRecord
-from tokenizer_probe.families import FAMILIES
-from tokenizer_probe.sides.export import recorded_repairs
+from tokenizer_probe.bench.saved import recorded_repairs
+from tokenizer_probe.small_tokenizers import FAMILIES
 
 PROJECT = Path(__file__).parent / "released" / "project"
 SIGNATURE = "python:Replace:wrong-steps"

@@ -22,16 +22,17 @@ from test_exports import export
 from test_rules import bpe, ignoring_merges
 from tiny import byte_level, planted, replace_handler, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, audit, diagnose, repair
+from tokenizer_probe.bench.saved import RepairRecord
+from tokenizer_probe.bench.session import Session
 from tokenizer_probe.blame import explain
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.charsmap import compile_charsmap
-from tokenizer_probe.jobs import repair as job
 from tokenizer_probe.records import CalledWith, Case, Setup
-from tokenizer_probe.repairs import choosing, normal_forms, proposals, writing
+from tokenizer_probe.repairing import choosing, writing
+from tokenizer_probe.repairing import repair as job
+from tokenizer_probe.repairs import normal_forms, proposals
 from tokenizer_probe.repairs.base import Mending
 from tokenizer_probe.search.trials import Trials
-from tokenizer_probe.sides.export import RepairRecord
-from tokenizer_probe.sides.session import Session
+from tokenizer_probe.support.channel import Budget
+from tokenizer_probe.support.charsmap import compile_charsmap
 
 AS_BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 

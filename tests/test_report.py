@@ -11,10 +11,10 @@ from tokenizers import Regex, normalizers
 import tiny
 import tokenizer_diagnostics as tools
 from tokenizer_diagnostics import DiagnosisError, diagnose, load_report, to_markdown
-from tokenizer_diagnostics.reports import inline as cutting
 from tokenizer_diagnostics.tools.generate_reproducer import Reproducer
+from tokenizer_diagnostics.words import inline as cutting
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
-from tokenizer_diagnostics_server.plain_text import lines_of
+from tokenizer_diagnostics_server.views.plain_text import lines_of
 from tokenizer_probe.records import Check
 
 FIELDS = [

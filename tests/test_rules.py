@@ -11,16 +11,16 @@ from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import diagnose
 from tokenizer_diagnostics.inputs.real_text import rarer_text, real_text
+from tokenizer_probe.bench.observation import Comparison, Observation
 from tokenizer_probe.blame.fault import prove
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.charsmap import compile_charsmap
 from tokenizer_probe.meanings import MEANINGS
 from tokenizer_probe.meanings.decoding import ByteFallback
 from tokenizer_probe.records import Case
 from tokenizer_probe.search.attribution import Attribution
 from tokenizer_probe.search.ledger import Ledger, Outcome
-from tokenizer_probe.sides.observation import Comparison, Observation
-from tokenizer_probe.wording import visible
+from tokenizer_probe.support.channel import Budget
+from tokenizer_probe.support.charsmap import compile_charsmap
+from tokenizer_probe.support.wording import visible
 
 
 def bpe(tokens, merges=(), decoder=None, **settings):

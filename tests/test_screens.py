@@ -12,18 +12,18 @@ import tiny
 from in_process import session_for
 from test_signatures import CODES
 from tokenizer_diagnostics import load_report
-from tokenizer_diagnostics.reports.report import Report
+from tokenizer_diagnostics.results.report import Report
 from tokenizer_diagnostics.surveying.causes import causes_of
 from tokenizer_diagnostics.surveying.store import ModelCause, ModelRecord
 from tokenizer_diagnostics.surveying.summary import summary
 from tokenizer_diagnostics_server.cli import commands
-from tokenizer_diagnostics_server.screens import screen_of
-from tokenizer_diagnostics_server.terminal import for_a_person, lay_out
+from tokenizer_diagnostics_server.views.screens import screen_of
+from tokenizer_diagnostics_server.views.terminal import for_a_person, lay_out
+from tokenizer_probe.bench.observation import Comparison, Observation
 from tokenizer_probe.records import Case, Check, Impact
 from tokenizer_probe.records.titles import TITLES, title_of
 from tokenizer_probe.search.harm import harm_of
 from tokenizer_probe.search.starting import corpus_texts
-from tokenizer_probe.sides.observation import Comparison, Observation
 
 RELEASED = Path(__file__).parent / "released"
 

@@ -7,8 +7,7 @@ from tokenizers import Regex, normalizers, pre_tokenizers, processors
 import tokenizer_diagnostics
 from in_process import diagnosis, session_for, verdicts
 from tiny import byte_level, save, word_piece
-from tokenizer_diagnostics.scripts import pipeline_script
-from tokenizer_probe.channel import Budget
+from tokenizer_diagnostics.reproducers import pipeline_script
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.jobs import diagnose
 from tokenizer_probe.records import Case, Plan
@@ -16,6 +15,7 @@ from tokenizer_probe.records.jobs import Diagnose
 from tokenizer_probe.search.shrink import shrink
 from tokenizer_probe.search.sweep import sweep
 from tokenizer_probe.search.trials import Trials
+from tokenizer_probe.support.channel import Budget
 
 
 def ran(found):

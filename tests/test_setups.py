@@ -15,8 +15,8 @@ from transformers import AutoTokenizer
 from in_process import diagnosis, runner, verdicts
 from tiny import byte_level, save, word_piece
 from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, verify_fix
+from tokenizer_probe.bench.saved import open_export
 from tokenizer_probe.records import ProbeError
-from tokenizer_probe.sides.export import open_export
 
 
 def export(model, folder, **flags):

@@ -11,7 +11,7 @@ from tokenizer_probe.blame.fault import Fault, Site
 from tokenizer_probe.blame.signature import signature
 from tokenizer_probe.records import Options
 from tokenizer_probe.records.runs import PLAIN
-from tokenizer_probe.runs import interface_of
+from tokenizer_probe.search.runs import interface_of
 from tokenizer_probe.search.variants import VARIANTS
 
 CODES = {

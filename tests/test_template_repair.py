@@ -11,10 +11,10 @@ from test_chats import CALLS, turns, with_template  # noqa: F401  (a fixture)
 from test_exports import export
 from tiny import byte_level, save
 from tokenizer_diagnostics import audit, diagnose, repair
-from tokenizer_probe.channel import Budget
-from tokenizer_probe.chats import mending, suite
-from tokenizer_probe.chats.requests import SAMPLES
-from tokenizer_probe.repairs.template import rewrite_template
+from tokenizer_probe.repairing.template import rewrite_template
+from tokenizer_probe.support.channel import Budget
+from tokenizer_probe.templates import mending, suite
+from tokenizer_probe.templates.requests import SAMPLES
 
 ASK = {"role": "user", "content": "\u2003Où?\u2003"}
 CALL = {"type": "function", "function": {"name": "find", "arguments": {"bird": "owl", "most": 2}}}

@@ -12,10 +12,11 @@ from tokenizers import normalizers, pre_tokenizers
 
 from conftest import SMALL_TOKENIZERS
 from tiny import byte_level, edit, planted, replace_handler, save, scratch_converter, word_piece
-from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, small_tokenizers, verify_fix
-from tokenizer_diagnostics.reports.saving import save_report
-from tokenizer_probe.families import FAMILIES, build
-from tokenizer_probe.sides.stages import Stages
+from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
+from tokenizer_diagnostics.diagnosing import small_tokenizers
+from tokenizer_diagnostics.results.saving import save_report
+from tokenizer_probe.original.stages import Stages
+from tokenizer_probe.small_tokenizers import FAMILIES, build
 
 RELEASED = Path(__file__).parent / "released"
 STRIPS_TOO_LITTLE = 'RegexNormalizationStep(r"^ +| +$", "")'

@@ -14,12 +14,12 @@ from tokenizer_diagnostics import DiagnosisError, handoff
 from tokenizer_diagnostics.calls.command import NEGATIVES
 from tokenizer_diagnostics.inputs.files import locate
 from tokenizer_diagnostics.packaged import install_skill
-from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.request import MAX_LOG_CHARACTERS
-from tokenizer_probe.wording import error_text, visible
+from tokenizer_diagnostics.words.inline import fit
+from tokenizer_probe.support.wording import error_text, visible
 
-from . import terminal
 from .tools import TOOLS, Tool
+from .views import terminal
 
 _SINGULARS = {
     "texts": "text",

@@ -18,12 +18,12 @@ from mcp.shared.exceptions import MCPError
 from pydantic import Field
 
 from tokenizer_diagnostics import DiagnosisError, Report
-from tokenizer_diagnostics.reports.handoff import Fixer, handoff, start_prompt
-from tokenizer_diagnostics.reports.inline import fit
 from tokenizer_diagnostics.request import MCP_TIME_BUDGET
+from tokenizer_diagnostics.words.handoff import Fixer, handoff, start_prompt
+from tokenizer_diagnostics.words.inline import fit
 from tokenizer_diagnostics.workers.keeper import KEEPER
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
-from tokenizer_probe.wording import error_text, quote, visible
+from tokenizer_probe.support.wording import error_text, quote, visible
 
 from .bearer import requiring
 from .tools import TOOLS

@@ -9,8 +9,8 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, create_model
 
 import tokenizer_diagnostics as api
-from tokenizer_diagnostics.reports.report import Result
 from tokenizer_diagnostics.request import SHARED, Request, validate
+from tokenizer_diagnostics.results.report import Result
 
 _ALWAYS_SAID = {"workspace": "Always pass it.", "trust_remote_code": "Only if the user says so."}
 

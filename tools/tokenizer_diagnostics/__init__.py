@@ -10,10 +10,8 @@ The names below are the whole public surface; the modules are not part of it.
 from tokenizer_probe.records import Finding
 
 from .errors import DiagnosisError
-from .reports.handoff import handoff
-from .reports.markdown import to_markdown
-from .reports.report import Report
-from .reports.saving import load_report
+from .results.report import Report
+from .results.saving import load_report
 from .tools.audit import audit
 from .tools.check_normalization import check_normalization
 from .tools.diagnose import diagnose
@@ -24,6 +22,8 @@ from .tools.repair import repair
 from .tools.survey import survey
 from .tools.trace import trace
 from .tools.verify_fix import verify_fix
+from .words.handoff import handoff
+from .words.markdown import to_markdown
 
 __all__ = [
     "DiagnosisError",

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.fields import FieldInfo
 
 from tokenizer_probe.records import OPTION_ARGUMENTS, Category, Depth, Options
-from tokenizer_probe.wording import clip, visible
+from tokenizer_probe.support.wording import clip, visible
 
 from .errors import DiagnosisError
 

@@ -14,14 +14,15 @@ import threading
 import traceback
 from typing import Any
 
-from . import channel, health, machine
-from .channel import MEMORY_VARIABLE
-from .freshness import Watch
-from .graph.runner import Runner
-from .graph.saved import EngineUnusable
+from .engine import health
+from .engine.runner import Runner
+from .engine.saved import EngineUnusable
 from .records import Installation, ProbeError, Setup, Unconvertible
 from .records.jobs import Job, Order
-from .wording import error_text
+from .support import channel, machine
+from .support.channel import MEMORY_VARIABLE
+from .support.freshness import Watch
+from .support.wording import error_text
 
 
 class Worker:
@@ -49,8 +50,8 @@ class Worker:
         channel.send("installation", self.installation)
         if self.installation.blockers:
             raise ProbeError(" ".join(self.installation.blockers))
+        from .bench.session import Session
         from .jobs import unconvertible
-        from .sides.session import Session
 
         if self.session and setup and setup != self.session.setup:
             self.session.close()
@@ -70,7 +71,7 @@ class Worker:
 
     def load(self, setup: Setup) -> Any:
         """The original does not depend on the converter, so a spare worker can load it ahead of the next edit."""
-        from .sides import loading
+        from .original import loading
 
         if not self._loaded or self._loaded[0] != (setup.loader, setup.arguments):
             self._loaded = None
@@ -104,7 +105,7 @@ class Worker:
 
 
 def _module_for(job: Job[Any]) -> Any:
-    return importlib.import_module(f".jobs.{job.module}", __package__)
+    return importlib.import_module(f".{job.module}", __package__)
 
 
 def _limit_memory() -> None:

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.channel import LIBRARY_VARIABLE
-from tokenizer_probe.chats.requests import as_case
 from tokenizer_probe.records import OPTION_ARGUMENTS, Installation, Options, Plan
 from tokenizer_probe.records.jobs import Job, Order, Result
 from tokenizer_probe.search.corpus import sentences
+from tokenizer_probe.support.channel import LIBRARY_VARIABLE
+from tokenizer_probe.templates.requests import as_case
 
 from ..errors import DiagnosisError
 from ..inputs.checker_output import read_checker_output

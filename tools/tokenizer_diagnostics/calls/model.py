@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tokenizer_probe.records import ENCODER_FILE, MODEL_GRAPHS, Setup
-from tokenizer_probe.wording import quote
+from tokenizer_probe.support.wording import quote
 
 from ..errors import DiagnosisError
 from ..formats import recognise

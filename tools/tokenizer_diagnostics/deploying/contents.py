@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from tokenizer_probe.records import MODEL_GRAPHS
-from tokenizer_probe.wording import first_few, quote
+from tokenizer_probe.support.wording import first_few, quote
 
 from ..errors import DiagnosisError
 from .copying import is_same

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenizer_probe.wording import clip, quote
+from tokenizer_probe.support.wording import clip, quote
 
 from ..errors import DiagnosisError
 

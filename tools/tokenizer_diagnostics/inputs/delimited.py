@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokenizer_probe.wording import quote
+from tokenizer_probe.support.wording import quote
 
 from ..errors import DiagnosisError
 from .columns import TEXT_NAME

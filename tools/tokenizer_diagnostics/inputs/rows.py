@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokenizer_probe.records.auditing import RowValue
-from tokenizer_probe.wording import clip
+from tokenizer_probe.support.wording import clip
 
 from ..errors import DiagnosisError
 from ..request import MAX_TEXT_CHARACTERS, MAX_TEXTS

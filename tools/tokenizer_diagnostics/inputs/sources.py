@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenizer_probe.wording import clip, error_text, quote
+from tokenizer_probe.support.wording import clip, error_text, quote
 
 from ..errors import DiagnosisError
 from ..workers.child import scratch_folder

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from tokenizer_probe.records import HARMS, Finding, Harm
 
-from ..reports.saving import without_paths
+from ..results.saving import without_paths
 from .store import Change, ModelCause, ModelRecord
 
 CHANGES: tuple[Change | None, ...] = ("new", "fixed", "remaining", None)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from tokenizer_probe.comparing import Delta, compare
 from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, make_finding
+from tokenizer_probe.records.comparing import Delta, compare
 from tokenizer_probe.records.jobs import Job
 from tokenizer_probe.records.surveying import AskOriginal, Compared, Examples, RunSuite, ShowExamples
 
 from ..inputs.real_text import real_text
-from ..reports.report import Report
-from ..reports.summary import inputs_of
+from ..results.report import Report
+from ..words.summary import inputs_of
 from .causes import NO_DIAGNOSIS, reason_of
 from .store import Change, ModelCause, ModelRecord
 

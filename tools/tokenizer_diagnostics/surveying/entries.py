@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.wording import quote
+from tokenizer_probe.support.wording import quote
 
 from ..calls.command import NEGATIVES
 from ..errors import DiagnosisError

@@ -8,10 +8,10 @@ from importlib import resources
 from string import Template
 
 from tokenizer_probe.records.surveying import Example
-from tokenizer_probe.wording import visible
+from tokenizer_probe.support.wording import visible
 
-from ..reports.markdown import source_line
-from ..reports.saving import without_paths
+from ..results.saving import without_paths
+from ..words.markdown import source_line
 from .causes import GroupedCause, name_of
 from .store import MARK, ModelCause, ModelRecord
 from .summary import impact_of

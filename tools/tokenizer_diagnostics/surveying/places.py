@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokenizer_probe.wording import error_text, quote
+from tokenizer_probe.support.wording import error_text, quote
 
 from ..errors import DiagnosisError
 from ..workers import monitor

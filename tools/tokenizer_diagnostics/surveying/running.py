@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.records import CONVERTER_FLAGS
-from tokenizer_probe.wording import error_text
+from tokenizer_probe.support.wording import error_text
 
 from ..calls.call import Call, seconds_until
 from ..diagnosing import add_reproducers
 from ..errors import DiagnosisError
 from ..inputs.files import children, locate
-from ..reports.report import Report
-from ..reports.saving import open_report, save_report
+from ..results.report import Report
+from ..results.saving import open_report, save_report
 from ..workers import monitor
 from ..workers.keeper import Keeper
 from . import tasks

@@ -10,8 +10,8 @@ from tokenizer_probe.records import Finding
 from tokenizer_probe.records.surveying import Example, GroupResult
 
 from ..errors import DiagnosisError
-from ..reports.report import Status
-from ..reports.saving import draft_of
+from ..results.report import Status
+from ..results.saving import draft_of
 from .entries import Entry
 
 Change = Literal["new", "fixed", "remaining"]

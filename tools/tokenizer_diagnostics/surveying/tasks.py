@@ -12,7 +12,7 @@ from tokenizer_probe.records.surveying import Examples, Fingerprint, ShowExample
 
 from ..calls.call import Call, ConverterCall
 from ..diagnosing import report_for
-from ..reports.report import Report
+from ..results.report import Report
 from ..workers.keeper import Keeper
 
 _own = threading.local()

@@ -8,15 +8,15 @@ from pydantic import Field
 from tokenizer_probe.records.auditing import Audit, Audited
 
 from ..calls.call import Call
+from ..diagnosing.reporting import environment_notes
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..inputs.rows import Columns
 from ..inputs.spool import Spool, find_shards, spool_rows
-from ..reports.audit_result import AuditResult, Gate, decide, is_audit, is_of_another_model, load_baseline, save_audit
-from ..reports.audit_summary import describe, next_step, percent
-from ..reports.saving import check_target, draft_of
-from ..reports.verdict import environment_notes
 from ..request import Name
+from ..results.audit_result import AuditResult, Gate, decide, is_audit, is_of_another_model, load_baseline, save_audit
+from ..results.saving import check_target, draft_of
+from ..words.audit_summary import describe, next_step, percent
 from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost

@@ -8,7 +8,7 @@ from tokenizer_probe.records.jobs import CompareNormalizers
 
 from ..calls.call import Call
 from ..calls.environments import Environment
-from ..reports.report import EXIT_CODES, Result, Status
+from ..results.report import EXIT_CODES, Result, Status
 
 
 class NormalizationResult(Result):

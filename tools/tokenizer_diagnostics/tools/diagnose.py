@@ -7,8 +7,8 @@ from tokenizer_probe.records import Category, Depth
 from ..calls.call import Call
 from ..diagnosing import report_for
 from ..errors import DiagnosisError
-from ..reports.report import Report
-from ..reports.saving import check_target, is_report, save_report
+from ..results.report import Report
+from ..results.saving import check_target, is_report, save_report
 
 
 def diagnose(

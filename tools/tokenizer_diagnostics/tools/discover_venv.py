@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from ..calls import environments
 from ..calls.call import resolve_workspace
-from ..reports.report import Result
+from ..results.report import Result
 
 
 class Activation(BaseModel):

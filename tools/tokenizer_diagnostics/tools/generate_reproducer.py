@@ -10,19 +10,19 @@ from tokenizer_probe.records import IN_CONVERTER, Finding, Options
 from tokenizer_probe.records.fixing import DraftTest
 from tokenizer_probe.records.jobs import IsolateOp, Order
 from tokenizer_probe.records.surveying import Fingerprint
-from tokenizer_probe.wording import clip, visible
+from tokenizer_probe.support.wording import clip, visible
 
 from ..calls.call import Call
 from ..calls.environments import Environment
 from ..diagnosing import run_diagnosis
+from ..diagnosing.reporting import converter_that_ran
 from ..errors import DiagnosisError
-from ..reports.reopening import Reopened, reopen
-from ..reports.report import Result
-from ..reports.saving import check_target, save
-from ..reports.verdict import converter_that_ran
+from ..reproducers import HEADER, is_script, op_script, pipeline_script
+from ..reproducers.upstream_test import upstream_test, without_pytest
 from ..request import Name
-from ..scripts import HEADER, is_script, op_script, pipeline_script
-from ..scripts.upstream_test import upstream_test, without_pytest
+from ..results.reopening import Reopened, reopen
+from ..results.report import Result
+from ..results.saving import check_target, save
 from ..workers import monitor
 from ..workers.child import Child
 from ..workers.keeper import deadline_for

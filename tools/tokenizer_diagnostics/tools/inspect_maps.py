@@ -7,7 +7,7 @@ from tokenizer_probe.records.jobs import Order, ReadMaps
 
 from ..calls.call import Call, ConverterCall
 from ..calls.environments import Environment
-from ..reports.report import Result
+from ..results.report import Result
 
 
 class MapsResult(Result):

@@ -6,21 +6,21 @@ from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Plan
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
-from tokenizer_probe.wording import shell_command
+from tokenizer_probe.support.wording import shell_command
 
 from ..calls.call import Call
 from ..calls.command import command_for
 from ..calls.environments import Environment
 from ..deploying import Deployment
+from ..diagnosing.reporting import environment_notes
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..inputs.rows import Columns
 from ..inputs.spool import find_shards, spool_rows
-from ..reports.report import Result
-from ..reports.summary import bad_rows_sentence, count, reach_of
-from ..reports.verdict import environment_notes
 from ..request import Name
+from ..results.report import Result
+from ..words.summary import bad_rows_sentence, count, reach_of
 from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost

@@ -11,8 +11,8 @@ from tokenizer_probe.records import Harm, Location, Source, Stage
 from ..calls.call import ConverterCall
 from ..errors import DiagnosisError
 from ..inputs.files import locate
-from ..reports.report import Result
 from ..request import SHARED, Name
+from ..results.report import Result
 from ..surveying import page
 from ..surveying.causes import GroupedCause, causes_of, path_ends
 from ..surveying.entries import MOST_MODELS, read_entries

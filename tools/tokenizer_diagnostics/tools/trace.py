@@ -3,16 +3,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.chats.requests import as_case
 from tokenizer_probe.records import Case, Finding, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
+from tokenizer_probe.templates.requests import as_case
 
 from ..calls.call import Call
 from ..calls.environments import Environment
+from ..diagnosing.reporting import status_of
 from ..errors import DiagnosisError
-from ..reports.report import EXIT_CODES, Result, Status
-from ..reports.verdict import status_of
 from ..request import Text
+from ..results.report import EXIT_CODES, Result, Status
 
 # Enough around the first difference to read, of a text that may have a million characters.
 _ITEMS_BEFORE, _MOST_ITEMS = 20, 200

@@ -18,22 +18,21 @@ from tokenizer_probe.records.verification import (
     Variation,
     is_about_an_export,
 )
-from tokenizer_probe.wording import quote
+from tokenizer_probe.support.wording import quote
 
-from .. import small_tokenizers
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import Environment
-from ..diagnosing import key_of
+from ..diagnosing import key_of, small_tokenizers
+from ..diagnosing.reporting import converter_that_ran, environment_notes
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
-from ..reports import verification_words as words
-from ..reports.reopening import reopen, reopen_on
-from ..reports.report import Report, Result
-from ..reports.saving import is_report
-from ..reports.summary import count
-from ..reports.verdict import converter_that_ran, environment_notes
-from ..reports.verification_words import FixOutcome
 from ..request import Name
+from ..results.reopening import reopen, reopen_on
+from ..results.report import Report, Result
+from ..results.saving import is_report
+from ..words import verification as words
+from ..words.summary import count
+from ..words.verification import FixOutcome
 from ..workers.worker import WorkerLost
 
 _NO_BASELINE = (

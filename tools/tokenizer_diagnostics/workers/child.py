@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import tokenizer_probe
-from tokenizer_probe.channel import OUR_PYTHON_VARIABLE, memory_limit
+from tokenizer_probe.support.channel import OUR_PYTHON_VARIABLE, memory_limit
 
 from ..errors import DiagnosisError
 from . import janitor, monitor

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tokenizer_probe.channel import LIBRARY_VARIABLE
+from tokenizer_probe.support.channel import LIBRARY_VARIABLE
 
 
 def _our_variables() -> frozenset[tuple[str, str]]:

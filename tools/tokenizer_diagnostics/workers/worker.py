@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tokenizer_probe import machine
-from tokenizer_probe.channel import MARK, MEMORY_VARIABLE, Activity
 from tokenizer_probe.launch import OLDEST_PYTHON, TOO_OLD
 from tokenizer_probe.records import Installation, Setup
 from tokenizer_probe.records.jobs import Order
-from tokenizer_probe.wording import clip, describe_exit, visible
+from tokenizer_probe.support import machine
+from tokenizer_probe.support.channel import MARK, MEMORY_VARIABLE, Activity
+from tokenizer_probe.support.wording import clip, describe_exit, visible
 
 from ..errors import DiagnosisError
 from . import monitor

@@ -7,11 +7,11 @@ stays to the end, `graph` looks inside.
 
 from __future__ import annotations
 
-from ..graph.ops import Failure
-from ..sides.bench import Bench
-from ..sides.observation import Observation
-from ..sides.original import Referenced
-from ..sides.session import Session
+from ..bench import Bench
+from ..bench.observation import Observation
+from ..bench.session import Session
+from ..engine.ops import Failure
+from ..original import Referenced
 from . import elsewhere
 from .chats import explain_chat
 from .exports import explain_export, explain_export_through_genai

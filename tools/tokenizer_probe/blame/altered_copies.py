@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..sides.conversion import Breakdown, convert
-from ..sides.original import Original, Referenced, attempt
-from ..sides.stages import MEMBERS, HfStep, component
+from ..converter.conversion import Breakdown, convert
+from ..original import Original, Referenced, attempt
+from ..original.stages import MEMBERS, HfStep, component
 from .kinds import Change
 from .tracer import Tracer
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from ..chats.requests import Chat, Construct, Rendered, chat_in
-from ..graph.ops import Failure
+from ..bench.chat import ChatBench
+from ..bench.observation import Observation
+from ..bench.session import Session
+from ..engine.ops import Failure
+from ..original import attempt
 from ..records import Location
-from ..sides.chat import ChatBench
-from ..sides.observation import Observation
-from ..sides.original import attempt
-from ..sides.session import Session
+from ..templates.requests import Chat, Construct, Rendered, chat_in
 from . import kinds
 from .fault import Fault, Proof, Site, prove
 from .tracer import Tracer
 
 if TYPE_CHECKING:
-    from ..chats.experiments import Experiments
+    from ..templates.experiments import Experiments
 
 
 def experiments_on(session: Session, bench: ChatBench, template: str) -> Experiments:
-    from ..chats.experiments import Experiments  # It needs jinja2.
+    from ..templates.experiments import Experiments  # It needs jinja2.
 
     tokens = {name: token for name, token in bench.original.tokenizer.special_tokens_map.items() if type(token) is str}
     key = ("chat experiments", template, bench.graphs)

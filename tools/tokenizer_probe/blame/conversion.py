@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
-from ..graph.ops import Op
+from .. import converter
+from ..converter.conversion import Breakdown
+from ..engine.ops import Op
+from ..original.stages import HfStep
 from ..records import Source, Stage
-from ..sides import converter
-from ..sides.conversion import Breakdown
-from ..sides.stages import HfStep
 from . import kinds
 from .altered_copies import breakdown_after, candidates
 from .fault import Fault, Proof, Site, prove

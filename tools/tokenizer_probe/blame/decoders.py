@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..graph.ops import Failure
-from ..sides import converter
-from ..sides.observation import TEXT_OUTPUT
-from ..sides.original import attempt
-from ..sides.stages import HfStep
+from .. import converter
+from ..bench.observation import TEXT_OUTPUT
+from ..engine.ops import Failure
+from ..original import attempt
+from ..original.stages import HfStep
 from .tracer import Tracer
 
 

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.ops import Failure, Op, OpRun
+from .. import converter
+from ..bench.observation import TEXT_OUTPUT
+from ..engine.ops import Failure, Op, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning, Rows
 from ..meanings.decoding import VocabDecoder
+from ..original.stages import HfStep
 from ..records import Case
-from ..sides import converter
-from ..sides.observation import TEXT_OUTPUT
-from ..sides.stages import HfStep
 from . import kinds
 from .decoders import decode_with, decode_without, is_emulated, kept_ids
 from .fault import Doubt, Fault, Site, prove

@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from ..bench import Bench
+from ..bench.genai import GenaiBench
+from ..bench.observation import TEXT_OUTPUT, Observation
+from ..converter import shipping
+from ..original import Referenced
 from ..records import Location, Stage
-from ..sides import shipping
-from ..sides.bench import Bench
-from ..sides.genai import GenaiBench
-from ..sides.observation import TEXT_OUTPUT, Observation
-from ..sides.original import Referenced
 from . import kinds
 from .fault import Doubt, Experiment, Fault, Ids, Site, prove
 from .tracer import Tracer, known

@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.ops import Failure, OpRun
+from ..engine.ops import Failure, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning
 from ..meanings.sentencepiece_ops import SentencepieceTokenizer
+from ..original import Encoded, attempt
 from ..records import Case, Stage
-from ..sides.original import Encoded, attempt
 from . import kinds
 from .fault import Doubt, Fault, Ids, prove
 from .front import blame_front

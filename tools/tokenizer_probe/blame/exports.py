@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ..graph.ops import Failure
+from ..bench import Bench
+from ..bench.observation import Observation
+from ..bench.saved import SWITCHES, RepairRecord, built_by_genai, recorded_repairs
+from ..converter.conversion import Graphs
+from ..engine.ops import Failure
 from ..meanings.models import Model
 from ..meanings.sentencepiece_ops import SentencepieceTokenizer
+from ..original import attempt
+from ..original.loading import load_as_filed
 from ..records import Case, Stage
-from ..sides.bench import Bench
-from ..sides.conversion import Graphs
-from ..sides.export import SWITCHES, RepairRecord, built_by_genai, recorded_repairs
-from ..sides.loading import load_as_filed
-from ..sides.observation import Observation
-from ..sides.original import attempt
 from . import kinds
 from .elsewhere import Explain, fault_around
 from .fault import Doubt, Fault

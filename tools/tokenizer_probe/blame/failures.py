@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..graph.ops import Array, Failure, OpRun
+from ..engine.ops import Array, Failure, OpRun
 from ..meanings.base import NoMeaning
 from ..meanings.layouts import are_sound
+from ..original import Encoded
 from ..records import Stage
-from ..sides.original import Encoded
 from . import kinds
 from .fault import Doubt, Fault, Site, prove
 from .ops import deviation

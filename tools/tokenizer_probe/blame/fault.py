@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from ..graph.ops import Op
+from ..engine.ops import Op
 from ..records import Location, Options, Source, Stage, Symptom
 from .kinds import Kind
 

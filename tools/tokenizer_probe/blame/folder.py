@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..chats.requests import turn, typed
-from ..graph.genai_calls import stop_ids
-from ..graph.ops import Failure
+from ..bench.chat import render
+from ..bench.folder import GENERATION_FILE, padding_side_of
+from ..bench.saved import built_by_genai, stored_settings
+from ..bench.session import Session
+from ..converter.conversion import Graphs
+from ..engine.ops import Failure
+from ..original import attempt
+from ..original.loading import processor_template
 from ..records import Location
-from ..sides.chat import render
-from ..sides.conversion import Graphs
-from ..sides.export import built_by_genai, stored_settings
-from ..sides.folder import GENERATION_FILE, padding_side_of
-from ..sides.loading import processor_template
-from ..sides.original import attempt
-from ..sides.session import Session
+from ..runtimes.genai_calls import stop_ids
+from ..templates.requests import turn, typed
 from . import kinds
 from .exports import flag_differs, in_effect
 from .fault import Fault, Site, prove

@@ -6,9 +6,9 @@ import dataclasses
 import itertools
 from typing import Any
 
-from ..graph.ops import Op, OpRun
+from .. import converter
+from ..engine.ops import Op, OpRun
 from ..meanings.layouts import write_strings
-from ..sides import converter
 from .fault import Doubt, Fault, Proof, Site, prove
 from .handlers import Divergence, blame_python
 from .hybrid import Hybrid

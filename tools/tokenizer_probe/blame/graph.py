@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 
-from ..graph.ops import Failure, OpRun
+from ..bench.observation import TEXT_OUTPUT, Comparison, Observation
+from ..engine.ops import Failure, OpRun
 from ..meanings import with_carried_bytes
 from ..meanings.base import NoMeaning
+from ..original import Encoded
 from ..records import Case, Stage
-from ..sides.observation import TEXT_OUTPUT, Comparison, Observation
-from ..sides.original import Encoded
 from .decoding import blame_decoding
 from .encoding import blame_encoding
 from .failures import blame_graph_failure, blame_memory, blame_unsound_output

@@ -7,13 +7,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..graph.ops import Op
+from .. import converter
+from ..converter.conversion import Breakdown
+from ..converter.provenance import Origin, Step
+from ..engine.ops import Op
 from ..meanings.layouts import Piece
+from ..original.stages import HfStep
 from ..records import Source
-from ..sides import converter
-from ..sides.conversion import Breakdown
-from ..sides.provenance import Origin, Step
-from ..sides.stages import HfStep
 from .fault import Fault, Proof, Site
 from .hybrid import Hybrid
 from .kinds import Kind, PassChangedResult, SettingIgnored, StepsMisplaced, WrongSteps

@@ -10,14 +10,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..graph.ops import Failure, Op, OpRun
+from ..engine.ops import Failure, Op, OpRun
 from ..meanings.base import InvalidParameters, NoMeaning
 from ..meanings.layouts import Piece, read_strings
 from ..meanings.models import BPETokenizer
 from ..meanings.unicode_forms import from_byte_alphabet, to_byte_alphabet
+from ..original import attempt
+from ..original.stages import HfStep, Segment
 from ..records import Stage
-from ..sides.original import attempt
-from ..sides.stages import HfStep, Segment
 from .tracer import Tracer
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from ..chats.requests import Construct
-from ..graph.ops import Failure, OpRun
+from ..converter.conversion import Breakdown
+from ..converter.provenance import Refusal
+from ..engine.ops import Failure, OpRun
+from ..original.stages import HfStep
 from ..records import FixKind
-from ..sides.conversion import Breakdown
-from ..sides.provenance import Refusal
-from ..sides.stages import HfStep
+from ..templates.requests import Construct
 
 # An op's type and parameters.
 OpSummary = tuple[str, dict[str, Any]]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from ..chats.mended import is_mended, upgraded
-from ..chats.requests import SAMPLES, TIMETABLE, Chat, turn, without
-from ..chats.served import served_prompt
-from ..graph.ops import Failure
-from ..sides.chat import ChatBench
-from ..sides.folder import TEMPLATE_FILE
+from ..bench.chat import ChatBench
+from ..bench.folder import TEMPLATE_FILE
+from ..engine.ops import Failure
+from ..templates.mended import is_mended, upgraded
+from ..templates.requests import SAMPLES, TIMETABLE, Chat, turn, without
+from ..templates.served import served_prompt
 from . import kinds
 from .fault import Fault, Site, prove
 from .tracer import Tracer

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ..graph.ops import Op, OpRun
+from ..engine.ops import Op, OpRun
 from ..meanings import Verdict
 from ..meanings.base import InvalidParameters, NoMeaning
 from ..meanings.layouts import Piece
 from ..meanings.models import Model
 from ..meanings.unicode_forms import from_byte_alphabet
-from ..sides.original import attempt
+from ..original import attempt
 from . import kinds
 from .fault import Fault, Ids, prove
 from .hybrid import Hybrid

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..graph.ops import OpRun
+from ..engine.ops import OpRun
 from ..meanings import Verdict
 from ..meanings.base import InvalidParameters, Meaning, NoMeaning, Rows
 from ..meanings.models import Model

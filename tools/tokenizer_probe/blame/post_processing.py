@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.ops import OpRun
+from .. import converter
+from ..bench.observation import Comparison
+from ..engine.ops import OpRun
 from ..meanings import Verdict
-from ..sides import converter
-from ..sides.observation import Comparison
-from ..sides.original import Encoded
-from ..sides.stages import HfStep
+from ..original import Encoded
+from ..original.stages import HfStep
 from . import kinds
 from .fault import Fault, Site, prove
 from .ops import deviation, unchecked

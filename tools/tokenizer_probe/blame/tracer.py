@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..graph.ops import Op
+from ..bench import Bench
+from ..bench.session import Session
+from ..converter.provenance import Origin
+from ..engine.ops import Op
 from ..meanings import MEANINGS
+from ..original.stages import HfStep
 from ..records import Location, Source, Stage, Symptom
-from ..sides.bench import Bench
-from ..sides.provenance import Origin
-from ..sides.session import Session
-from ..sides.stages import HfStep
 from .fault import Fault, Proof, Site
 from .kinds import Kind, OpSummary
 

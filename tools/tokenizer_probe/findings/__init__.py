@@ -7,22 +7,22 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from .. import converter
+from ..bench.session import Session
 from ..blame import kinds
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.skew import category
-from ..channel import progress
-from ..chats.requests import chat_in
+from ..converter.conversion import Breakdown
 from ..records import Case, Characters, Finding, GroupImpact, Impact, Options, make_finding
 from ..repairs import can_be_tried
-from ..sampling import spread
 from ..search.ledger import Cause, FailingInput, Ledger
 from ..search.smallest import find_smallest
 from ..search.trials import Trials
-from ..sides import converter
-from ..sides.conversion import Breakdown
-from ..sides.session import Session
-from ..wording import code_point_ranges, visible
+from ..support.channel import progress
+from ..support.sampling import spread
+from ..support.wording import code_point_ranges, visible
+from ..templates.requests import chat_in
 from .values import both_values
 from .why import PROOFS, template_text, why
 from .workarounds import advice, needed_options, try_flags

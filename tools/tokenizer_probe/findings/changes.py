@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from ..bench.observation import TEXT_OUTPUT
 from ..blame import kinds
 from ..blame.fault import Fault, Site
 from ..blame.signature import signature
-from ..comparing import Change
 from ..records import Case, Finding, Options
+from ..records.comparing import Change
 from ..records.runs import PLAIN
-from ..runs import Recording
-from ..sampling import spread
 from ..search.ledger import Cause, FailingInput, size_of
 from ..search.material import Material
+from ..search.runs import Recording
 from ..search.sweep import framed
 from ..search.trials import Trials
-from ..sides.observation import TEXT_OUTPUT
+from ..support.sampling import spread
 from . import conclude
 
 _MOST_VARIANTS_TRACED = 3

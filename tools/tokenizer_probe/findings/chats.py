@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..chats.requests import SAMPLES, Shape, chat_in
+from ..bench.session import Session
 from ..records import Case, Plan
 from ..search.chats import refusal, why_no_chats
 from ..search.checker import mentions_genai
-from ..sides.session import Session
-from ..wording import clip, first_few
+from ..support.wording import clip, first_few
+from ..templates.requests import SAMPLES, Shape, chat_in
 
 _FILLED_IN: tuple[Shape, ...] = ("plain text", "system turns", "tools", "tool calls", "tool results", "text arguments")
 

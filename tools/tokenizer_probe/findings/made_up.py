@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from ..blame import explain
 from ..blame.fault import Fault
-from ..graph.runner import stopped
+from ..engine.runner import stopped
 from ..records import Case, Finding
 from ..search.chats import try_chats
 from ..search.ledger import Cause, FailingInput, size_of

@@ -7,12 +7,12 @@ from typing import Any
 
 from ..blame.fault import Fault, Ids
 from ..blame.kinds import OpSummary
-from ..graph.ops import Failure
+from ..converter.conversion import Breakdown
+from ..engine.ops import Failure
 from ..meanings.unicode_forms import from_byte_alphabet
-from ..sides.conversion import Breakdown
-from ..sides.original import Original
-from ..sides.stages import HfStep
-from ..wording import clip, contrast, show
+from ..original import Original
+from ..original.stages import HfStep
+from ..support.wording import clip, contrast, show
 
 # Left out of an op's description, with whatever is off or empty.
 _USUAL = (("max_splits", -1), ("global_replace", True), ("normalization_form", "identity"))

@@ -6,12 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import singledispatch
 
+from .. import converter
 from ..blame import kinds
 from ..blame.fault import Doubt, Fault
-from ..sides import converter
-from ..sides.original import Original
-from ..sides.stages import HfStep
-from ..wording import clip, code_point_ranges, quote, show, visible
+from ..original import Original
+from ..original.stages import HfStep
+from ..support.wording import clip, code_point_ranges, quote, show, visible
 from .values import both_values, happened, op_text, plain, step_text
 
 _EXAMPLE = "Tea, 25 cups/day-ish; чай茶"

@@ -6,14 +6,14 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from .. import converter
+from ..bench import Bench
+from ..bench.session import Session
 from ..blame import kinds
 from ..blame.fault import Fault
-from ..channel import Budget
 from ..records import IN_CONVERTER, Options, ProbeError
 from ..search.ledger import FailingInput
-from ..sides import converter
-from ..sides.bench import Bench
-from ..sides.session import Session
+from ..support.channel import Budget
 
 
 def advice(fault: Fault) -> str | None:

@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..bench import Bench
+from ..bench.observation import Observation
+from ..bench.session import Session
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
-from ..channel import Budget
+from ..checking.pinning import FlagEffects, pins_of
 from ..findings import conclude
 from ..findings.chats import fill_in_notes
 from ..findings.made_up import without_rows
+from ..findings.remarks import standing_notes
 from ..findings.selection import ranked
 from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
@@ -24,11 +28,7 @@ from ..search.ledger import Cause, Ledger, Outcome, Tally
 from ..search.plan import try_stored_settings
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
-from ..sides.bench import Bench
-from ..sides.observation import Observation
-from ..sides.session import Session
-from .pinning import FlagEffects, pins_of
-from .remarks import standing_notes
+from ..support.channel import Budget
 
 # JSON allows these unescaped, and some readers of lines break at them.
 _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from ..bench.session import Session
 from ..blame.tracer import Tracer
-from ..channel import Budget
 from ..findings import conclude
 from ..findings.chats import fill_in_notes, first_lines
+from ..findings.remarks import remarks, standing_notes
+from ..findings.reported import why_not_a_match, why_not_reproduced
 from ..findings.selection import answers, deciding_inputs, ranked
+from ..fixing.mapping import map_steps
+from ..fixing.normalization import count_chain_differences
+from ..original import loading
 from ..records import CalledWith, Case, Diagnosis, Finding, Plan, Replay
 from ..records.jobs import Diagnose
 from ..search.chats import CHATS
@@ -14,12 +19,7 @@ from ..search.plan import search
 from ..search.starting import checker_texts, corpus_texts
 from ..search.trials import Trials
 from ..search.variants import BATCHES, GRAPH_VARIANTS
-from ..sides import loading
-from ..sides.session import Session
-from .mapping import map_steps
-from .normalization import count_chain_differences
-from .remarks import remarks, standing_notes
-from .reported import why_not_a_match, why_not_reproduced
+from ..support.channel import Budget
 
 _IN_EVERY_RUN = {variant.name for variant in GRAPH_VARIANTS if variant is not BATCHES}
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..channel import Budget
-from ..comparing import compare
+from ..bench import Bench
+from ..bench.observation import TEXT_OUTPUT
+from ..bench.session import Session
+from ..converter import digests
+from ..engine.ops import Failure
+from ..engine.runner import Runner
 from ..findings.changes import Explanation, is_no_skew
 from ..findings.values import named
-from ..graph.ops import Failure
-from ..graph.runner import Runner
 from ..records import CalledWith, Case, Finding
+from ..records.comparing import compare
 from ..records.surveying import (
     AskOriginal,
     Compared,
@@ -21,15 +24,12 @@ from ..records.surveying import (
     RunSuite,
     ShowExamples,
 )
-from ..runs import Suite, record
 from ..search.calling import try_as_shipped
 from ..search.plan import try_real_text
+from ..search.runs import Suite, record
 from ..search.trials import Trials
-from ..sides.bench import Bench
-from ..sides.observation import TEXT_OUTPUT
-from ..sides.session import Session
-from ..verifying import digests
-from ..wording import clip, first_difference
+from ..support.channel import Budget
+from ..support.wording import clip, first_difference
 
 _TOKENS_BEFORE, _TOKENS_SHOWN = 4, 24
 _LONGEST_TEXT = 200

@@ -12,7 +12,7 @@ from ..records.repairing import Repaired, RepairExport
 from ..records.surveying import Fingerprint
 from ..records.verification import CheckOtherModel, Replayed, ReplayReport, SavedFindingResult, VarySteps
 from ..search.corpus import sentences
-from ..wording import quote, show
+from ..support.wording import quote, show
 
 
 def answer(job: Job[Any], reason: Unconvertible) -> Any:

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from .. import machine
-from ..graph.ops import Array, Failure, Op, OpRun
-from ..graph.runner import Runner
-from ..wording import error_text
+from ..engine.ops import Array, Failure, Op, OpRun
+from ..engine.runner import Runner
+from ..support import machine
+from ..support.wording import error_text
 from .base import InvalidParameters, Meaning, NoMeaning, Rows
 from .decoding import ByteFallback, FuzeRagged, UTF8Validate, VocabDecoder
 from .layouts import Piece, read_strings, write_strings

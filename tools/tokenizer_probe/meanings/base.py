@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ..graph.ops import Array, Op
+from ..engine.ops import Array, Op
 from ..records import Stage
 from .layouts import Piece, read_strings
 from .pcre import Dialect

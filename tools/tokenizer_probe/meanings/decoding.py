@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ..graph.ops import Array, Op
+from ..engine.ops import Array, Op
 from .base import Meaning, Rewrite, Rows
 from .layouts import Piece, read_dense, read_strings, read_table, write_table
 

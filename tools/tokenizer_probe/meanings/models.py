@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.ops import Array, Op
-from ..wording import error_text
+from ..engine.ops import Array, Op
+from ..support.wording import error_text
 from .base import InvalidParameters, Meaning, NoMeaning, Rows
 from .layouts import Piece, read_dense, read_ids, read_table, write_table
 

@@ -6,7 +6,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ..wording import error_text
+from ..support.wording import error_text
 from .base import InvalidParameters, Meaning, NoMeaning, Rewrite, Rows, from_text, to_text
 from .layouts import Piece, read_table
 from .pcre import MATCH_SECONDS

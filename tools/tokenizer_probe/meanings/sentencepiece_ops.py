@@ -7,9 +7,9 @@ import re
 from functools import cached_property
 from typing import Any
 
-from ..graph.ops import Array
-from ..health import is_installed
-from ..wording import error_text
+from ..engine.health import is_installed
+from ..engine.ops import Array
+from ..support.wording import error_text
 from .base import Meaning, NoMeaning, Rows
 from .layouts import Piece, read_dense, read_sparse, read_strings, read_table
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..graph.ops import Array
+from ..engine.ops import Array
 from .base import InvalidParameters, Meaning, NoMeaning, Rows
 from .layouts import read_dense, read_ids
 

@@ -91,7 +91,7 @@ class Audited:
 class Audit(Job[Audited]):
     """`spool` is a file of pickled chunks: a shard's name, and rows that are each a number, a value and a group."""
 
-    module, returns = "audit", Audited
+    module, returns = "jobs.audit", Audited
     spool: str
     rows: int
     # A file for the failing rows, as JSON Lines.

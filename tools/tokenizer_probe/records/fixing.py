@@ -37,11 +37,11 @@ class RegressionTest:
 class FindLeads(Job[dict[str, Lead]]):
     """By each finding's `cause`."""
 
-    module, returns = "leads", dict[str, Lead]
+    module, returns = "fixing.leads", dict[str, Lead]
     findings: list[Finding]
 
 
 @dataclass(frozen=True)
 class DraftTest(Job[RegressionTest | None]):
-    module, returns = "regression_test", RegressionTest | None
+    module, returns = "fixing.regression_test", RegressionTest | None
     finding: Finding

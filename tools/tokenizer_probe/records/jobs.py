@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Job(Generic[Result]):
-    """A worker does it by calling `run(session, budget, job)` in the module of `jobs` that `module` names.
+    """A worker does it by calling `run(session, budget, job)` in the module that `module` names.
 
     With no tokenizer, the job gets the runner in place of a session.
     """
@@ -37,29 +37,29 @@ class Order:
 
 @dataclass(frozen=True)
 class Diagnose(Job[Diagnosis]):
-    module, returns = "diagnose", Diagnosis
+    module, returns = "jobs.diagnose", Diagnosis
     plan: Plan
 
 
 @dataclass(frozen=True)
 class CompareNormalizers(Job[Normalization]):
-    module, returns = "normalization", Normalization
+    module, returns = "fixing.normalization", Normalization
     plan: Plan
 
 
 @dataclass(frozen=True)
 class ReadMaps(Job[Maps]):
-    module, returns = "mapping", Maps
+    module, returns = "fixing.mapping", Maps
 
 
 @dataclass(frozen=True)
 class Trace(Job[Tracing]):
-    module, returns = "trace", Tracing
+    module, returns = "fixing.trace", Tracing
     case: Case
     is_chat: bool = False
 
 
 @dataclass(frozen=True)
 class IsolateOp(Job[OpCase | None]):
-    module, returns = "op_case", OpCase | None
+    module, returns = "fixing.op_case", OpCase | None
     finding: Finding

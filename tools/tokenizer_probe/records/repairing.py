@@ -50,7 +50,7 @@ class Repaired:
 class RepairExport(Job[Repaired]):
     """The files that change are written in `folder`. `spool` and `rows` are the caller's data, as for an audit."""
 
-    module, returns = "repair", Repaired
+    module, returns = "repairing.repair", Repaired
     makes_graphs = True
     plan: Plan
     folder: str

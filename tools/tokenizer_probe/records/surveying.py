@@ -48,13 +48,13 @@ class Compared:
 class Fingerprint(Job[str]):
     """Of the tokenizer, or of the converter."""
 
-    module, returns = "survey", str
+    module, returns = "jobs.survey", str
     of_converter: bool = False
 
 
 @dataclass(frozen=True)
 class ShowExamples(Job[Examples]):
-    module, returns = "survey", Examples
+    module, returns = "jobs.survey", Examples
     findings: list[Finding]
     plan: Plan
 
@@ -63,7 +63,7 @@ class ShowExamples(Job[Examples]):
 class RunSuite(Job[Compared]):
     """A search can miss a cause, so the suite has the inputs of what either converter's diagnosis found."""
 
-    module, returns = "survey", Compared
+    module, returns = "jobs.survey", Compared
     plan: Plan
     findings: list[Finding]
     before: Run | None = None
@@ -73,5 +73,5 @@ class RunSuite(Job[Compared]):
 class AskOriginal(Job[list[str]]):
     """What the original gives on each finding's input."""
 
-    module, returns = "survey", list[str]
+    module, returns = "jobs.survey", list[str]
     findings: list[Finding]

@@ -129,7 +129,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class RecordBaseline(Job[Baseline]):
-    module, returns = "baseline", Baseline
+    module, returns = "checking.baseline", Baseline
     plan: Plan
     # A fix to the converter shows in a fresh conversion, never in an export made before it.
     on_export: bool
@@ -141,7 +141,7 @@ class RecordBaseline(Job[Baseline]):
 class RunFamilies(Job[dict[str, FamilyResult]]):
     """Those that there is time for. With `before`, each is compared with its record there."""
 
-    module, returns = "families", dict[str, FamilyResult]
+    module, returns = "checking.families", dict[str, FamilyResult]
     # None stands for the family of that name.
     tokenizers: dict[str, Variation | None]
     plan: Plan
@@ -153,13 +153,13 @@ class RunFamilies(Job[dict[str, FamilyResult]]):
 class VarySteps(Job[dict[str, Variation]]):
     """Varies the steps of this tokenizer in which the findings lie."""
 
-    module, returns = "families", dict[str, Variation]
+    module, returns = "checking.families", dict[str, Variation]
     findings: list[Finding]
 
 
 @dataclass(frozen=True)
 class ReplayReport(Job[Replayed]):
-    module, returns = "replay", Replayed
+    module, returns = "checking.replay", Replayed
     findings: list[Finding]
     others: list[Finding]
     replay: Replay
@@ -173,7 +173,7 @@ class ReplayReport(Job[Replayed]):
 class CheckOtherModel(Job[Replayed]):
     """For a model of which nothing was recorded before the fix. The rest is from the report of the fixed one."""
 
-    module, returns = "replay", Replayed
+    module, returns = "checking.replay", Replayed
     plan: Plan
     findings: list[Finding]
     others: list[Finding]

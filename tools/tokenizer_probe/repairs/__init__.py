@@ -10,9 +10,9 @@ from typing import Any
 
 from ..blame import kinds
 from ..blame.fault import Fault
+from ..original import Original
+from ..original.stages import HfStep
 from ..records import IN_CONVERTER
-from ..sides.original import Original
-from ..sides.stages import HfStep
 from . import added_tokens, bpe, decoder, model_settings, post_processor
 from .base import Repair, SkippedPass
 from .character_maps import LearnedMap, LiteralMap

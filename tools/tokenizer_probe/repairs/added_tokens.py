@@ -6,8 +6,8 @@ import itertools
 import random
 from typing import Any
 
+from ..original.stages import Stages
 from ..records import Options
-from ..sides.stages import Stages
 from . import parts
 from .base import Repair
 from .dialect import class_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+from .. import converter
+from ..original.stages import HfStep, members
 from ..records import Options
-from ..sides import converter
-from ..sides.stages import HfStep, members
 
 
 class Repair:

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..meanings.layouts import read_table, write_table
 from ..meanings.unicode_forms import from_byte_alphabet
+from ..original import Original
 from ..records import Options
 from ..search.vocabulary import not_rebuilt
-from ..sides.original import Original
 from . import parts
 from .base import Repair
 

@@ -6,8 +6,8 @@ import random
 from functools import cached_property
 from typing import Any
 
-from ..charsmap import compile_charsmap
-from ..sides.stages import HfStep
+from ..original.stages import HfStep
+from ..support.charsmap import compile_charsmap
 from . import parts
 from .base import StepRewrite
 

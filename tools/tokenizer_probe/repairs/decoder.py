@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ..meanings.unicode_forms import from_byte_alphabet
+from ..original import Original
 from ..records import Options
-from ..sides.original import Original
 from . import parts
 from .base import Repair
 

@@ -12,8 +12,8 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
-from ..charsmap import compile_charsmap
-from ..sides.stages import HfStep, component
+from ..original.stages import HfStep, component
+from ..support.charsmap import compile_charsmap
 from . import parts
 from .base import StepRewrite
 

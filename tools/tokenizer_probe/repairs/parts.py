@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..sides import converter
+from .. import converter
 
 SCALARS = (range(0xD800), range(0xE000, 0x110000))
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from ..sides.stages import HfStep
-from ..wording import clip
+from ..original.stages import HfStep
+from ..support.wording import clip
 from . import parts
 from .base import StepRewrite
 from .dialect import class_of, in_pcre2

@@ -9,8 +9,8 @@ from unittest import mock
 
 import numpy as np
 
-from ..sides import converter
-from ..sides.original import Original
+from .. import converter
+from ..original import Original
 from . import parts
 from .base import Repair
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+from ..bench import Bench
+from ..bench.observation import Observation
+from ..bench.session import Session
 from ..blame import explain
-from ..channel import Budget
-from ..graph.runner import stopped
+from ..engine.runner import stopped
 from ..records import Case, FoundIn
-from ..sides.bench import Bench
-from ..sides.observation import Observation
-from ..sides.session import Session
+from ..support.channel import Budget
 from .harm import failure_types_of, harm_of
 from .ledger import FailingInput, Outcome, size_of
 from .likeness import Likeness

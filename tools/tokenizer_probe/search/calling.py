@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import converter
+from ..bench import Bench
+from ..bench.genai import GenaiBench
+from ..bench.session import Session
+from ..converter import shipping
 from ..records import Case, FoundIn
-from ..sampling import spread
-from ..sides import converter, shipping
-from ..sides.bench import Bench
-from ..sides.genai import GenaiBench
-from ..sides.session import Session
+from ..support.sampling import spread
 from .trials import Trials
 from .variants import BATCHES, GENAI_VARIANTS, GRAPH_VARIANTS, Variant
 

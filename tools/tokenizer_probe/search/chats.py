@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import health
-from ..chats import suite
-from ..chats.requests import SAMPLES, Chat, as_case, chat_in
-from ..graph.ops import Failure
+from ..bench.chat import ChatBench
+from ..bench.session import Session
+from ..engine import health
+from ..engine.ops import Failure
+from ..original import attempt
 from ..records import Case, FoundIn
-from ..sampling import spread
-from ..sides.chat import ChatBench
-from ..sides.original import attempt
-from ..sides.session import Session
-from ..wording import clip
+from ..support.sampling import spread
+from ..support.wording import clip
+from ..templates import suite
+from ..templates.requests import SAMPLES, Chat, as_case, chat_in
 from .trials import Trials, passable
 
 CHATS = "chats"
@@ -85,7 +85,7 @@ def _is_plain(chat: Chat) -> bool:
 
 
 def variables_of(session: Session) -> dict[str, list[Any]]:
-    from ..chats.template import Template  # It needs jinja2.
+    from ..templates.template import Template  # It needs jinja2.
 
     source = session.template.source
     found: dict[str, list[Any]] = {}

@@ -6,11 +6,12 @@ import ast
 import contextlib
 from typing import Any
 
-from .. import health
-from ..chats.requests import QUESTION, as_case
+from .. import converter
+from ..bench import Bench
+from ..converter import shipping
+from ..engine import health
 from ..records import Case, CheckerLog, CheckerStep, Plan
-from ..sides import converter, shipping
-from ..sides.bench import Bench
+from ..templates.requests import QUESTION, as_case
 from .calling import try_cases
 from .chats import try_given_chats
 from .starting import checker_texts, corpus_texts

@@ -14,7 +14,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 
 from ..records import Case
-from ..sampling import spread
+from ..support.sampling import spread
 from .corpus import sentences
 from .material import Material, Skipped
 

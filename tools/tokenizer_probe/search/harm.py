@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..graph.ops import Failure
+from ..bench.observation import Observation
+from ..engine.ops import Failure
+from ..original import Original, attempt
 from ..records import Harm
-from ..sides.observation import Observation
-from ..sides.original import Original, attempt
 
 
 def harm_of(original: Original, seen: Observation) -> Harm:

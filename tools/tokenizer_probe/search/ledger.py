@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
+from ..bench.observation import Outputs
 from ..blame.fault import Fault
 from ..records import HARMS, Case, Check, FoundIn, Harm, Options
-from ..sides.observation import Outputs
-from ..wording import first_few
+from ..support.wording import first_few
 
 EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
 Stop = Literal["time", "crashes"]

@@ -18,11 +18,11 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ..graph.ops import Failure
-from ..sides.chat import PROMPT
-from ..sides.observation import TEXT_OUTPUT, Observation
-from ..sides.original import Original, attempt
-from ..wording import first_difference
+from ..bench.chat import PROMPT
+from ..bench.observation import TEXT_OUTPUT, Observation
+from ..engine.ops import Failure
+from ..original import Original, attempt
+from ..support.wording import first_difference
 
 # A feature in general, and exactly.
 Feature = tuple[Hashable, Hashable]

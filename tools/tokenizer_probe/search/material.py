@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from ..sampling import spread
-from ..sides.bench import Bench
-from ..sides.original import attempt
+from ..bench import Bench
+from ..original import attempt
+from ..support.sampling import spread
 
 _SPREAD = 24
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from .. import converter
+from ..bench import Bench
 from ..blame.folder import blame_folder
 from ..blame.kinds import ExportOfOtherClass, FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
 from ..records import Case, FoundIn, Plan
-from ..sides import converter
-from ..sides.bench import Bench
 from . import calling, generators
 from .chats import try_chats, try_given_chats
 from .checker import mentions_genai, try_checker

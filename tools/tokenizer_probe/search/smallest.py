@@ -8,17 +8,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..bench.observation import Observation
+from ..bench.session import Session
 from ..blame import explain
 from ..blame.chats import construct_again
 from ..blame.fault import Doubt, Fault
 from ..blame.kinds import TemplateConstruct, Unexplained
 from ..blame.tracer import Tracer
-from ..channel import Budget
-from ..chats.requests import Chat, as_case, chat_in, smaller
-from ..graph.runner import stopped
+from ..engine.runner import stopped
 from ..records import Case
-from ..sides.observation import Observation
-from ..sides.session import Session
+from ..support.channel import Budget
+from ..templates.requests import Chat, as_case, chat_in, smaller
 from .ledger import FailingInput
 from .shrink import shrink
 

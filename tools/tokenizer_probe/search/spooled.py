@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .. import health
-from ..channel import progress
-from ..chats.requests import as_case
-from ..graph.ops import Failure
+from ..bench import Bench
+from ..bench.observation import Observation
+from ..bench.session import Session
+from ..engine import health
+from ..engine.ops import Failure
 from ..records import HARMS, Case, Options, ProbeError
 from ..records.auditing import BadRows, RowValue
-from ..sides.bench import Bench
-from ..sides.observation import Observation
-from ..sides.session import Session
+from ..support.channel import progress
+from ..templates.requests import as_case
 from .attribution import Attribution
 from .chats import why_no_chats
 from .ledger import Outcome, Tally

@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from .. import converter
+from ..bench import Bench
 from ..records import Category
-from ..sides import converter
-from ..sides.bench import Bench
 from .corpus import CORPUS
 from .material import Material
 

@@ -7,12 +7,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from ..bench import Bench
+from ..bench.observation import Observation, Outputs
 from ..blame.skew import category, is_disputed
-from ..channel import progress
-from ..graph.ops import Failure
+from ..engine.ops import Failure
 from ..records import Case
-from ..sides.bench import Bench
-from ..sides.observation import Observation, Outputs
+from ..support.channel import progress
 from .attribution import TRACE_SHARE, Attribution
 from .ledger import Outcome
 from .material import Material

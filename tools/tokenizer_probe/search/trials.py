@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..bench import Bench
+from ..bench.session import Session
 from ..blame.conversion import blame_conversion
 from ..blame.tracer import Tracer
-from ..channel import Budget, progress
 from ..records import Case, FoundIn
-from ..sides.bench import Bench
-from ..sides.session import Session
+from ..support.channel import Budget, progress
 from .attribution import Attribution
 from .ledger import FailingInput, Ledger, Outcome, size_of
 

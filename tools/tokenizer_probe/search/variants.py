@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..bench.session import Session
 from ..records import Case
-from ..sides.session import Session
 
 Side = Literal["left", "right"]
 # A row that is padded to a length and not truncated gets this length, and only texts that fit.

@@ -7,10 +7,10 @@ import unicodedata
 from functools import cache
 from weakref import WeakKeyDictionary
 
+from ..bench import Bench
+from ..original import Original, attempt
 from ..records import Case
-from ..sampling import spread
-from ..sides.bench import Bench
-from ..sides.original import Original, attempt
+from ..support.sampling import spread
 from .trials import Trials
 
 # A vocabulary up to this size is tried whole, even by a quick search.

@@ -1,0 +1,1 @@
+"""What a result looks like: one screen for a person, and plain text for a pipe."""

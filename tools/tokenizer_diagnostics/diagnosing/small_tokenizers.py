@@ -1,0 +1,96 @@
+"""Has a second worker run the small tokenizers, while the first is busy with the caller's. Then both run the rest."""
+
+import contextlib
+import contextvars
+import hashlib
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding, Plan, Setup
+from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records.surveying import Fingerprint
+from tokenizer_probe.records.verification import Baseline, FamilyResult, RunFamilies, Variation, VarySteps
+from tokenizer_probe.small_tokenizers import FAMILIES
+from tokenizer_probe.small_tokenizers.variations import of_usual_steps
+
+from ..calls.call import Call, seconds_until
+from ..inputs.real_text import real_text
+from ..workers.worker import WorkerLost
+
+_AT_A_TIME = 5
+# They depend only on the converter, so the latest results are kept, and a second call goes on from the first.
+_RESULTS_KEPT = 6
+_results: dict[str, dict[str, FamilyResult]] = {}
+
+
+@dataclass
+class Families:
+    """`results` lacks those that there was no time for, or whose worker was lost."""
+
+    tokenizers: dict[str, Variation | None]
+    results: dict[str, FamilyResult]
+
+
+def _tokenizers(call: Call, findings: list[Finding], deadline: float) -> dict[str, Variation | None]:
+    """Those that matter most come first, as time may run out."""
+    if all(finding.location not in IN_CONVERTER for finding in findings):
+        return dict.fromkeys(FAMILIES)
+    return {**call.run_until(VarySteps(findings), deadline), **dict.fromkeys(FAMILIES), **of_usual_steps()}
+
+
+@contextlib.contextmanager
+def meanwhile(call: Call, findings: list[Finding], before: Baseline | None, deadline: float) -> Iterator[Families]:
+    """The results are there once the block ends. With `before`, each is compared with its record there."""
+    families, plan = Families(_tokenizers(call, findings, deadline), {}), Plan(real_text=real_text())
+    converter = call.run_until(Fingerprint(of_converter=True), deadline), call.installation.versions
+    earlier = before and (
+        [each.graphs for each in before.families.values()],
+        before.functions,
+        before.library,
+        findings,
+    )
+    kept = _results.setdefault(hashlib.sha256(ascii([converter, earlier]).encode()).hexdigest(), {})
+    for old in list(_results)[:-_RESULTS_KEPT]:
+        _results.pop(old, None)
+    keys = {name: ascii([name, variation]) for name, variation in families.tokenizers.items()}
+
+    waiting = deque(name for name, key in keys.items() if key not in kept)
+
+    def run(names: list[str], setup: Setup | None) -> None:
+        job = RunFamilies({name: families.tokenizers[name] for name in names}, plan, before, findings)
+        try:
+            results, _ = call.keeper.run(call.converter, Order(job, setup, seconds_until(deadline)))
+        except WorkerLost as lost:
+            results = {}
+            if len(names) > 1:
+                for name in names if time.monotonic() < deadline else ():
+                    run([name], setup)
+            elif lost.recurred:
+                check = Check(f"small tokenizer: {names[0]}", not_run=lost.happened)
+                results[names[0]] = FamilyResult(check, gaps=[f"On the {check.name}: {lost.happened}"])
+        kept.update({keys[name]: result for name, result in results.items()})
+
+    def run_some(setup: Setup | None) -> None:
+        while (names := _take(waiting)) and time.monotonic() < deadline:
+            run(names, setup)
+
+    with ThreadPoolExecutor(1) as pool:
+        second_worker = pool.submit(contextvars.copy_context().run, run_some, None)
+        try:
+            yield families
+            run_some(call.setup)
+        finally:
+            waiting.clear()
+        second_worker.result()
+    families.results = {name: kept[key] for name, key in keys.items() if key in kept}
+
+
+def _take(waiting: deque[str]) -> list[str]:
+    names: list[str] = []
+    with contextlib.suppress(IndexError):
+        while len(names) < _AT_A_TIME:
+            names.append(waiting.popleft())
+    return names

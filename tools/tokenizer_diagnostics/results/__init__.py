@@ -1,0 +1,1 @@
+"""The results of the tools, and saving and reopening them."""

@@ -1,0 +1,202 @@
+"""An audit's result, and the gate that it passes or fails."""
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tokenizer_probe.records import HARMS, Finding, Harm
+from tokenizer_probe.records.auditing import Audited, AuditGroup, BadRows, Pins
+from tokenizer_probe.records.comparing import Change, compare
+from tokenizer_probe.records.runs import PLAIN, Run, VariantRun
+
+from ..calls.call import Call
+from ..calls.environments import Environment
+from ..errors import DiagnosisError
+from ..inputs.files import locate, parse_json, read_text
+from .report import Result, Status
+from .saving import save, without_paths
+
+Standing = Literal["accepted", "new", "grew"]
+# A cause has clearly grown at this many times its old rate (or halfway to all rows), and this many standard errors.
+_GROWTH, _STANDARD_ERRORS = 1.25, 2.5
+_LIBRARIES = ("transformers", "tokenizers")
+
+
+class AuditCause(BaseModel):
+    signature: str
+    failed: int
+    rate: float
+    harm: Harm
+    baseline: Standing | None = Field(description="How it stands against `baseline`, if one was given.")
+
+
+class AuditResult(Result):
+    """Whether an export is safe for these rows."""
+
+    audit_version: Literal[1] = 1
+    model_id: str
+    status: Status
+    passed: bool = Field(description="Whether the gate passes. It never does if some rows were not reached.")
+    description: str
+    columns: list[str] = Field([], description="The columns that were read; none for lines of text.")
+    rows: int = Field(description="How many rows were compared.")
+    failed: int
+    rate: float
+    complete: bool
+    bad_rows: BadRows
+    causes: list[AuditCause] = Field(description="The most harmful first.")
+    groups: list[AuditGroup] = Field(description="The values of `group_by`, the worst first.")
+    findings: list[Finding]
+    notes: list[str]
+    environment: Environment
+    next_step: str
+    pins: Pins | None = Field(None, description="What was audited. As a baseline, it holds later audits to that.")
+    # Whether the rows that were reached already fail the gate.
+    rejected: bool = Field(False, exclude=True)
+    omitted: list[str] = []
+
+    def exit_code(self) -> int:
+        return 0 if self.passed else 1 if self.rejected or self.complete else 2
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What the rows that were reached come to."""
+
+    rate: float
+    max_rate: float | None
+    has_baseline: bool
+    causes: list[AuditCause]
+    # Faults that no count of rows measures, such as a failed conversion. Nothing accepts them.
+    blockers: list[Finding]
+    accepted_by_baseline: bool
+    is_another_model: bool
+    # Where the export's interface is not the baseline's.
+    changes: list[Change]
+    # The export's flags that change the rows, and that neither the caller nor the baseline has.
+    flags: dict[str, str]
+
+    @property
+    def is_over_max_rate(self) -> bool:
+        return self.max_rate is not None and self.rate > self.max_rate
+
+    @property
+    def rejects_rows(self) -> bool:
+        """Each limit that was given must hold. With none, no row may differ."""
+        if self.has_baseline:
+            return not self.accepted_by_baseline or self.is_over_max_rate
+        return self.rate > (self.max_rate or 0)
+
+    @property
+    def rejects(self) -> bool:
+        return bool(self.blockers or self.is_another_model or self.changes or self.flags or self.rejects_rows)
+
+
+def decide(
+    found: Audited, baseline: AuditResult | None, max_rate: float | None, is_another_model: bool = False
+) -> Gate:
+    pinned = baseline.pins.interface if baseline and baseline.pins else {}
+    runs = [Run({PLAIN: VariantRun(each)}) for each in (pinned, found.pins.interface if found.pins else pinned)]
+    blockers = list(filter(_blocks, found.findings))
+    causes = []
+    for signature, failed in found.failed_for.items():
+        harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
+        harm: Harm = min(harms, key=HARMS.index, default="error")
+        stands = _standing(baseline, signature, harm, failed, found.rows) if baseline and failed else None
+        rate = failed / found.rows if found.rows else 0.0
+        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands))
+    is_accepted = not found.untraced and all(cause.baseline == "accepted" for cause in causes if cause.failed)
+    return Gate(
+        rate=found.failed / found.rows if found.rows else 0.0,
+        max_rate=max_rate,
+        has_baseline=baseline is not None,
+        causes=causes,
+        blockers=blockers,
+        accepted_by_baseline=baseline is not None and is_accepted,
+        is_another_model=is_another_model,
+        changes=compare(*runs).broke if pinned else [],
+        flags={name: value for name, value in found.unasked_flags.items() if pinned.get(name) != value},
+    )
+
+
+def _blocks(finding: Finding) -> bool:
+    genai_raises = finding.options.get("genai") == "chat" and finding.symptom != "mismatch"
+    # It is the stored template that is at fault, whichever chat showed that.
+    is_stored = finding.options.get("genai") == "chat" and finding.location == "export"
+    return finding.symptom == "conversion_error" or finding.found_in != "caller" or genai_raises or is_stored
+
+
+def _standing(baseline: AuditResult, signature: str, harm: Harm, failed: int, rows: int) -> Standing:
+    old = next((cause for cause in baseline.causes if cause.signature == signature), None)
+    if old is None:
+        return "new"
+    if HARMS.index(harm) < HARMS.index(old.harm):
+        return "grew"
+    expected = old.rate * rows
+    # Both counts are samples, so both add to the error; but a small baseline must not excuse a large run.
+    error = math.sqrt(expected * (1 - old.rate) * (1 + min(rows / baseline.rows, 1)))
+    clearly_more = min(expected * _GROWTH, (expected + rows) / 2)
+    return "grew" if failed > max(clearly_more, expected + _STANDARD_ERRORS * error) else "accepted"
+
+
+def is_of_another_model(baseline: AuditResult, found: Audited, call: Call) -> bool:
+    if baseline.pins and found.pins:
+        # Another release of these may build the same model from other steps.
+        libraries = [
+            [each.versions.get(name) for name in _LIBRARIES] for each in (baseline.environment, call.environment)
+        ]
+        has_other_steps = baseline.pins.steps != found.pins.steps and libraries[0] == libraries[1]
+        return baseline.pins.vocabulary != found.pins.vocabulary or has_other_steps
+    # With no pins there is only its name, and a model that is no longer under that may just have moved.
+    old = locate(baseline.model_id, call.workspace)
+    is_elsewhere = os.path.exists(old) and not (call.model_path and os.path.samefile(old, call.model_path))
+    return not baseline.pins and old.name != Path(call.request.model_id).name and (is_elsewhere or not call.model_path)
+
+
+def load_audit(path: Path) -> AuditResult:
+    try:
+        return AuditResult.model_validate(parse_json(read_text(path), path))
+    except ValidationError:
+        raise DiagnosisError(f"{path} is not the result of an audit. Make one with audit's save_to.") from None
+
+
+def load_baseline(path: Path) -> AuditResult:
+    baseline = load_audit(path)
+    if not baseline.complete or not baseline.rows or baseline.omitted:
+        raise DiagnosisError(f"The baseline {path} is not of a whole audit. Make one with audit's save_to.")
+    return baseline
+
+
+def is_audit(path: Path) -> bool:
+    try:
+        load_audit(path)
+    except DiagnosisError:
+        return False
+    return True
+
+
+def save_audit(path: Path, result: AuditResult, call: Call) -> None:
+    """It is meant to be committed, so of each local path it keeps only the last name."""
+    known = [call.model_path, call.request.exported, str(call.workspace), *result.environment.model_dump().values()]
+    # A path may have spaces, which hide its end in a sentence.
+    paths = sorted((each for each in known if isinstance(each, str) and os.path.isabs(each)), key=len, reverse=True)
+
+    def portable(value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: portable(each, key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [portable(each, name) for each in value]
+        if not isinstance(value, str) or name in ("signature", "cause", "texts", "columns", "expected", "actual"):
+            return value
+        for each in paths:
+            value = value.replace(each, Path(each).name or each)
+        return without_paths(value)
+
+    document = portable(result.model_dump(mode="json"))
+    document["model_id"] = Path(call.model_path).name if call.model_path else result.model_id
+    save(path, json.dumps(document, indent=1, ensure_ascii=False) + "\n", is_audit)

@@ -1,0 +1,1 @@
+"""A result in words: summaries, Markdown, the handoff, and fitting it into a reply."""

@@ -1,0 +1,141 @@
+"""An audit's `description` and `next_step`."""
+
+from tokenizer_probe.records import IN_CONVERTER, Finding, Harm
+from tokenizer_probe.records.auditing import Audited, Obstacle
+from tokenizer_probe.support.wording import quote
+
+from ..inputs.spool import Spool
+from ..results.audit_result import Gate
+from .summary import bad_rows_sentence, cause_of, count, effect
+
+_CHANGES = {"new": "is new", "grew": "has grown in rate or in harm"}
+_REASONS_NAMED = 3
+_WAYS_ROUND: dict[Obstacle, str] = {
+    "time": "Run audit on the command line, which has no time limit, or raise time_budget.",
+    "crashes": "The graph crashes or hangs on some rows. To audit the rest, take out those that failures_to lists.",
+    "untraced": "Some failing rows have no cause, so no baseline can accept them. Pass diagnose those in failures_to.",
+    "unconfirmed": "Run audit again. If rows again differ only once, the graph or the original is not deterministic.",
+    "bad_rows": "Mend the rows that bad_rows lists, or choose another `column`. To allow them, raise max_bad_rate.",
+    "other": "Act on the reason given, and run audit again.",
+    "lost_worker": "Act on the reason given. To find what stops the worker, call diagnose with the rows as texts_file.",
+}
+
+
+def percent(rate: float) -> str:
+    return f"{rate * 100:.3g}%"
+
+
+def describe(found: Audited, spool: Spool, gate: Gate) -> str:
+    read = f"Read {' and '.join(map(quote, spool.columns))}" if spool.columns else "Read one text from each row"
+    sentences = [f"{read}{f' in {spool.files:,} files' if spool.files > 1 else ''}.", *_beyond_the_rows(gate)]
+    sentences += [_headline(found, spool, gate), *_worst_group(found), *_worst_cause(found, gate)]
+    if found.rows_cut:
+        sentences.append(f"Truncation cut {count(found.rows_cut, 'row')} at {found.cut_at} ids, on both sides.")
+    sentences += [_explained(finding) for finding in (gate.blockers or found.findings)[:1]]
+    if gate.blockers and found.rows:
+        sentences.append("That fails the gate, however many rows agree.")
+    elif found.failed and (gate.has_baseline or gate.max_rate is not None):
+        sentences.append(_gate_sentence(found, gate))
+    if found.bad.count:
+        sentences.append(bad_rows_sentence(found.bad))
+    return " ".join(sentences)
+
+
+def _beyond_the_rows(gate: Gate) -> list[str]:
+    reasons = ["the baseline is of another model, or the model has changed"] * gate.is_another_model
+    reasons += [f"the export has {name}={value}, which changes the rows" for name, value in gate.flags.items()]
+    for change in gate.changes[:_REASONS_NAMED]:
+        reasons += [f"{name} is {change.after[0]}, and {change.before[0]} in the baseline" for name in change.subjects]
+    return [f"The gate fails: {'; '.join(reasons)}."] if reasons else []
+
+
+def _headline(found: Audited, spool: Spool, gate: Gate) -> str:
+    said = f"All {count(found.rows, 'row')} that were compared agree."
+    if found.failed:
+        said = f"{found.failed:,} of {count(found.rows, 'row')} differ ({percent(gate.rate)})."
+    if not found.unfinished:
+        return said
+    total = (
+        f"{found.rows + found.bad.count:,}"
+        if found.obstacle == "bad_rows"
+        else f"{spool.rows:,}"
+        if spool.is_whole
+        else f"more than {spool.rows:,}"
+    )
+    progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {found.unfinished}"
+    return f"{progress} {said}" if found.rows else progress
+
+
+def _worst_group(found: Audited) -> list[str]:
+    if not found.groups or not (group := found.groups[0]).harm:
+        return []
+    behind = [each for each in found.findings if each.impact and group.name in {hit.name for hit in each.impact.groups}]
+    return [f"The worst group is {quote(group.name)}: {group.failed:,} of {group.rows:,}{_harm(behind, group.harm)}."]
+
+
+def _worst_cause(found: Audited, gate: Gate) -> list[str]:
+    if not gate.causes or not (cause := gate.causes[0]).failed:
+        return []
+    behind = [each for each in found.findings if each.signature == cause.signature]
+    return [f"The worst cause hits {count(cause.failed, 'row')}{_harm(behind, cause.harm)}."]
+
+
+def _harm(behind: list[Finding], harm: Harm) -> str:
+    """A harm is the worst that was seen, so it is not said of every row."""
+    doing_it = [each for each in behind if each.impact and each.impact.harm == harm] or behind
+    return f"; at worst, rows {effect(doing_it[0], harm)}" if doing_it else ""
+
+
+def _is_in_converter(finding: Finding) -> bool:
+    return finding.location in IN_CONVERTER
+
+
+def _explained(finding: Finding) -> str:
+    lacks_values = finding.symptom == "mismatch" and not (finding.expected or finding.actual)
+    return cause_of(finding) if _is_in_converter(finding) and not lacks_values else finding.why
+
+
+def _gate_sentence(found: Audited, gate: Gate) -> str:
+    if not gate.rejects_rows:
+        return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within max_rate."
+    changed = [f"{each.signature} {_CHANGES[each.baseline]}" for each in gate.causes if each.baseline in _CHANGES]
+    reasons = changed[:_REASONS_NAMED]
+    if gate.has_baseline and found.untraced:
+        reasons.append(f"no cause was found for {count(found.untraced, 'row')}")
+    if gate.is_over_max_rate:
+        reasons.append("the rate is over max_rate")
+    return f"The gate fails: {'; '.join(reasons)}."
+
+
+def next_step(found: Audited, gate: Gate) -> str:
+    if gate.blockers:
+        return _past_blocker(gate.blockers[0])
+    if gate.is_another_model:
+        return "Pass this model's own baseline. To make one, run audit with save_to and no baseline."
+    if gate.changes:
+        return "Export as before. If the change is meant, make a new baseline: run audit with save_to and no baseline."
+    if gate.flags:
+        flags = " and ".join(f"{name}={value}" for name, value in gate.flags.items())
+        return f"Export again without {flags}. If it is meant, pass audit the same."
+    if not gate.rejects:
+        return _WAYS_ROUND[found.obstacle] if found.obstacle else "Nothing to do for these rows."
+    if advice := next((each.workaround for each in found.findings[:1] if not _is_in_converter(each)), None):
+        return advice
+    if gate.accepted_by_baseline:
+        return "The baseline accepts the causes, and max_rate must hold too. Try repair, or raise max_rate."
+    mend = "Try repair with the same data. " if any(finding.repairable for finding in found.findings) else ""
+    # Only a whole audit can be a baseline, and that accepts only rows with a cause.
+    if found.obstacle or found.untraced:
+        return mend + _WAYS_ROUND[found.obstacle or "untraced"]
+    return f"{mend}To accept these causes, save this result (save_to) and pass it as baseline."
+
+
+def _past_blocker(finding: Finding) -> str:
+    if finding.location == "unconvertible":
+        return "Tokenize before the model when serving."
+    if finding.location == "genai":
+        return "Try repair, which can rewrite a template, and audit its output as `exported`."
+    if not _is_in_converter(finding):
+        return finding.workaround or "Mend the export as the finding's `why` says, and run audit again."
+    mend = "Try repair, and audit its output as `exported`." if finding.repairable else None
+    return " ".join(filter(None, [finding.workaround, mend, "To fix the converter, call diagnose."]))

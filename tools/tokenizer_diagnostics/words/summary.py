@@ -1,0 +1,203 @@
+"""A report's `description` and `next_step`: what is wrong, how much it matters, and what to do."""
+
+from collections.abc import Sequence
+
+from tokenizer_probe.records import Diagnosis, Finding, Harm
+from tokenizer_probe.records.auditing import BadRows
+from tokenizer_probe.support.wording import clip, first_few, quote, visible
+
+from ..calls.call import Call
+from ..inputs.real_text import usual_groups
+from ..results.report import FIX_SKILLS, Layer, Status
+
+# For a cause outside the converter: how the description opens, and what to do.
+_ELSEWHERE = {
+    "usage": ("The two sides were not called alike", "Change the option that the finding names."),
+    "export": ("The saved export is at fault", "Export the tokenizer again, then call verify_fix or diagnose."),
+    "original": ("The original is at fault", "Tell the user: the tokenizer itself, or its HF form, needs attention."),
+    "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
+    "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
+}
+_STAGES = {
+    "special_tokens": "the splitting of added tokens",
+    "pre_tokenization": "pre-tokenization",
+    "model": "the model",
+    "post_processing": "post-processing",
+    "conversion": "encoding",
+}
+_GROUPS_NAMED = 3
+
+
+def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
+    sentences = [*diagnosis.first_lines]
+    if diagnosis.not_reproduced_because:
+        sentences += ["The reported failure was not reproduced.", diagnosis.not_reproduced_because]
+    if diagnosis.findings:
+        sentences += _describe_findings(diagnosis)
+    elif status != "match":
+        sentences.append(f"No verdict. {diagnosis.unfinished}")
+    elif not diagnosis.not_reproduced_because:
+        checks = [check for check in diagnosis.checked if not call.plan.has_inputs or check.name.startswith("caller")]
+        sentences.append(f"The sides agree on the {count(sum(check.inputs for check in checks), 'input')} compared.")
+    if others := len(diagnosis.other_findings):
+        first = diagnosis.other_findings[0].title
+        sentences.append(f"other_findings has {count(others, 'fault')} that only other inputs show; first, {first}.")
+    return " ".join(sentences)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def bad_rows_sentence(bad: BadRows) -> str:
+    return f"{count(bad.count, 'bad row')} could not be compared; {bad.first[0].sentence}."
+
+
+def _describe_findings(diagnosis: Diagnosis) -> list[str]:
+    findings = diagnosis.findings
+    in_converter = [finding for finding in findings if finding.location not in _ELSEWHERE]
+    first = (in_converter or findings)[0]
+    sentences = []
+    if all(finding.impact and finding.impact.reach == "crafted" for finding in findings):
+        only = "unusual chats" if all(map(_is_a_chat, findings)) else "made-up inputs"
+        ran = not diagnosis.unfinished
+        sentences.append(f"No real text differed; only {only} did." if ran else "No real text that ran differed.")
+    if in_converter:
+        sentences += [reach_of(first, spared=_spared(diagnosis)), cause_of(first)]
+    elif first.known_as == "doubtful_reference":
+        sentences = ["No verdict.", first.why]
+    else:
+        sentences += [
+            f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix.",
+            clip(first.why, 300),
+        ]
+    if len(findings) > 1:
+        sentences.append(f"findings has {count(len(findings) - 1, 'more cause')}.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def _is_a_chat(finding: Finding) -> bool:
+    return finding.options.get("genai") == "chat"
+
+
+def _spared(diagnosis: Diagnosis) -> list[str]:
+    """What most readers ask about first, if it ran and no fault touches it."""
+    ran = any(check.name == "real_text" and not check.not_run for check in diagnosis.checked)
+    findings = diagnosis.findings + diagnosis.other_findings
+    hit = {group.name for finding in findings if finding.impact for group in finding.impact.groups}
+    return [name for name, groups in usual_groups().items() if ran and not hit & groups]
+
+
+def effect(finding: Finding, harm: Harm) -> str:
+    """What failing inputs do, after a plural subject."""
+    if harm == "error":
+        return "get no result"
+    if _is_a_chat(finding):
+        return "get another prompt"
+    if finding.stage == "decoding":
+        return "decode to other text"
+    return (
+        "get other ids, which spell the same text"
+        if harm == "resplit"
+        else "get other ids, and text is lost or changed"
+    )
+
+
+def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
+    """For example: "Thai: 8 of 9 passages get other ids, and text is lost or changed. Also Burmese."""
+    impact, sentences = finding.impact, []
+    if impact is None or finding.symptom == "conversion_error":
+        return ""
+    if finding.found_in == "caller":
+        sentences.append(
+            f"{finding.count:,} of your inputs {'fails' if finding.count == 1 else 'fail'} for this reason."
+        )
+    elif _is_a_chat(finding):
+        which = "Only unusual chats show it" if impact.reach == "crafted" else "Ordinary chats show it"
+        sentences.append(f"{which}: {finding.count:,} of ours {effect(finding, impact.harm)}.")
+    elif impact.reach == "crafted":
+        sentences.append(f"Only made-up inputs show it ({finding.count:,} of them).")
+    elif not impact.groups and finding.count:
+        whose = "the checker's inputs" if finding.found_in == "checker" else "our sample texts"
+        sentences.append(f"It shows on {whose}, which {effect(finding, impact.harm)}.")
+    if impact.groups:
+        worst, *others = impact.groups
+        sentences.append(f"{worst.name}: {worst.failed} of {worst.total} passages {effect(finding, impact.harm)}.")
+        sentences += [f"Also {first_few([each.name for each in others], _GROUPS_NAMED)}."] if others else []
+        if spared:
+            both = " and ".join(spared)
+            sentences.append(f"{both[0].upper()}{both[1:]} {'are' if len(spared) > 1 else 'is'} not affected.")
+    return " ".join(sentences)
+
+
+def cause_of(finding: Finding) -> str:
+    layer = "the converter's Python" if finding.location == "python" else f"the C++ op {finding.ov_op or ''}".strip()
+    stage = _STAGES.get(finding.stage, finding.stage)
+    step = f" ({visible(finding.hf_type)})" if finding.hf_type else ""
+    fails = finding.symptom == "conversion_error"
+    opening = "Conversion fails" if fails else "The difference starts"
+    where = opening if fails and finding.stage == "conversion" else f"{opening} in {stage}{step}"
+    place = ""
+    if finding.source and finding.location == "python":
+        place = f", {'in' if finding.source_evidence == 'proven' else 'probably in'} {finding.source.symbol}"
+    detail = clip(finding.why, 200)
+    if finding.symptom == "mismatch":
+        values = f"the original gives {_brief(finding.expected)} and the graph {_brief(finding.actual)}"
+        detail = f"On {clip(inputs_of(finding), 60)}, {values}."
+    return f"{where}, and the fault is in {layer} ({finding.evidence}){place}. {detail}"
+
+
+def _brief(value: str) -> str:
+    """A list is cut between its items."""
+    items, cut, _ = value[:70].rpartition('", ')
+    return f'{items}", …]' if len(value) > 70 and cut and value.startswith("[") else clip(value, 70)
+
+
+def inputs_of(finding: Finding) -> str:
+    if _is_a_chat(finding) and len(finding.texts) == 1:
+        return f"the chat {visible(clip(finding.texts[0], 400))}"
+    shown = ", ".join(quote(text) for text in finding.texts[:4]) or (f"ids {finding.ids[:12]}" if finding.ids else "")
+    options = ", ".join(f"{name}={value}" for name, value in finding.options.items())
+    return shown + (f" with {visible(options)}" if options else "")
+
+
+def next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer) -> str:
+    if location != "none":
+        hand = "hand the saved report" if call.request.save_to else "save the report (save_to), hand it"
+        then = ", then call verify_fix."
+        if location == "both":
+            then = "; then call verify_fix, and take the C++ findings to tokenizer-fix-cpp."
+        mend = ""
+        if any(finding.repairable for finding in diagnosis.findings):
+            mend = " To ship today, try repair: it may be able to mend this in the export."
+        return f"To fix the converter, {hand} to {FIX_SKILLS[location]}{then}{mend}"
+    if diagnosis.findings:
+        return _step_outside_the_converter(call, diagnosis.findings[0])
+    if diagnosis.not_reproduced_because and not call.plan.checker:
+        return "Hand nothing to a fixer yet. Pass the input that failed, with its options and its environment."
+    if diagnosis.not_reproduced_because:
+        return "Hand nothing to a fixer yet. Run the checker again in this environment, and pass its output and flags."
+    if status == "inconclusive":
+        return "Act on the reason given, and call again. If time ran out, raise time_budget or use the command line."
+    wider = "" if call.request.depth == "deep" else ", or use depth=deep"
+    return f"No fix is needed for these inputs. If a failure was seen, pass its text and flags{wider}."
+
+
+def _step_outside_the_converter(call: Call, first: Finding) -> str:
+    advice = _ELSEWHERE[first.location][1]
+    if (
+        first.location == "usage"
+        and first.found_in == "checker"
+        and call.plan.reports_a_failure
+        and not first.workaround
+    ):
+        if call.plan.checker and first.evidence != "proven":
+            return "Call again with the flags that the checker was given, to confirm that it is the one at fault."
+        advice = "If the failure came from the checker, it can be ignored."
+    if first.location == "export" and first.evidence != "proven":
+        advice = "Exporting again was not shown to cure it; see the finding's `why`."
+    if first.repairable and _is_a_chat(first):
+        advice = "To ship today, run repair: it stores a template that GenAI can render. " + advice * bool(
+            first.template
+        )
+    return f"No change to the converter is needed. {first.workaround or advice}".strip()

@@ -1,0 +1,84 @@
+"""What a verification says: its description, its notes and its next step."""
+
+from typing import Literal
+
+from tokenizer_probe.records import IN_CONVERTER, Finding
+from tokenizer_probe.records.verification import Replayed
+from tokenizer_probe.support.wording import clip, first_few, quote
+
+from ..calls.call import Call
+from ..results.report import Report
+from .summary import cause_of, count, inputs_of
+
+FixOutcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
+
+
+def still_failing(found: Replayed) -> list[str]:
+    first = next(iter(found.still_failing), None)
+    if not first or first.found_in != "caller" or not (first.texts or first.ids):
+        return []
+    cause = cause_of(first) if first.location in IN_CONVERTER else clip(first.why, 200)
+    return ["Your input still fails, for another cause.", cause]
+
+
+def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
+    def on(finding: Finding | None) -> str:
+        shown = clip(inputs_of(finding), 80) if finding and (finding.texts or finding.ids) else ""
+        return f" on {shown}" if shown else ""
+
+    if outcome == "regressed":
+        broken = [("this tokenizer", each) for each in found.regressions]
+        broken += [(quote(each.tokenizer), each.finding) for each in found.broken]
+        name, first = broken[0]
+        others = list(dict.fromkeys(other for other, _ in broken if other != name))
+        also = f" It also breaks {first_few(others, 3)}." if others else ""
+        how = f"{on(first)}, which agreed before." if on(first) else f". {clip(first.why, 200)}"
+        return f"The change breaks {name}{how}{also}"
+    if outcome == "incomplete":
+        return f"No verdict. {found.gaps[0]}"
+    if outcome == "fixed":
+        gone = "Every cause in the report is gone" if found.findings else "The report has no cause to fix"
+        whose = "nothing that agreed" if saved.baseline else "none of its own inputs that agreed"
+        return f"{gone}, and {whose} now differs."
+    left = [fate for fate in found.findings if fate.fate != "fixed"]
+    causes = count(len(found.findings), "cause")
+    return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
+
+
+def totals(found: Replayed, inputs: int) -> list[str]:
+    sentences = [f"{count(inputs, 'input')} ran on {count(found.tokenizers, 'tokenizer')}."]
+    if found.unchanged:
+        sentences.append(f"The edit does not change the graphs of {found.unchanged} more.")
+    if found.differed and any(found.differed):
+        sentences.append("On this one, {:,} inputs differed before, and {:,} do now.".format(*found.differed))
+    if found.untested_lines:
+        sentences.append(f"No check ran {count(len(found.untested_lines), 'edited line')}; see untested_lines.")
+    return sentences
+
+
+def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> list[str]:
+    is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
+    if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
+        return ["The converter's Python and its library are the same as when the report was saved."]
+    return []
+
+
+def next_step(outcome: FixOutcome, found: Replayed, saved: Report, call: Call) -> str:
+    left = [fate for fate in found.findings if fate.fate != "fixed"]
+    if outcome == "regressed":
+        return "Something that was right is now wrong. Narrow or undo the change, then verify again."
+    if outcome == "incomplete":
+        if found.out_of_time:
+            return "Time ran out. Make the same call again: it goes on from here. The command line has no limit."
+        return "Act on the reason given, then verify again. If the edit may be the cause, call diagnose."
+    if any(fate.fate == "changed" and fate.now for fate in left):
+        return "The fix is not complete: `now` has what still fails, and why. Mend that too, then verify again."
+    if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
+        return "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
+    if left:
+        return "Keep working on the findings that remain; `now` has an input that still fails."
+    if found.still_failing:
+        return "This fix is good. Call diagnose again for the other cause."
+    if call.setup.exported and saved.root_cause_location != "none":
+        return "The converter is fixed, but the export was made before the fix. Export it again."
+    return "Run the checker again to confirm."

@@ -1,0 +1,187 @@
+"""Runs both sides under one set of options as a user would call them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..converter.conversion import Graphs
+from ..engine.ops import Failure
+from ..engine.saved import Feed, Graph, Tensors
+from ..meanings import MEANINGS
+from ..original import Encoded, Original
+from ..records import Case, Options
+from .observation import TEXT_OUTPUT, Comparison, Observation
+
+_BATCH_SIZE = 128
+_BATCHED_LENGTHS = range(3, 4000)
+# Each one costs a new engine, and a hang five seconds.
+_MOST_CRASHES = 2
+
+
+@dataclass(eq=False)
+class Bench:
+    original: Original
+    graphs: Graphs
+    options: Options
+
+    @property
+    def remembers(self) -> bool:
+        types = [name for graph in self.graphs.each() for name in graph.op_types]
+        return any(name not in MEANINGS or MEANINGS[name].remembers for name in types)
+
+    @property
+    def in_turn(self) -> bool:
+        """Whether the texts of a case are separate calls."""
+        return not (self.options.batch or self.options.pair or self.options.genai == "chat")
+
+    def forget(self) -> None:
+        if self.graphs.encoder:
+            self.graphs.encoder.forget()
+
+    def with_options(self, **changes: Any) -> Bench:
+        """The same graphs, with the original called another way."""
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, **changes))
+
+    def feed(self, case: Case) -> Feed:
+        assert self.graphs.encoder
+        if self.options.pair:
+            return [[text] for text in case.texts]
+        texts = list(case.texts if self.options.batch else case.texts[-1:])
+        # A graph made for pairs takes single texts with its second input empty.
+        return [texts] + [[] for _ in range(self.graphs.encoder.inputs - 1)]
+
+    def check(self, case: Case) -> Observation:
+        """One case, exactly as a user would call it."""
+        if case.ids:
+            return self._decoded([Observation(case, decoded_ids=case.ids)])[0]
+        if self.in_turn:
+            last = [self.screen([text])[0] for text in case.texts][-1]
+            return dataclasses.replace(last, case=case)
+        assert self.graphs.encoder
+        expected = self.original.encode_together(case.texts, self.options)
+        return Observation(case, self._compare(expected, _as_lists(self.graphs.encoder.run(self.feed(case)))))
+
+    def observe(self, cases: Sequence[Case], batched: bool = False) -> list[Observation]:
+        """Many cases, as fast as they allow. Those left after repeated crashes are missing from the result."""
+        if cases and all(case.ids for case in cases):
+            return self._decoded([Observation(case, decoded_ids=case.ids) for case in cases])
+        if self.in_turn and all(len(case.texts) == 1 for case in cases):
+            return self.screen([case.texts[0] for case in cases], batched)
+        return [self.check(case) for case in cases]
+
+    def screen(self, texts: Sequence[str], batched: bool = False, decode: bool = True) -> list[Observation]:
+        """Single texts, in order. A text that differs in a batch is yet to be tried alone."""
+        encoded = self._encoded(list(dict.fromkeys(texts)), batched and not self.options.use_max_padding)
+        if decode and self.graphs.decoder:
+            encoded = self._decoded(encoded)
+        by_text = {each.case.texts[0]: each for each in encoded}
+        return [by_text[text] for text in texts if text in by_text]
+
+    def _encoded(self, texts: list[str], batched: bool) -> list[Observation]:
+        assert self.graphs.encoder
+        groups = _groups(texts) if batched else [[text] for text in texts]
+        other_ports = self.feed(Case(("",)))[1:]
+        replies = _run_all(self.graphs.encoder, [[group, *other_ports] for group in groups])
+        expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
+        seen = []
+        for group, reply in zip(groups, list(replies), strict=False):
+            rows = [_as_lists(reply)] if len(group) == 1 else _unpadded(reply, len(group))
+            batch = group if len(group) > 1 else ()
+            for text, actual in zip(group, rows, strict=True):
+                theirs = expected[text]
+                ids = () if isinstance(theirs, Failure) else theirs["input_ids"][0]
+                seen.append(Observation(Case((text,)), self._compare(theirs, actual), None, ids, batch))
+            if batch and isinstance(rows[0], Failure):
+                seen[-len(group) :] = self._apart(seen[-len(group) :])
+        return seen
+
+    def _apart(self, failed_together: list[Observation]) -> list[Observation]:
+        """A batch that fails as a whole stays a failure, of its first text, only if none of its texts fails alone."""
+        alone = self._encoded(list(failed_together[0].batch), batched=False)
+        return alone if any(each.graph_failure for each in alone) else [failed_together[0], *alone[1:]]
+
+    def _decoded(self, encoded: list[Observation]) -> list[Observation]:
+        """The original's ids are decoded on both sides. Rows of one length go together, so nothing is padded."""
+        assert self.graphs.decoder
+        rows = [None if seen.original_failure else tuple(seen.decoded_ids) for seen in encoded]
+        by_length: dict[int, list[list[int]]] = defaultdict(list)
+        # Many texts can have the same ids, as all unknown characters do. Each row is decoded once.
+        for row in dict.fromkeys(rows):
+            if row is not None:
+                by_length[len(row)].append(list(row))
+        groups = list(by_length.values())
+        replies = _run_all(self.graphs.decoder, [[group] for group in groups])
+        texts = iter(self.original.decode_each([ids for group in groups for ids in group], self.options))
+        decodings: dict[tuple[int, ...] | None, Comparison | None] = {None: None}
+        for group, reply in zip(groups, replies, strict=False):
+            for place, ids in enumerate(group):
+                text = next(texts)
+                # NumPy drops trailing NULs from the graph's strings: the binding's doing, not the graph's.
+                expected = text if isinstance(text, Failure) else {TEXT_OUTPUT: [text.rstrip("\0")]}
+                decodings[tuple(ids)] = Comparison(expected, _decoded_row(reply, place, len(group)))
+        return [
+            Observation(seen.case, seen.encoding, decodings[row], list(seen.decoded_ids), seen.batch)
+            for seen, row in zip(encoded, rows, strict=True)
+            if row in decodings
+        ]
+
+    def _compare(self, expected: Encoded | Failure, actual: Encoded | Failure) -> Comparison:
+        if self.options.skip_missing_outputs and not isinstance(expected, Failure) and not isinstance(actual, Failure):
+            expected = {name: rows for name, rows in expected.items() if name in actual}
+        return Comparison(expected, actual)
+
+
+def _groups(texts: list[str]) -> list[list[str]]:
+    """Very short and blank texts are never batched, since ops size their buffers and take short cuts by the whole
+    input, which would hide a failure. The others go with texts of about their length, which saves padding."""
+    alone, together = [], []
+    for text in texts:
+        if len(text) in _BATCHED_LENGTHS and not text.isspace():
+            together.append(text)
+        else:
+            alone.append([text])
+    together.sort(key=len)
+    return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
+
+
+def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
+    """Starts at once, so that the graph and the original work side by side, and goes on after a crash."""
+
+    def resumed(replies: Iterator[Tensors | Failure]) -> Iterator[Tensors | Failure]:
+        done = 0
+        for _ in range(_MOST_CRASHES):
+            for reply in replies if not done else graph.start(feeds[done:]):
+                done += 1
+                yield reply
+            if done == len(feeds):
+                return
+
+    return resumed(graph.start(feeds))
+
+
+def _as_lists(reply: Tensors | Failure) -> Encoded | Failure:
+    return reply if isinstance(reply, Failure) else {name: array.tolist() for name, array in reply.items()}
+
+
+def _decoded_row(reply: Tensors | Failure, row: int, rows: int) -> Encoded | Failure:
+    if isinstance(reply, Failure):
+        return reply
+    texts = reply[TEXT_OUTPUT]
+    # A detokenizer that never joins its tokens gives more strings than rows.
+    return {TEXT_OUTPUT: [str(texts[row])] if len(texts) == rows else texts[:64].tolist()}
+
+
+def _unpadded(reply: Tensors | Failure, rows: int) -> Sequence[Encoded | Failure]:
+    if isinstance(reply, Failure):
+        return [reply] * rows
+    mask = reply.get("attention_mask")
+    if mask is None or len(mask) != rows or any(array.shape != mask.shape for array in reply.values()):
+        return [Failure("exception", "the outputs of a batch do not fit its attention mask")] * rows
+    kept = mask.astype(bool)
+    ends = kept.sum(axis=1).cumsum().tolist()
+    flat = {name: array[kept].tolist() for name, array in reply.items()}
+    return [{name: [flat[name][start:end]] for name in flat} for start, end in zip([0, *ends], ends, strict=False)]

@@ -1,0 +1,159 @@
+"""What became of one saved finding: on its own inputs, and in a new search."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ..bench import Bench
+from ..blame.fault import Fault
+from ..blame.folder import blame_folder
+from ..blame.signature import signature
+from ..blame.tracer import Tracer
+from ..findings import conclude, describe
+from ..findings.changes import Explanation
+from ..records import IN_CONVERTER, CalledWith, Case, Finding
+from ..records.comparing import Change, Delta
+from ..records.runs import PLAIN
+from ..records.verification import SavedFindingResult, Variation, is_about_an_export
+from ..search.ledger import Cause
+from ..search.material import Material
+from ..search.runs import Recording, try_given
+from ..search.sweep import framed
+from ..search.trials import Trials
+from ..support.sampling import spread
+
+_CHARACTERS_FROM_EACH_RANGE = 64
+
+
+def is_same(saved: Finding, fault: Fault) -> bool:
+    """Keys count steps, so removing one step changes the keys of others. Signatures do not."""
+    if saved.signature:
+        return saved.signature == signature(fault) or saved.cause == fault.key
+    site = fault.site
+    place = (site.hf_type, site.op.type if site.op else None, site.places[0].symbol if site.places else None)
+    was = (saved.hf_type, saved.ov_op, saved.source.symbol if saved.source else None)
+    # A report with no signatures has a missing feature as Python's wrong parameters.
+    moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
+    is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
+    return (
+        saved.cause in fault.keys or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
+    )
+
+
+class Retrial:
+    """Runs the inputs that a report holds for one finding. `known` says whether a fault was there before."""
+
+    def __init__(self, trials: Trials, saved: Finding, others: list[Case] | None, known: Any) -> None:
+        self.trials, self.saved, self.others, self.known = trials, saved, others, known
+        # Why it could not be settled.
+        self.gap: str | None = None
+
+    def fate(self) -> SavedFindingResult:
+        bench = self.trials.session.bench(**self.saved.options)
+        return self._without_inputs(bench) or self._on_inputs(bench)
+
+    def _as(self, fate: Any, detail: str, now: Finding | None = None, passes: bool | None = None) -> SavedFindingResult:
+        saved = self.saved
+        return SavedFindingResult(saved.cause, saved.stage, saved.location, saved.texts, fate, detail, now, passes)
+
+    def _unsettled(self, detail: str) -> SavedFindingResult:
+        self.gap = detail
+        return self._as("changed", detail)
+
+    def _without_inputs(self, bench: Bench) -> SavedFindingResult | None:
+        session, saved, graphs = self.trials.session, self.saved, bench.graphs
+        self.trials.conversion(bench, "caller")
+        broken = [cause.fault for cause in self.trials.ledger.causes.values()]
+        stored = blame_folder(Tracer(session, session.bench())) if graphs.encoder else []
+        if same := next((fault for fault in broken + stored if is_same(saved, fault)), None):
+            detail = "Conversion still fails in the same way." if same in broken else "The export still stores it."
+            return self._as("unchanged", detail, describe(session, same, Case()), False)
+        lacks_graph = not graphs.encoder or (saved.stage == "decoding" and not graphs.decoder)
+        if broken and lacks_graph:
+            detail = "Conversion fails for another reason, so the input could not be run."
+            return self._as("changed", detail, describe(session, broken[0], Case()), False)
+        if lacks_graph:
+            return self._unsettled("There is no detokenizer now, so the input could not be run.")
+        needs_an_input = saved.symptom != "conversion_error" and (saved.found_in or saved.location == "original")
+        if needs_an_input and not saved.texts and not saved.ids:
+            return self._unsettled("The report has no input that shows it, so it could not be tried. Diagnose again.")
+        return None
+
+    def _on_inputs(self, bench: Bench) -> SavedFindingResult:
+        saved = self.saved
+        smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
+        letter = Material(bench).letter
+        others = [*(self.others or ()), *(Case((framed(letter, point),)) for point in _code_points(saved))]
+        rounds = [(smallest, "Its smallest input still fails"), (others, "Other inputs from the report still fail")]
+        for cases, which in rounds:
+            try_given(self.trials, f"finding {saved.cause}", CalledWith(saved.options, cases))
+            causes = list(self.trials.ledger.causes.values())
+            same = [cause for cause in causes if is_same(saved, cause.fault)]
+            # An input may go on failing for another cause that was there before.
+            new = [cause for cause in causes if not self.known(cause.fault) and not cause.fault.is_skew]
+            if is_about_an_export([saved]):  # Mending an export or a flag cannot cure a fault of the converter.
+                new = [cause for cause in new if cause.fault.layer not in IN_CONVERTER]
+            if same or new:
+                now = conclude(self.trials, (same or new)[:1])[0]
+                detail = f"{which}." if same else f"{which}, for a new reason."
+                return self._as("unchanged" if same else "changed", detail, now, cases is not smallest)
+        if self.others is None and saved.count:
+            return self._unsettled("The report no longer holds this finding's other inputs. Diagnose again.")
+        if any(tally.states["refused"] for tally in self.trials.ledger.tallies):
+            return self._unsettled("The original refuses some of its inputs.")
+        if (smallest or others) and (gap := self.trials.ledger.unfinished()):
+            return self._unsettled(f"Its inputs were not all checked. {gap}")
+        return self._as("fixed", "No input fails for this cause.", passes=True)
+
+
+def found_again(searched: Trials, saved: Finding, fate: SavedFindingResult, new: Iterable[Cause]) -> SavedFindingResult:
+    """A fix that spares the report's inputs may leave the cause, or put one of the `new` in its place."""
+    if fate.fate != "fixed":
+        return fate
+    # Without a signature, one bug of an op cannot be told from its others.
+    can_be_told = saved.signature or saved.location != "cpp"
+    if same := [cause for cause in searched.ledger.causes.values() if can_be_told and is_same(saved, cause.fault)]:
+        is_it = not saved.signature or any(signature(cause.fault) == saved.signature for cause in same)
+        same.sort(key=lambda cause: signature(cause.fault) != saved.signature)
+        what = "the same cause" if is_it else "another fault in the same place"
+        detail = f"The report's inputs pass, but a new search found {what} on others."
+        return dataclasses.replace(fate, fate="unchanged", detail=detail, now=conclude(searched, same[:1])[0])
+    if heirs := [cause for cause in new if _takes_its_place(saved, cause.fault)]:
+        detail = "The report's inputs pass, but the same step is now wrong on others, for a new reason."
+        return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(searched, heirs[:1])[0])
+    return fate
+
+
+def left_in_variation(saved: Finding, variation: Variation, now: Recording, delta: Delta) -> Finding | None:
+    """What a small tokenizer with other settings of the finding's step, or another model, still shows of it."""
+    failing = [change for change in delta.still + delta.unknown if change.what in ("inputs", "conversion")]
+    if now.run.variant(PLAIN).lacks_a_graph:
+        failing = [Change("conversion", PLAIN)]
+    traced = Explanation(now, failing, (), is_enough=lambda cause: False)
+
+    def counts(cause: Cause) -> bool:
+        fault = cause.fault
+        if saved.symptom == "conversion_error" or saved.unsupported_type:
+            # The step had no graph, so whatever Python now gets wrong in it is the fix's.
+            return _takes_its_place(saved, fault)
+        # A model may look for added tokens a second time, and undo the fix.
+        is_undone = variation.is_of_the_model and saved.stage == "special_tokens" and fault.stage == "model"
+        has_the_token = variation.step.get("content", "") in "".join(cause.shown.case.texts)
+        return signature(fault) == saved.signature or (is_undone and has_the_token)
+
+    return next(iter(traced.findings([*filter(counts, traced.causes)][:1])), None)
+
+
+def _takes_its_place(saved: Finding, fault: Fault) -> bool:
+    in_its_step = bool(saved.hf_type) and (fault.stage, fault.site.hf_type) == (saved.stage, saved.hf_type)
+    return in_its_step and fault.layer == saved.location == "python" and not fault.is_skew
+
+
+def _code_points(saved: Finding) -> list[int]:
+    found: list[int] = []
+    for span in saved.characters.ranges if saved.characters else ():
+        bounds = [int(bound[2:], 16) for bound in span.split("-")]
+        found += spread(range(bounds[0], bounds[-1] + 1), _CHARACTERS_FROM_EACH_RANGE)
+    return found

@@ -1,0 +1,1 @@
+"""What helps a fixer: leads, a regression test, one op alone, the maps, the normalizers and a trace."""

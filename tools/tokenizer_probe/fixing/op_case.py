@@ -1,0 +1,62 @@
+"""Cuts a C++ fault down to its one op, with the smallest vocabulary that still shows it."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from ..bench.session import Session
+from ..blame import explain
+from ..blame.kinds import OpDeviates, OpFails, StrayOffsets
+from ..engine.ops import Array, OpRun
+from ..records import Case, OpCase
+from ..records.jobs import IsolateOp
+from ..search.shrink import shrink
+from ..support.channel import Budget
+
+_MOST_TRIES = 150
+
+
+def run(session: Session, budget: Budget, job: IsolateOp) -> OpCase | None:
+    """None if the finding's op no longer fails, or has no meaning to say what it should give."""
+    finding = job.finding
+    bench = session.bench(**finding.options)
+    if not bench.graphs.encoder:
+        return None
+    bench.forget()
+    faults = explain(session, bench, bench.check(Case(tuple(finding.texts), tuple(finding.ids))))
+    runs = [each.kind.run for each in faults if isinstance(each.kind, (OpDeviates, OpFails, StrayOffsets))]
+    failing = next((run for run in runs if run.op.type == finding.ov_op), None)
+    return _reduce(session, failing, budget) if failing else None
+
+
+def _reduce(session: Session, run: OpRun, budget: Budget) -> OpCase | None:
+    meaning, verdict = session.ops.meaning(run.op), session.ops.judge(run)
+    if not meaning or verdict.status != "deviates":
+        return None
+    fed, carried = [run.inputs[place] for place in run.op.fed], run.inputs[len(run.op.constants) :]
+
+    def fails(entries: tuple[Any, ...]) -> bool:
+        nonlocal run, verdict
+        op = meaning.with_entries(list(entries))
+        trial = OpRun(op, op.with_constants(fed), session.runner.run_op(op, fed))
+        judged = session.ops.judge(trial)
+        # An op that now throws has another fault than the one that is wanted.
+        if judged.status == "deviates" and (judged.got is None) == (verdict.got is None):
+            run, verdict = trial, judged
+            return True
+        return False
+
+    entries, tries = meaning.entries(verdict.given or []), itertools.count()
+    if entries and fails(tuple(entries)):
+        shrink(entries, fails, lambda: next(tries) >= _MOST_TRIES or budget.spent())
+    inputs = ascii([_literal(array) for array in run.op.with_constants(fed) + carried])
+    attributes = {name: value for name, value in run.op.attributes.items() if value != float("inf")}
+    reader = meaning.read_output.__name__
+    return OpCase(run.op.type, attributes, inputs, run.op.fed, len(run.op.constants), reader, ascii(verdict.wanted))
+
+
+def _literal(array: Array) -> Any:
+    if array.dtype.name == "uint8":
+        return array.tobytes()
+    return "str" if array.dtype.kind == "U" else array.dtype.name, array.tolist()

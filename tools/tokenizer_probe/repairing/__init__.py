@@ -1,0 +1,1 @@
+"""Chooses among repairs, and writes the export that they make."""

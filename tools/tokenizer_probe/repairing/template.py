@@ -1,0 +1,220 @@
+"""Mends the chat template. The new one must mean what the old one does in Jinja, and be no worse in GenAI."""
+
+from __future__ import annotations
+
+import itertools
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..bench.chat import ChatBench
+from ..bench.folder import TEMPLATE_FILE
+from ..bench.saved import stored_settings
+from ..bench.session import Session
+from ..blame.chats import experiments_on
+from ..blame.kinds import TemplateConstruct
+from ..engine.ops import Failure
+from ..original import attempt
+from ..original.loading import model_folder
+from ..records import CalledWith, Case
+from ..records.auditing import BadRows
+from ..records.comparing import compare, counts
+from ..records.repairing import AppliedRepair
+from ..search.chats import suite_for, variables_of, why_no_chats
+from ..search.spooled import read_spool
+from ..search.trials import SEARCH_SHARE
+from ..support.channel import Budget, progress
+from ..templates.mended import is_mended, mark_of
+from ..templates.requests import NOT_IN_XML, SAMPLES, Chat, as_case, chat_in, without
+from ..templates.served import served_prompt
+from ..templates.suite import random_chats
+from . import harm
+from .choosing import run_on
+from .folder import Mended
+from .writing import Draft
+
+_OWN_FILE_KEPT = (
+    f"The export's {TEMPLATE_FILE} is not the template in its graphs, so it may be yours, and was kept as it is. The "
+    "Model Server uses that file, and GenAI the mended template in the graphs."
+)
+_RANDOM_CHATS = 60
+_MOST_ROUNDS = 3
+# So many of the caller's chats that agree are held to, and as many that differ.
+_CALLERS_CHATS = 300
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    original: str
+    template: str
+    # The names of the constructs that were rewritten.
+    constructs: list[str]
+    # The suite and the caller's chats; and random ones, of which the last chose nothing.
+    cases: list[Case]
+    random: list[Case]
+    # Why it must not be used, if it must not.
+    objection: str | None
+
+
+@dataclass
+class TemplateMender:
+    given: Session
+    budget: Budget
+    spool: str | None
+    write: Callable[[Draft], Session]
+    # What the latest draft's notes should say.
+    warnings: list[str] = field(default_factory=list)
+    # The random chats that the latest new template was checked on. The last search has to try them too.
+    tried: list[Case] = field(default_factory=list)
+    # The export's own template, if it is not the model's.
+    custom: str | None = None
+
+    def mend(self, draft: Draft, written: Session) -> Iterator[Mended]:
+        self.warnings, self.tried = [], []
+        self.custom = custom = self._customised(written)
+        before = written.with_template(custom) if custom else written
+        made = None if why_no_chats(before) else rewrite_template(before, self.budget, self._callers_chats(before))
+        if not made:
+            return
+        of = f", with these constructs written another way: {', '.join(made.constructs)}" if made.constructs else ""
+        did = f"Stored a chat template that GenAI renders as transformers renders the original{of}."
+        if made.objection:
+            self.warnings.append(f"A rewritten chat template was left out, since {made.objection}.")
+            return
+        keys = ["chat_template", *draft.settings.keys() & {"simplified_chat_template"}]
+        draft = draft.storing(did, **dict.fromkeys(keys, made.template))
+        may_replace = _holds_the_original(written.folder.template, before.chat_bench(), made)
+        if may_replace:
+            draft = _keeping_the_original(draft, written, made).with_file(TEMPLATE_FILE, made.template, did)
+        after = self.write(draft)
+        inputs = CalledWith({"genai": "chat"}, made.cases + made.random)
+        sessions = before, after.with_template(custom) if custom else after
+        old, new = (run_on(session, self.budget, [inputs]) for session in sessions)
+        delta = compare(old, new)
+        if delta.mended and delta.is_no_worse:
+            if not may_replace:
+                self.warnings.append(_OWN_FILE_KEPT)
+            self.tried = [] if custom else made.random
+            signatures = [f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs]
+            hint = "GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers."
+            yield draft, AppliedRepair(did, signatures, *counts(old, new), None, None, hint)
+        elif delta.mended:
+            self.warnings.append(harm.left_out(did, delta))
+
+    def _customised(self, written: Session) -> str | None:
+        """A stored template that is not the model's may be the user's, so it is mended to mean what it means now.
+        But if the export's folder is the model, then its files say which template is meant."""
+        encoder = written.bench().graphs.encoder
+        assert encoder
+        stored = encoder.rt_info.get("chat_template")
+        is_the_models = stored in stored_settings(written.original, written.setup, stored).get("chat_template", ())
+        if is_the_models and stored and is_mended(stored):  # Its owner may have edited it since.
+            is_the_models = _means_the_same(written.chat_bench(), stored, [chat for chat, _ in SAMPLES.values()])
+        is_one_folder = written.template.source and model_folder(self.given.setup) == self.given.folder.path
+        return None if is_the_models or is_one_folder else stored
+
+    def _callers_chats(self, session: Session) -> list[Chat]:
+        bench = session.chat_bench()
+        kept: dict[bool, list[Chat]] = {True: [], False: []}
+        for rows in read_spool(session, self.spool, BadRows()) if self.spool else ():
+            chats = [row.value for row in rows if isinstance(row.value, dict)]
+            if not chats or self.budget.spent(SEARCH_SHARE):
+                break
+            for chat, (_, expected, actual) in zip(chats, bench.compare(chats), strict=True):
+                kept[expected == actual] += [chat] * (len(kept[expected == actual]) < _CALLERS_CHATS)
+        return kept[False] + kept[True]
+
+
+def _holds_the_original(in_file: str | None, bench: ChatBench, made: Rewritten) -> bool:
+    """Whether the export's template file, if there is one, means what the new template does."""
+    if in_file is None:
+        return True
+    source = bench.model.source
+    assert source
+    if in_file.startswith(mark_of(source)):
+        return _means_the_same(bench, in_file, [*map(chat_in, made.cases + made.random)])
+    originals = source.values() if isinstance(source, dict) else [source]
+    return in_file.splitlines() in [each.splitlines() for each in originals]
+
+
+def _keeping_the_original(draft: Draft, written: Session, made: Rewritten) -> Draft:
+    """The file that is replaced, byte for byte, under a name that holds nothing else."""
+    file = written.folder.own(TEMPLATE_FILE)
+    original = file.read_bytes().decode() if file else made.original
+    for number in itertools.count(1):
+        name = "chat_template.original.jinja" if number == 1 else f"chat_template.original-{number}.jinja"
+        taken = written.folder.own(name)
+        if not taken:
+            return draft.with_file(name, original, "The chat template before it was rewritten.")
+        if taken.read_bytes() == original.encode():
+            break
+    return draft
+
+
+def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> Rewritten | None:
+    """None if GenAI renders every chat rightly as it is."""
+    bench = session.chat_bench()
+    ordinary, unusual = suite_for(session, bench)
+    chats = [*ordinary, *given, *unusual]
+    if not any(seen.differs for seen in bench.observe([*map(as_case, chats)])):
+        return None
+    progress("Mending the chat template")
+    # A template may use a part of Jinja that we cannot print. Its faults then remain, and are reported.
+    made = attempt(lambda: _rewrite(session, budget, bench, chats))
+    return None if isinstance(made, Failure) else made
+
+
+def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Chat]) -> Rewritten:
+    from ..templates.mending import as_one, edits_for  # It needs jinja2.
+
+    assert bench.model.source
+    original, variables, lacking = as_one(bench.model.source), variables_of(session), bench.model.lacking
+    experiments = experiments_on(session, bench, original)
+    # The narrow rules are applied wherever they match, for the sake of the chats that nobody tried.
+    edits, fresh = experiments.narrow, random_chats(lacking, variables, 0, _RANDOM_CHATS)
+    given = len(chats)
+    for seed in range(1, _MOST_ROUNDS + 1):
+        chats, fresh = chats + fresh, random_chats(lacking, variables, seed, _RANDOM_CHATS)
+        prompts = [(less, bench.prompt(less)) for less in (without(chat, lacking) for chat in chats)]
+        edits = edits_for(experiments, [(chat, text) for chat, text in prompts if isinstance(text, str)], edits)
+        results = zip(map(bench.prompt, fresh), bench.genai(fresh, experiments.source(edits)), strict=True)
+        if budget.spent(0.6) or all(isinstance(expected, Failure) or expected == ours for expected, ours in results):
+            break
+    constructs = experiments.names(edits)
+    listed = textwrap.fill(f"It renders the same text. Rewritten: {', '.join(constructs) or 'nothing'}. #}}", 116)
+    template = f"{mark_of(bench.model.source)}\n{listed}\n{experiments.source(edits, is_final=True)}"
+    # These also have the shapes that the template does not take.
+    of_any_shape = random_chats((), variables, _MOST_ROUNDS + 1, _RANDOM_CHATS)
+    cases = [*map(as_case, chats + fresh)]
+    objection = _objection(bench, original, template, chats + fresh + of_any_shape)
+    return Rewritten(original, template, constructs, cases[:given], cases[given:], objection)
+
+
+def _means_the_same(bench: ChatBench, template: str, chats: list[Chat]) -> bool:
+    """Whether transformers renders and refuses these chats with it as it does with the model's template."""
+    for chat in chats:
+        before, after = bench.prompt(chat), bench.prompt(chat, template)
+        if before != after and not (isinstance(before, Failure) and isinstance(after, Failure)):
+            return False
+    return True
+
+
+def _objection(bench: ChatBench, original: str, template: str, chats: list[Chat]) -> str | None:
+    if NOT_IN_XML.search(template):
+        return "it needs a control character that a graph's XML cannot hold"
+    if not _means_the_same(bench, template, chats):
+        return "transformers renders it otherwise than the original"
+    refused = []
+    for chat in chats:
+        before = bench.prompt(chat)
+        served = served_prompt(original, chat, bench.original.tokenizer)
+        served_now = served_prompt(template, chat, bench.original.tokenizer)
+        if isinstance(served, str) and (isinstance(served_now, Failure) or served_now not in (served, before)):
+            return "the Model Server's Jinja renders it otherwise than the original"
+        # On purpose, that is; and GenAI fills in for some shapes before the template can refuse them.
+        is_refusal = isinstance(before, Failure) and before.message.startswith("TemplateError")
+        refused += [chat] if is_refusal and without(chat, bench.model.lacking) == chat else []
+    for before, after in zip(bench.genai(refused), bench.genai(refused, template), strict=True):
+        if isinstance(before, Failure) and isinstance(after, str):
+            return "GenAI would render a chat that the original refuses"
+    return None

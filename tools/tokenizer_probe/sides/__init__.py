@@ -1,1 +1,0 @@
-"""The two sides of a comparison: the original tokenizer and its conversion."""
