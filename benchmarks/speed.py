@@ -27,7 +27,7 @@ from mcp import Client, StdioServerParameters
 from tokenizer_probe.bench.session import Session
 from tokenizer_probe.engine.runner import Runner
 from tokenizer_probe.findings.chats import fill_in_notes
-from tokenizer_probe.records import Case, Plan, Setup
+from tokenizer_probe.records import Case, Setup
 from tokenizer_probe.search.chats import try_chats
 from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.support.channel import Budget
@@ -118,11 +118,11 @@ def time_chats(model: str) -> float:
     import transformers  # noqa: F401  (the converter looks for it among the loaded modules)
 
     arguments = {"model_id": model, "subfolder": None, "use_fast": True, "trust_remote_code": False}
-    session = Session(Setup("pretrained", arguments), Runner())
+    session = Session.open(Setup("pretrained", arguments), Runner())
     session.bench().check(Case(("The graphs are compiled by now.",)))
     trials, start = Trials(session, Budget(600)), time.perf_counter()
     try_chats(trials)
-    list(fill_in_notes(session, Plan()))
+    list(fill_in_notes(session))
     if trials.ledger.causes or not trials.ledger.tallies[0].passed:
         raise RuntimeError(f"{model} must have a chat template in which GenAI finds no fault.")
     return time.perf_counter() - start

@@ -18,7 +18,7 @@ def session_for(folder, exported=None, **options):
     if runner().memory_damaged:
         runner.cache_clear()
     arguments = {"model_id": str(folder), "subfolder": None, "use_fast": True, "trust_remote_code": False}
-    return Session(Setup("pretrained", arguments, options=Options(**options), exported=exported), runner())
+    return Session.open(Setup("pretrained", arguments, options=Options(**options), exported=exported), runner())
 
 
 def diagnosis(folder, texts=None, plan=None, **options):

@@ -135,7 +135,9 @@ def memory_is_limited(project):
 def processor_time_is_limited(_):
     from tokenizer_probe.engine import timer
 
-    code = "import time; from tokenizer_probe.graph import timer; timer.allow(0.5); time.sleep(1); print(1, flush=True)"
+    code = (
+        "import time; from tokenizer_probe.engine import timer; timer.allow(0.5); time.sleep(1); print(1, flush=True)"
+    )
     done = subprocess.run([sys.executable, "-c", f"{code}\nwhile 1: 0"], input=b"", capture_output=True, timeout=60)
     assert (done.returncode, done.stdout.strip()) == (timer.RAN_OUT, b"1"), done
 

@@ -27,13 +27,13 @@ def diagnosed_after(signal_number, tmp_path):
 
 def test_an_engine_that_is_killed_while_idle_blames_nobody(tmp_path):
     found = diagnosed_after(signal.SIGKILL, tmp_path)
-    assert not found.findings and not found.other_findings and not found.unfinished
+    assert not found.findings and not found.other_findings and not found.verdict.gaps
 
 
 def test_an_engine_that_is_paused_blames_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "HANG_SECONDS", 0.5)
     found = diagnosed_after(signal.SIGSTOP, tmp_path)
-    assert not found.findings and not found.other_findings and not found.unfinished
+    assert not found.findings and not found.other_findings and not found.verdict.gaps
     assert any("nobody is blamed" in note for note in found.notes)
 
 

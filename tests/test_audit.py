@@ -145,6 +145,6 @@ def test_the_advice_fits_what_stopped_the_audit(tmp_path):
         tally = ledger.open("rows", "caller", 2 if stopped_by else 1)
         tally.stopped_by = stopped_by
         ledger.enter(tally, Outcome(Case(("owl",)), state))
-        found = Audited(rows=1, unfinished=ledger.unfinished(), obstacle=job.obstacle(ledger, tally, Budget(600)))
+        found = Audited(rows=1, account=ledger.account([]), obstacle=job.obstacle(ledger, tally, Budget(600)))
         advice = next_step(found, decide(found, None, None))
         assert said in advice and "time_budget" not in advice

@@ -223,7 +223,7 @@ def test_an_op_is_seen_to_throw_on_one_core_too(tmp_path):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        bench = Session(session.setup, Runner()).bench()
+        bench = Session.open(session.setup, Runner()).bench()
         assert bench.check(Case(("b12",))).passes
         assert bench.check(Case(("a!!",))).graph_failure.symptom == "exception"
     finally:
@@ -238,7 +238,7 @@ def test_an_op_that_damages_memory_does_not_get_the_ops_after_it_blamed(tmp_path
 
 
 def test_a_hang_names_its_op(tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenizer_probe.graph.runner.HANG_SECONDS", 1)
+    monkeypatch.setattr("tokenizer_probe.engine.runner.HANG_SECONDS", 1)
     folder = save(split(pre_tokenizers.Split(Regex("(?:k*)*z| "), "isolated")), tmp_path)
     found = diagnosis(folder, [("k" * 40 + "<end>") * 3000, "owl"])
     assert [(each.symptom, each.location, each.ov_op) for each in found.findings] == [("hang", "cpp", "RegexSplit")]

@@ -14,12 +14,12 @@ from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer, trace, verify_fix
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.findings.chats import fill_in_notes, first_lines
-from tokenizer_probe.records import Case, Plan
+from tokenizer_probe.records import Plan
 from tokenizer_probe.search.chats import try_chats
 from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.support.channel import Budget
 from tokenizer_probe.templates.experiments import Experiments
-from tokenizer_probe.templates.requests import SAMPLES, as_case
+from tokenizer_probe.templates.requests import SAMPLES
 from tokenizer_probe.templates.rules import RULES
 
 HELLO = {"messages": [{"role": "user", "content": "an owl"}]}
@@ -108,8 +108,7 @@ def test_replacing_the_templates_tool_calls_is_a_fault_and_filling_in_for_none_i
     assert "fill-in-tool-calls" in finding.signature and "tool_calls" in finding.actual
     plain = with_template(turns())
     assert findings_of(plain) == []
-    notes = list(fill_in_notes(plain, Plan(chats=as_case(SAMPLES["tools"][0]).texts)))
-    assert "does not take tools, tool calls" in notes[0] and "1 of your chats" in notes[1]
+    assert "does not take tools, tool calls" in next(fill_in_notes(plain))
 
 
 def test_the_template_that_genai_picks_is_the_one_that_is_judged(with_template):
@@ -120,11 +119,6 @@ def test_the_template_that_genai_picks_is_the_one_that_is_judged(with_template):
     session = with_template(None, processors=turns())
     assert [each.signature for each in findings_of(session)] == ["export:missing:other-template"]
     assert "chat_template.json" in next(first_lines(session, Plan()))
-
-
-def test_a_chat_in_a_saved_report_may_have_a_text_for_each_turn(with_template):
-    bench = with_template(turns()).bench(genai="chat", system_first=True)
-    assert bench.check(Case(("a", "b"))).encoding.actual == {"prompt": ["system:\na<end>\nuser:\nb<end>\n"]}
 
 
 def test_a_template_that_refuses_plain_turns_is_no_match(tmp_path, here):

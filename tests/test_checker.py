@@ -67,7 +67,7 @@ def test_a_checker_that_died_on_a_windows_pipe_earns_no_match(tmp_path, here):
 
 def test_a_failure_that_shows_another_way_is_no_match(failed):
     of_decoding = diagnosis(failed[0], plan={"failure_types": ("decode_mismatch",)})
-    assert of_decoding.findings == [] and "in another way" in of_decoding.unfinished
+    assert of_decoding.findings == [] and "in another way" in of_decoding.verdict.gaps[0]
 
 
 def test_a_fault_that_only_a_prefix_of_the_callers_ids_shows_is_found(tmp_path):

@@ -42,7 +42,7 @@ def export(model, target, side="right", files=(), **flags):
 
 def faults(model, exported, **options):
     found = diagnosis(model, TEXTS, exported=exported, **options)
-    assert not found.unfinished
+    assert not found.verdict.gaps
     return {each.signature: each for each in found.findings + found.other_findings}
 
 

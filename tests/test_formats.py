@@ -32,7 +32,7 @@ def setup_of(path, **arguments):
 
 def load(path, **arguments):
     setup = json.loads(json.dumps(asdict(setup_of(path, **arguments))))
-    return importlib.import_module(f"tokenizer_probe.loaders.{setup['loader']}").load(**setup["arguments"])
+    return importlib.import_module(f"tokenizer_probe.original.loaders.{setup['loader']}").load(**setup["arguments"])
 
 
 def assert_faithful(tokenizer, reference, texts=TEXTS):

@@ -73,7 +73,7 @@ CASES = {
 def test_each_kind_gets_a_right_report_and_trace(name, here, tmp_path):
     train, arguments, text, expected = CASES[name]
     call = Call({"model_id": str(train(tmp_path / "any.name")), "texts": [text], **arguments, **here})
-    session = Session(call.setup, runner())
+    session = Session.open(call.setup, runner())
     found = diagnose_job.run(session, Budget(600), Diagnose(call.plan))
     assert verdicts(found.findings) == expected
     assert found.loading.reference != "transformers"

@@ -104,7 +104,7 @@ def test_the_survey_folder_resumes(moved):
 
 
 def test_the_repaired_export_is_accepted(moved):
-    record = recorded_repairs(session_for(PROJECT / "model", str(PROJECT / "repaired/openvino_tokenizer.xml")).export)
+    record = recorded_repairs(session_for(PROJECT / "model", str(PROJECT / "repaired/openvino_tokenizer.xml")).saved)
     assert record.signatures == [SIGNATURE] and len(record.repairs) == 1 and record.fingerprint
     report = diagnose("model", exported="repaired", texts=["a quail in a zoo"], **moved)
     assert (report.status, report.findings) == ("match", [])

@@ -106,7 +106,7 @@ def test_a_repair_that_breaks_inputs_aimed_at_it_is_not_kept(tmp_path, monkeypat
     monkeypatch.setattr(normal_forms, "_AIMED", 3000)
     text = "a\u0302\u0323"
     chooser, targets = chooser_for(save(byte_level(normalizer=normalizers.NFC()), tmp_path), text)
-    half_done = chooser.session.mended(Mending().plus(next(proposals(chooser.session.original, targets[0].fault))))
+    half_done = chooser.session.altered(Mending().plus(next(proposals(chooser.session.original, targets[0].fault))))
     assert half_done.bench().check(Case((text,))).passes
     chooser.mend(targets, [])
     assert chooser.applied == []
@@ -286,7 +286,7 @@ def test_our_own_wrapper_straying_is_a_warning_and_not_a_fault_that_no_repair_he
         "path": str(trained.sentencepiece_model(tmp_path / "a.model", "bpe")),
         "use_sentencepiece_backend": True,
     }
-    session = Session(Setup("sentencepiece_model", arguments), runner())
+    session = Session.open(Setup("sentencepiece_model", arguments), runner())
     trials = Trials(session, Budget(600))
     trials.texts("real_text", "ordinary", session.bench(), ["a <s>"])
     faults, (strays,) = job._causes(trials)

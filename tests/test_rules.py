@@ -121,16 +121,16 @@ def test_a_difference_that_does_not_repeat_is_unconfirmed_and_rules_out_a_match(
     ledger.enter(
         ledger.open("texts", "caller", 1), Attribution(session, Budget(60), session.bench(), "caller").settle(once)
     )
-    assert ledger.checks()[0].unconfirmed == 1 and not ledger.causes and ledger.unfinished()
+    assert ledger.checks()[0].unconfirmed == 1 and not ledger.causes and ledger.gaps()
 
 
 def test_an_input_that_was_never_entered_counts_as_not_run():
     ledger = Ledger()
     tally = ledger.open("texts", "crafted", 2)
     ledger.enter(tally, Outcome(Case(("a",)), "passed"))
-    assert "1 not reached" in ledger.checks()[0].not_run and ledger.unfinished()
+    assert "1 not reached" in ledger.checks()[0].not_run and ledger.gaps()
     ledger.enter(tally, Outcome(Case(("b",)), "passed"))
-    assert ledger.unfinished() is None
+    assert ledger.gaps() == []
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_the_sweep_sums_up_each_causes_characters(tmp_path):
 def test_what_the_budget_cuts_off_is_said_and_is_not_a_match(tmp_path):
     session = session_for(save(byte_level(), tmp_path))
     found = diagnose.run(session, Budget(1e-6), Diagnose(Plan([f"owl {number}" for number in range(3000)])))
-    assert "not reached" in found.checked[0].not_run and found.unfinished
+    assert "not reached" in found.checked[0].not_run and found.verdict.gaps
 
 
 def test_batching_a_large_corpus_neither_hides_nor_causes_a_failure(tmp_path):

@@ -41,6 +41,8 @@ CODES = {
     "KeepsState": "keeps-state",
     "MaskUnwritten": "mask-unwritten",
     "MendedTemplateHarms": "mended-template-harms",
+    "ChatFilledIn": "chat-filled-in",
+    "FileUnreadable": "file-unreadable",
     "MissingOutput": "missing-output",
     "NoHandler": "no-handler",
     "OpCannotExpress": "op-cannot-express",

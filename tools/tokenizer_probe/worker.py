@@ -62,7 +62,7 @@ class Worker:
                 self.runner.tell("ready")
                 threading.Thread(target=_module_for, args=(job,), daemon=True).start()
                 self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [])
-                self.session = Session(setup, self.runner, self.load(setup))
+                self.session = Session.open(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason)
         if setup and not job.makes_graphs:

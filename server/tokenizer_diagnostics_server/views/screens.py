@@ -150,9 +150,10 @@ def _audit(result: AuditResult, given: Given) -> Screen:
 def _repair(result: RepairResult, given: Given) -> Screen:
     screen = Screen(result.status.replace("_", " ").capitalize(), result.description, notes=result.notes)
     for repair in result.repairs:
-        before, after = repair.differed_before, repair.differed_after
-        counts = f"Of {count(repair.inputs, 'input')}, {before:,} differed and {after:,} do now."
-        screen.entries.append(Entry(repair.did, [counts]))
+        screen.entries.append(Entry(repair.did))
+        if repair.inputs is not None:
+            tried, before, after = count(repair.inputs, "input"), repair.differed_before, repair.differed_after
+            screen.entries[-1].details.append(f"Of {tried}, {before:,} differed and {after:,} do now.")
     screen.entries += [_entry(finding, "Remains: ") for finding in result.remaining]
     wrote = f"Wrote {count(len(result.written), 'file')} in {given['output']}."
     screen.totals = f"{wrote} {_totals(result.checked)}"

@@ -5,10 +5,21 @@ import contextlib
 import dataclasses
 import time
 
-from tokenizer_probe.records import IN_CONVERTER, Case, Check, Diagnosis, Finding, Impact, Plan, Symptom, make_finding
+from tokenizer_probe.records import (
+    IN_CONVERTER,
+    Case,
+    Check,
+    Diagnosis,
+    Finding,
+    Impact,
+    Plan,
+    Symptom,
+    make_finding,
+    verdict_without_a_search,
+)
 from tokenizer_probe.records.fixing import FindLeads
 from tokenizer_probe.records.jobs import Diagnose, Order
-from tokenizer_probe.records.verification import Baseline, RecordBaseline, is_about_an_export, is_about_characters
+from tokenizer_probe.records.verification import Baseline, CheckSubjects, ReadCode
 
 from ..calls.call import Call, seconds_until
 from ..inputs.real_text import real_text
@@ -17,6 +28,7 @@ from ..results.report import Report
 from ..workers.worker import WorkerLost
 from . import small_tokenizers
 from .reporting import make_report
+from .subjects import ITS_CONVERSION, OWN, subjects_to_record
 
 # The share of a call's time that its diagnosis gets, when a baseline is to follow.
 DIAGNOSIS_SHARE = 0.65
@@ -70,11 +82,10 @@ def key_of(lost: WorkerLost) -> str:
 
 def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
     """A loss is a finding only if a second worker was lost in the same place, and not at a limit of ours."""
-    diagnosis = Diagnosis(call.setup.options, checked=[Check("inputs", not_run="the worker was lost")])
+    checked = [Check("inputs", not_run="the worker was lost")]
     party = lost.activity.party
     if party == "probe" or not lost.recurred:
-        diagnosis.unfinished = lost.happened
-        return diagnosis
+        return Diagnosis(call.setup.options, verdict_without_a_search([], lost.happened), checked=checked)
     converting = party == "conversion"
     why = lost.happened + " A second worker did the same."
     if converting:
@@ -93,7 +104,8 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
         impact=Impact("ordinary" if call.texts or not lost.activity.texts else "crafted", "error"),
         proof=None if converting else "It happened again in a fresh process, with no graph taking part.",
     )
-    diagnosis.findings = [finding]
+    decided = verdict_without_a_search([finding], lost.happened)
+    diagnosis = Diagnosis(call.setup.options, decided, [finding], checked=checked)
     diagnosis.replay.failed[finding.cause] = [Case((text,)) for text in call.texts]
     return diagnosis
 
@@ -103,18 +115,29 @@ def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | N
     findings = report.findings
     if any(finding.location == "unconvertible" for finding in findings) or not call.worker_survived:
         return None
-    assert report.replay
-    on_export = is_about_an_export(findings)
-    job = RecordBaseline(
-        Plan(real_text=real_text()), on_export, is_about_characters(findings), report.replay.agreeing()
-    )
-    with contextlib.suppress(WorkerLost):
-        if on_export and call.setup.exported:
-            return call.run_until(job, deadline)
+    job = CheckSubjects(subjects_to_record(report, call), Plan(real_text=real_text()))
+    try:
+        code = call.run_until(ReadCode(), deadline)
         with small_tokenizers.meanwhile(call, findings, None, deadline) as families:
-            baseline = call.run_until(job, deadline)
-        baseline.families = {name: each.baseline for name, each in families.results.items() if each.baseline}
-        unbuilt = families.results.keys() - baseline.families.keys()
-        baseline.family_count = sum(not each and name not in unbuilt for name, each in families.tokenizers.items())
-        return baseline
-    return None
+            runs = {name: result.run for name, result in call.run_until(job, deadline).items()}
+    except WorkerLost:
+        return None
+    run = runs[OWN]
+    assert run
+    records = {
+        name: dataclasses.replace(result.record, run=result.run)
+        for name, result in families.results.items()
+        if result.record
+    }
+    unbuilt = families.results.keys() - records.keys()
+    return Baseline(
+        signatures=sorted(run.signatures()),
+        functions=code.functions,
+        library=code.library,
+        release=code.release,
+        run=run,
+        conversion_run=runs.get(ITS_CONVERSION),
+        lines=code.lines,
+        family_count=sum(not each and name not in unbuilt for name, each in families.tokenizers.items()),
+        families=records,
+    )

@@ -1,4 +1,4 @@
-"""Derives the report's verdict and summary fields from the findings."""
+"""Makes a report of a diagnosis: its summary fields, and the notes on the environment."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from tokenizer_probe.support.wording import visible
 from ..calls.call import Call
 from ..calls.environments import OWN, converter_checkout
 from ..inputs.files import children
-from ..results.report import FIX_SKILLS, Layer, Report, RuleOfThumb, Status
+from ..results.report import FIX_SKILLS, STATUSES, Layer, Report, RuleOfThumb
 from ..words.summary import describe, inputs_of, next_step
 
 _SECTION_OF_STAGE = {stage: section for section, stage in STAGE_OF_SECTION.items()}
@@ -27,7 +27,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     layers = {finding.location for finding in findings if finding.location in IN_CONVERTER}
     location: Any = "both" if len(layers) == 2 else next(iter(layers), "none")
     unsupported = [finding.hf_type for finding in findings if finding.unsupported_type and finding.hf_type]
-    status = status_of(findings, bool(diagnosis.unfinished))
+    status = STATUSES[diagnosis.verdict.outcome]
     rule = _rule_of_thumb(diagnosis, bool(unsupported), location)
     notes = diagnosis.notes + environment_notes(call)
     if findings and (note := rule_note(rule, location)):
@@ -52,6 +52,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         status=status,
         findings=findings,
         other_findings=diagnosis.other_findings,
+        excused=diagnosis.verdict.excused,
         request=call.request,
         rule_of_thumb=rule,
         notes=notes,
@@ -118,14 +119,6 @@ def _failures(diagnosis: Diagnosis, stage: str | None) -> int:
 
 def _original_failed(finding: Finding) -> bool:
     return finding.location == "original" and finding.symptom != "mismatch"
-
-
-def status_of(findings: list[Finding], unfinished: bool = False) -> Status:
-    if any(map(_original_failed, findings)):
-        return "inconclusive"
-    if findings and all(finding.known_as == "doubtful_reference" for finding in findings):
-        return "inconclusive"
-    return "diverges" if findings else "inconclusive" if unfinished else "match"
 
 
 def _affected(finding: Finding) -> list[Any]:

@@ -9,10 +9,22 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from tokenizer_probe.records import IN_CONVERTER, Check, Finding, Plan, Setup
+from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, Replay, Setup
 from tokenizer_probe.records.jobs import Order
+from tokenizer_probe.records.runs import Run
 from tokenizer_probe.records.surveying import Fingerprint
-from tokenizer_probe.records.verification import Baseline, FamilyResult, RunFamilies, Variation, VarySteps
+from tokenizer_probe.records.verification import (
+    Baseline,
+    Before,
+    CheckSubjects,
+    Edit,
+    SmallTokenizer,
+    SubjectResult,
+    ToCheck,
+    ToFix,
+    Variation,
+    VarySteps,
+)
 from tokenizer_probe.small_tokenizers import FAMILIES
 from tokenizer_probe.small_tokenizers.variations import of_usual_steps
 
@@ -23,7 +35,7 @@ from ..workers.worker import WorkerLost
 _AT_A_TIME = 5
 # They depend only on the converter, so the latest results are kept, and a second call goes on from the first.
 _RESULTS_KEPT = 6
-_results: dict[str, dict[str, FamilyResult]] = {}
+_results: dict[str, dict[str, SubjectResult]] = {}
 
 
 @dataclass
@@ -31,7 +43,7 @@ class Families:
     """`results` lacks those that there was no time for, or whose worker was lost."""
 
     tokenizers: dict[str, Variation | None]
-    results: dict[str, FamilyResult]
+    results: dict[str, SubjectResult]
 
 
 def _tokenizers(call: Call, findings: list[Finding], deadline: float) -> dict[str, Variation | None]:
@@ -41,10 +53,34 @@ def _tokenizers(call: Call, findings: list[Finding], deadline: float) -> dict[st
     return {**call.run_until(VarySteps(findings), deadline), **dict.fromkeys(FAMILIES), **of_usual_steps()}
 
 
+def _subject(
+    name: str, variation: Variation | None, findings: list[Finding], before: Baseline | None, edit: Edit | None
+) -> ToCheck:
+    if not before:
+        return ToCheck(SmallTokenizer(variation))
+    record = before.families.get(name)
+    run = (record.run if record else None) or Run()
+    # A rare setting is often wrong already, so nothing is guessed of those that were never to be recorded.
+    guesses_from = edit if record or not variation or before.covers_variations else None
+    varied = [each for each in findings if variation and each.cause == variation.cause]
+    return ToCheck(
+        SmallTokenizer(variation, record),
+        Before(run, sorted(run.signatures()), edit=guesses_from),
+        ToFix(varied, Replay(), Plan()) if varied else None,
+    )
+
+
 @contextlib.contextmanager
-def meanwhile(call: Call, findings: list[Finding], before: Baseline | None, deadline: float) -> Iterator[Families]:
+def meanwhile(
+    call: Call, findings: list[Finding], before: Baseline | None, deadline: float, edit: Edit | None = None
+) -> Iterator[Families]:
     """The results are there once the block ends. With `before`, each is compared with its record there."""
-    families, plan = Families(_tokenizers(call, findings, deadline), {}), Plan(real_text=real_text())
+    tokenizers = _tokenizers(call, findings, deadline)
+    if before and not before.covers_variations:
+        tokenizers = {
+            name: each for name, each in tokenizers.items() if not each or each.cause or name in before.families
+        }
+    families, plan = Families(tokenizers, {}), Plan(real_text=real_text())
     converter = call.run_until(Fingerprint(of_converter=True), deadline), call.installation.versions
     earlier = before and (
         [each.graphs for each in before.families.values()],
@@ -60,7 +96,8 @@ def meanwhile(call: Call, findings: list[Finding], before: Baseline | None, dead
     waiting = deque(name for name, key in keys.items() if key not in kept)
 
     def run(names: list[str], setup: Setup | None) -> None:
-        job = RunFamilies({name: families.tokenizers[name] for name in names}, plan, before, findings)
+        subjects = {name: _subject(name, tokenizers[name], findings, before, edit) for name in names}
+        job = CheckSubjects(subjects, plan, before.lines if before else {})
         try:
             results, _ = call.keeper.run(call.converter, Order(job, setup, seconds_until(deadline)))
         except WorkerLost as lost:
@@ -69,8 +106,7 @@ def meanwhile(call: Call, findings: list[Finding], before: Baseline | None, dead
                 for name in names if time.monotonic() < deadline else ():
                     run([name], setup)
             elif lost.recurred:
-                check = Check(f"small tokenizer: {names[0]}", not_run=lost.happened)
-                results[names[0]] = FamilyResult(check, gaps=[f"On the {check.name}: {lost.happened}"])
+                results[names[0]] = SubjectResult(gaps=[f"On the small tokenizer {names[0]}: {lost.happened}"])
         kept.update({keys[name]: result for name, result in results.items()})
 
     def run_some(setup: Setup | None) -> None:

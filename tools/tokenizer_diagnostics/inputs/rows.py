@@ -123,8 +123,10 @@ def _chat(value: Any, beside: dict[str, Any]) -> dict[str, Any] | Unreadable:
     if not isinstance(tools or [], list) or not isinstance(settings or {}, dict):
         return Unreadable("has tools that are no list, or chat_template_kwargs that are no object")
     request = {"messages": [*map(_message, turns)], "tools": tools, "chat_template_kwargs": _given(settings or {})}
+    # An empty list of tools is kept, since a template can tell it from none.
+    request = {name: each for name, each in request.items() if each or each == []}
     # Parquet has types, such as dates, that a request does not.
-    written = _text(json.dumps({name: each for name, each in request.items() if each}, ensure_ascii=False, default=str))
+    written = _text(json.dumps(request, ensure_ascii=False, default=str))
     return written if isinstance(written, Unreadable) else json.loads(written)
 
 

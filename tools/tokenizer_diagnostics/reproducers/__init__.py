@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.converter import shipping
-from tokenizer_probe.engine import single_op
+from tokenizer_probe.engine import chat_calls, genai_calls, single_op
 from tokenizer_probe.records import Case, Finding, OpCase, Options, Setup
-from tokenizer_probe.runtimes import chat_calls, genai_calls
 from tokenizer_probe.templates.requests import chat_in
 
 from ..workers.child import QUIET
@@ -50,15 +49,15 @@ def pipeline_script(
     ids: Sequence[int] = (),
 ) -> str:
     """Both sides on `texts`, or on the finding's ids, with the options that the finding needs."""
-    options = dataclasses.replace(options, **(finding.options if finding else {}))  # type: ignore[arg-type]
+    options = options.changed(finding.options if finding else {})
     quiet = {name: QUIET[name] for name in _NO_TELEMETRY}
     if finding and finding.template_example and not as_test:
-        return f"{_FIRST_LINE}\n{chat_script(finding, chat_in(Case(tuple(texts)), options), quiet)}"
+        return f"{_FIRST_LINE}\n{chat_script(finding, chat_in(Case(tuple(texts))), quiet)}"
     if finding and not as_test and (short := short_script(setup, options, finding, texts, quiet)):
         return f"{_FIRST_LINE}\n{short}"
     from_export = not finding or finding.location in ("export", "usage", "genai")
     if from_export and setup.is_gguf:
-        options = dataclasses.replace(options, genai=options.genai or "text")
+        options = dataclasses.replace(options, runtime="genai")
     arguments = setup.arguments | ({"sample": texts} if "sample" in setup.arguments else {})
     case = {
         "load": arguments,
@@ -72,16 +71,16 @@ def pipeline_script(
     }
     loader = importlib.import_module(f"tokenizer_probe.original.loaders.{setup.loader}")
     helpers: list[Any] = [parts.prepare, parts.graphs_for, parts.compare_pipeline]
-    if options.genai:
+    if options.runtime == "genai":
         calls = [genai_calls.open_genai, genai_calls.stream_genai, genai_calls.ask_genai]
-        if options.genai == "chat":
+        if options.chat:
             calls[1:] = [
                 chat_calls.parts_of,
                 chat_calls.original_prompt,
                 chat_calls.genai_prompt,
                 parts.processors_template,
             ]
-            case |= {"chat": chat_in(Case(tuple(texts)), options), "texts": []}
+            case |= {"chat": chat_in(Case(tuple(texts))), "texts": []}
         helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
     if options.compress_to_fp16:
         helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]

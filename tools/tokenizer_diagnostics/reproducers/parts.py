@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from tokenizer_probe.converter.shipping import run_command_on_a_tiny_tokenizer
+from tokenizer_probe.engine.chat_calls import genai_prompt, original_prompt
+from tokenizer_probe.engine.genai_calls import ask_genai, open_genai
 from tokenizer_probe.engine.single_op import build_op
-from tokenizer_probe.runtimes.chat_calls import genai_prompt, original_prompt
-from tokenizer_probe.runtimes.genai_calls import ask_genai, open_genai
 
 
 def prepare(load: Any, case: dict[str, Any]) -> tuple[Any, Any]:
@@ -125,10 +125,13 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
             return
         padding = "max_length" if options["use_max_padding"] else options["batch"]
         rows = [tuple(texts)] if options["pair"] else texts
-        ids = tokenizer(
+        expected = tokenizer(
             rows, add_special_tokens=options["add_special_tokens"], truncation=options["truncation"], padding=padding
-        )["input_ids"]
-        yield f"ids of {texts!a}", {"input_ids": ids}, ask_genai(genai, options, texts, [])
+        )
+        ids = expected["input_ids"]
+        for name, actual in ask_genai(genai, options, texts, []).items():
+            if name in expected:
+                yield f"{name} of {texts!a}", expected[name], actual
         if len(texts) == 1 and ids[0]:
             text = tokenizer.decode(ids[0], skip_special_tokens=options["skip_special_tokens"])
             yield f"text of {ids[0]}", {"string_output": [text]}, ask_genai(genai, options, [], ids[0])

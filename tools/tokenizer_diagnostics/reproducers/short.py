@@ -3,8 +3,8 @@
 from string import Template
 from typing import Any
 
+from tokenizer_probe.engine.chat_calls import parts_of
 from tokenizer_probe.records import IN_CONVERTER, Finding, Options, Setup
-from tokenizer_probe.runtimes.chat_calls import parts_of
 
 _SCRIPT = Template("""\
 import os

@@ -1,5 +1,6 @@
 """An audit's result, and the gate that it passes or fails."""
 
+import dataclasses
 import json
 import math
 import os
@@ -13,13 +14,15 @@ from tokenizer_probe.records import HARMS, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, AuditGroup, BadRows, Pins
 from tokenizer_probe.records.comparing import Change, compare
 from tokenizer_probe.records.runs import PLAIN, Run, VariantRun
+from tokenizer_probe.records.verdict import EXIT_CODES, Difference, Excuse, Outcome, Verdict, verdict
 
 from ..calls.call import Call
 from ..calls.environments import Environment
 from ..errors import DiagnosisError
 from ..inputs.files import locate, parse_json, read_text
-from .report import Result, Status
+from .report import Excused, Result, Status
 from .saving import save, without_paths
+from .upgrade import accepted_in_notes
 
 Standing = Literal["accepted", "new", "grew"]
 # A cause has clearly grown at this many times its old rate (or halfway to all rows), and this many standard errors.
@@ -56,24 +59,29 @@ class AuditResult(Result):
     environment: Environment
     next_step: str
     pins: Pins | None = Field(None, description="What was audited. As a baseline, it holds later audits to that.")
-    # Whether the rows that were reached already fail the gate.
-    rejected: bool = Field(False, exclude=True)
+    excused: Excused = {}
+    outcome: Outcome = Field("unknown", exclude=True)
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return 0 if self.passed else 1 if self.rejected or self.complete else 2
+        return EXIT_CODES[self.outcome]
 
 
 @dataclass(frozen=True)
 class Gate:
     """What the rows that were reached come to."""
 
+    verdict: Verdict
+    # The same with no excuse, and without what only a baseline can show.
+    agreement: Verdict
     rate: float
     max_rate: float | None
     has_baseline: bool
     causes: list[AuditCause]
     # Faults that no count of rows measures, such as a failed conversion. Nothing accepts them.
     blockers: list[Finding]
+    # Ordinary chats that GenAI renders otherwise, though no row shows it. A baseline can accept those.
+    templates: list[Finding]
     accepted_by_baseline: bool
     is_another_model: bool
     # Where the export's interface is not the baseline's.
@@ -86,49 +94,83 @@ class Gate:
         return self.max_rate is not None and self.rate > self.max_rate
 
     @property
-    def rejects_rows(self) -> bool:
-        """Each limit that was given must hold. With none, no row may differ."""
-        if self.has_baseline:
-            return not self.accepted_by_baseline or self.is_over_max_rate
-        return self.rate > (self.max_rate or 0)
+    def rejects(self) -> bool:
+        return self.verdict.outcome == "failed"
 
     @property
-    def rejects(self) -> bool:
-        return bool(self.blockers or self.is_another_model or self.changes or self.flags or self.rejects_rows)
+    def unfinished(self) -> str | None:
+        return next(iter(self.verdict.gaps), None)
 
 
 def decide(
     found: Audited, baseline: AuditResult | None, max_rate: float | None, is_another_model: bool = False
 ) -> Gate:
+    """Each limit that was given must hold. With none, no row may differ."""
+    rate = found.failed / found.rows if found.rows else 0.0
     pinned = baseline.pins.interface if baseline and baseline.pins else {}
     runs = [Run({PLAIN: VariantRun(each)}) for each in (pinned, found.pins.interface if found.pins else pinned)]
-    blockers = list(filter(_blocks, found.findings))
-    causes = []
-    for signature, failed in found.failed_for.items():
-        harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
-        harm: Harm = min(harms, key=HARMS.index, default="error")
-        stands = _standing(baseline, signature, harm, failed, found.rows) if baseline and failed else None
-        rate = failed / found.rows if found.rows else 0.0
-        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands))
-    is_accepted = not found.untraced and all(cause.baseline == "accepted" for cause in causes if cause.failed)
+    changes = compare(*runs).broke if pinned else []
+    flags = {name: value for name, value in found.unasked_flags.items() if pinned.get(name) != value}
+    blockers = [each for each in found.findings if _blocks(each)]
+    templates = [each for each in found.findings if each.found_in != "caller" and not _blocks(each)]
+    causes = _causes(found, baseline, {each.signature for each in templates})
+
+    of_rows = [Difference(each.signature, each.failed) for each in causes if each.failed]
+    unexplained = found.untraced or (found.failed if not of_rows else 0)
+    if unexplained:
+        of_rows.append(Difference("rows with no cause", unexplained))
+    differences = [*of_rows, *(Difference(each.signature) for each in templates)]
+    differences += [Difference(f"blocker {each.cause}") for each in blockers]
+    differences += [Difference(f"flag {name}") for name in flags]
+    against_limits = [Difference(f"interface {change.subjects}") for change in changes]
+    if is_another_model:
+        against_limits.append(Difference("another model"))
+    excuses = []
+    if baseline:
+        excuses.append(Excuse("baseline", [each.signature for each in causes if each.baseline == "accepted"]))
+    if max_rate is not None and rate > max_rate:
+        against_limits.append(Difference("over max_rate"))
+    elif max_rate is not None and not baseline:
+        excuses.append(Excuse("max_rate", [each.name for each in of_rows]))
+    account = dataclasses.replace(found.account, differences=differences)
     return Gate(
-        rate=found.failed / found.rows if found.rows else 0.0,
+        verdict=verdict(
+            dataclasses.replace(account, differences=differences + against_limits), found.required, excuses
+        ),
+        agreement=verdict(account, found.required),
+        rate=rate,
         max_rate=max_rate,
         has_baseline=baseline is not None,
         causes=causes,
         blockers=blockers,
-        accepted_by_baseline=baseline is not None and is_accepted,
+        templates=templates,
+        accepted_by_baseline=bool(baseline)
+        and not unexplained
+        and all(each.baseline in (None, "accepted") for each in causes),
         is_another_model=is_another_model,
-        changes=compare(*runs).broke if pinned else [],
-        flags={name: value for name, value in found.unasked_flags.items() if pinned.get(name) != value},
+        changes=changes,
+        flags=flags,
     )
 
 
+def _causes(found: Audited, baseline: AuditResult | None, of_templates: set[str]) -> list[AuditCause]:
+    causes = []
+    for signature, failed in found.failed_for.items():
+        harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
+        harm: Harm = min(harms, key=HARMS.index, default="error")
+        stands = None
+        if baseline and (failed or signature in of_templates):
+            stands = _standing(baseline, signature, harm, failed, found.rows)
+        rate = failed / found.rows if found.rows else 0.0
+        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands))
+    return causes
+
+
 def _blocks(finding: Finding) -> bool:
-    genai_raises = finding.options.get("genai") == "chat" and finding.symptom != "mismatch"
-    # It is the stored template that is at fault, whichever chat showed that.
-    is_stored = finding.options.get("genai") == "chat" and finding.location == "export"
-    return finding.symptom == "conversion_error" or finding.found_in != "caller" or genai_raises or is_stored
+    if finding.is_of_a_chat:
+        # If it is the stored template that is at fault, it does not matter which chat showed that.
+        return finding.symptom != "mismatch" or finding.location == "export"
+    return finding.symptom == "conversion_error" or finding.found_in != "caller"
 
 
 def _standing(baseline: AuditResult, signature: str, harm: Harm, failed: int, rows: int) -> Standing:
@@ -160,9 +202,12 @@ def is_of_another_model(baseline: AuditResult, found: Audited, call: Call) -> bo
 
 def load_audit(path: Path) -> AuditResult:
     try:
-        return AuditResult.model_validate(parse_json(read_text(path), path))
+        audit = AuditResult.model_validate(parse_json(read_text(path), path))
     except ValidationError:
         raise DiagnosisError(f"{path} is not the result of an audit. Make one with audit's save_to.") from None
+    for signature in set(accepted_in_notes(audit.notes)) - {each.signature for each in audit.causes}:
+        audit.causes.append(AuditCause(signature=signature, failed=0, rate=0, harm="changed", baseline=None))
+    return audit
 
 
 def load_baseline(path: Path) -> AuditResult:

@@ -101,8 +101,8 @@ def _open_for_replay(file: Path) -> tuple[Report, bool]:
     options = TypeAdapter(Options)
     for finding in report.findings + report.other_findings:
         try:
-            options.validate_json(json.dumps(finding.options), strict=True, extra="forbid")
-        except ValidationError:
+            options.validate_json(json.dumps(vars(Options().changed(finding.options))), strict=True)
+        except (ValidationError, KeyError, TypeError):
             raise DiagnosisError(
                 f"{file} has a finding with options that this release never writes. Make a new report with diagnose."
             ) from None

@@ -1,11 +1,12 @@
 """The report. Its fields are a promise: add to them, and never rename or remove one."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from tokenizer_probe.records import Check, Finding, Loading, Options, Replay, ReportedFailure, StepMapping
 from tokenizer_probe.records.fixing import Lead
+from tokenizer_probe.records.verdict import EXIT_CODES, ExcuseName, Outcome
 from tokenizer_probe.records.verification import Baseline
 
 from ..calls.environments import Environment
@@ -18,6 +19,10 @@ AffectedStage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "encode", "decode",
     "normalizer", "pre_tokenizer", "model", "post_processor", "decoder",
 ]  # fmt: skip
+Excused = Annotated[
+    dict[ExcuseName, int],
+    Field(description="Why some differences do not count, and how many inputs each reason covers."),
+]
 
 
 class RuleOfThumb(BaseModel):
@@ -55,6 +60,7 @@ class Report(Result):
     status: Status
     findings: list[Finding] = Field(description="One for each cause, the one that matters most first.")
     other_findings: list[Finding] = Field(description="What else the search met. It does not bear on the verdict.")
+    excused: Excused = {}
     request: Request
     rule_of_thumb: RuleOfThumb
     notes: list[str]
@@ -77,10 +83,16 @@ class Report(Result):
     first_lines: list[str] = Field([], exclude=True)
 
     def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        return exit_code_of(self.status)
 
 
-EXIT_CODES: dict[Status, int] = {"match": 0, "diverges": 1, "inconclusive": 2}
+STATUSES: dict[Outcome, Status] = {"passed": "match", "failed": "diverges", "unknown": "inconclusive"}
+
+
+def exit_code_of(status: Status) -> int:
+    return next(EXIT_CODES[outcome] for outcome, each in STATUSES.items() if each == status)
+
+
 FIX_SKILLS: dict[Layer, FixSkill] = {
     "python": "tokenizer-fix-python",
     "both": "tokenizer-fix-python",

@@ -18,6 +18,7 @@ from ..errors import DiagnosisError
 from ..inputs.files import parse_json, read_text
 from .report import Report
 from .sealing import is_sealed, key_path, seal_for
+from .upgrade import upgrade
 
 NOT_YOURS = "This report does not have your seal (it is someone else's, an older release's, or was edited)"
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"'`()]*[/\\]([^\s"'`()/\\]+)""")
@@ -104,7 +105,7 @@ def _as_report(document: Any, path: str | Path) -> Report:
     if isinstance(version, int) and version > 1:
         raise DiagnosisError(f"{path} has schema_version {version}, which is newer than this release. Upgrade it.")
     try:
-        return Report.model_validate(document)
+        return upgrade(Report.model_validate(document), document)
     except ValidationError as error:
         problem = error.errors()[0]
         where = visible(clip(".".join(map(str, problem["loc"])), 60))

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, make_finding
+from tokenizer_probe.records import IN_CONVERTER, CalledWith, Case, Finding, Plan, make_finding
 from tokenizer_probe.records.comparing import Delta, compare
 from tokenizer_probe.records.jobs import Job
-from tokenizer_probe.records.surveying import AskOriginal, Compared, Examples, RunSuite, ShowExamples
+from tokenizer_probe.records.runs import Run
+from tokenizer_probe.records.surveying import AskOriginal, Examples, ShowExamples
+from tokenizer_probe.records.verification import Before, CheckSubjects, SubjectResult, ToCheck
 
 from ..inputs.real_text import real_text
 from ..results.report import Report
@@ -41,10 +43,18 @@ def compare_sides(
     """Runs one suite on both converters. Also says why the comparison is not whole, if it is not."""
     now, was = ({each.finding.signature: each for each in side} for side in (head, base))
     disputed = [each.finding for each in head + base if each.finding.signature not in now.keys() & was.keys()]
-    plan = Plan(real_text=real_text())
-    before: Compared = on_base(RunSuite(plan, disputed))
-    after: Compared = on_head(RunSuite(plan, disputed, before.run))
-    delta = compare(before.run, after.run)
+    # A search can miss a cause, so the suite has the inputs of what either converter's diagnosis found.
+    inputs = [
+        CalledWith(each.options, [Case(tuple(each.texts), tuple(each.ids))]) for each in disputed if each.found_in
+    ]
+
+    def check(side: Side, earlier: Before | None) -> SubjectResult:
+        subjects = {"model": ToCheck("export", earlier, inputs=inputs)}
+        return side(CheckSubjects(subjects, Plan(real_text=real_text())))["model"]
+
+    before = check(on_base, None).run or Run()
+    after = check(on_head, Before(before, sorted(before.signatures())))
+    delta = compare(before, after.run or Run())
 
     broke = {finding.signature: finding for finding in reversed(after.regressions)}
     unseen = [finding for name, finding in broke.items() if name not in now]
@@ -64,8 +74,9 @@ def compare_sides(
             causes.append(cause.model_copy(update={"change": change, "spread_to": spread_to}))
     _ask_whether_the_original_changed(causes, broke, on_head, on_base)
 
-    stopped = "time" in before.run.not_run.values() or any(change.what == "not_run" for change in delta.unknown)
-    return causes, "Not all of it could be run on both converters." if stopped else next(iter(after.gaps), None)
+    if "time" in before.not_run.values():
+        return causes, "Not all of it could be run on both converters."
+    return causes, next(iter(after.gaps), None)
 
 
 def _change(delta: Delta, signature: str, is_on_head: bool, shared: set[str]) -> Change | None:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.records.auditing import Audit, Audited
+from tokenizer_probe.records.auditing import MOST_BAD_ROWS, Audit, Audited
+from tokenizer_probe.records.verdict import Account
 
 from ..calls.call import Call
 from ..diagnosing.reporting import environment_notes
@@ -15,6 +16,7 @@ from ..inputs.rows import Columns
 from ..inputs.spool import Spool, find_shards, spool_rows
 from ..request import Name
 from ..results.audit_result import AuditResult, Gate, decide, is_audit, is_of_another_model, load_baseline, save_audit
+from ..results.report import STATUSES
 from ..results.saving import check_target, draft_of
 from ..words.audit_summary import describe, next_step, percent
 from ..workers.child import scratch_folder
@@ -25,7 +27,6 @@ Data = Annotated[
     Name, Field(description="Lines, JSON, JSON Lines, CSV, TSV or Parquet: a file, a folder, a glob, or - for a pipe.")
 ]
 PairColumn = Annotated[Name | None, Field(description="The column with each pair's second text.")]
-MOST_BAD_ROWS = 0.01
 # The share of the time that reading the rows may take.
 _READING_SHARE = 0.3
 
@@ -69,8 +70,9 @@ def audit(
 
     found, spool = _run(call, shards, Columns(call.request.column, pair_column, group_by), failures)
     bad_rate = found.bad.count / (spool.rows + spool.bad.count)
-    if bad_rate > max_bad_rate and not found.unfinished:
-        found.unfinished, found.obstacle = f"{percent(bad_rate)} are bad rows, which is over max_bad_rate.", "bad_rows"
+    if bad_rate > max_bad_rate and not found.account.gaps:
+        found.account.gaps.append(f"{percent(bad_rate)} are bad rows, which is over max_bad_rate.")
+        found.obstacle = "bad_rows"
     is_another_model = before is not None and is_of_another_model(before, found, call)
     result = _result(call, found, spool, decide(found, before, max_rate, is_another_model))
     if before and not before.pins:
@@ -100,33 +102,31 @@ def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None
         except WorkerLost as lost:
             call.installation = lost.installation
             is_late = lost.hung and time.monotonic() > start + call.seconds
-            found = Audited(unfinished=lost.happened, obstacle="time" if is_late else "lost_worker")
+            found = Audited(account=Account(gaps=[lost.happened]), obstacle="time" if is_late else "lost_worker")
         else:
             if failures and written.exists():
                 with draft_of(failures, "failures_to") as draft:
                     shutil.move(written, draft)
     found.bad.absorb(spool.bad)
-    if not spool.is_whole and not found.unfinished:
-        found.unfinished, found.obstacle = "Time ran out while the rows were being read.", "time"
+    if not spool.is_whole and not found.account.gaps:
+        found.account.gaps.append("Time ran out while the rows were being read.")
+        found.obstacle = "time"
     return found, spool
 
 
 def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult:
     return AuditResult(
         model_id=call.request.model_id,
-        status="diverges"
-        if found.failed or found.findings or gate.flags
-        else "inconclusive"
-        if found.unfinished
-        else "match",
-        passed=not gate.rejects and not found.unfinished,
-        rejected=gate.rejects,
+        status=STATUSES[gate.agreement.outcome],
+        passed=gate.verdict.passed,
+        outcome=gate.verdict.outcome,
+        excused=gate.verdict.excused,
         description=describe(found, spool, gate),
         columns=list(spool.columns or ()),
         rows=found.rows,
         failed=found.failed,
         rate=gate.rate,
-        complete=not found.unfinished,
+        complete=not gate.unfinished,
         bad_rows=found.bad,
         causes=gate.causes,
         groups=found.groups,

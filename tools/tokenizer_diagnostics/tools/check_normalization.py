@@ -5,10 +5,11 @@ from pydantic import Field
 
 from tokenizer_probe.records import Category, NormalizerCheck, StepMapping
 from tokenizer_probe.records.jobs import CompareNormalizers
+from tokenizer_probe.records.verdict import Account, Difference, verdict
 
 from ..calls.call import Call
 from ..calls.environments import Environment
-from ..results.report import EXIT_CODES, Result, Status
+from ..results.report import STATUSES, Result, Status, exit_code_of
 
 
 class NormalizationResult(Result):
@@ -24,7 +25,7 @@ class NormalizationResult(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        return exit_code_of(self.status)
 
 
 def check_normalization(
@@ -43,12 +44,16 @@ def check_normalization(
     call = Call({**shared, **inputs, "model_id": model_id})
     found = call.run(CompareNormalizers(call.plan))
     checks = [*found.steps, found.chain]
-    status: Status = "match"
-    next_step = "The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer."
-    if any(check.failures for check in checks) or any(step.status == "unsupported" for step in found.mapping):
-        status, next_step = "diverges", "Call diagnose on the mismatched texts, to learn if an output changes and why."
-    elif any(check.not_run for check in checks):
-        status, next_step = "inconclusive", "Not everything could be compared. Call diagnose."
+    differences = [Difference(check.hf_type, check.failures) for check in checks if check.failures]
+    differences += [Difference(step.hf_type) for step in found.mapping if step.status == "unsupported"]
+    ran = {check.hf_type for check in checks if not check.not_run}
+    gaps = [check.not_run for check in checks if check.not_run]
+    status = STATUSES[verdict(Account(ran, differences, gaps), required=[found.chain.hf_type]).outcome]
+    next_step = {
+        "match": "The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer.",
+        "diverges": "Call diagnose on the mismatched texts, to learn if an output changes and why.",
+        "inconclusive": "Not everything could be compared. Call diagnose.",
+    }[status]
     return NormalizationResult(
         model_id=call.request.model_id,
         status=status,

@@ -143,7 +143,7 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKi
     if finding and finding.location == "export" and not finding.found_in:
         raise DiagnosisError(f"No input shows this finding, so there is nothing to run. {finding.why}")
     if finding is None and not call.texts and call.plan.chats:
-        options = dataclasses.replace(options, genai="chat")
+        options = dataclasses.replace(options, runtime="genai", chat=True)
         return pipeline_script(call.setup, options, None, [call.plan.chats[0]], kind == "pytest")
     if finding is None and not call.texts:
         # The sides agree, so the script is written for the input as it was given.

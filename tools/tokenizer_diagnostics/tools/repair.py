@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Check, Finding, Plan
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
+from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.support.wording import shell_command
 
 from ..calls.call import Call
@@ -19,12 +20,12 @@ from ..inputs.real_text import real_text
 from ..inputs.rows import Columns
 from ..inputs.spool import find_shards, spool_rows
 from ..request import Name
-from ..results.report import Result
+from ..results.report import Excused, Result
 from ..words.summary import bad_rows_sentence, count, reach_of
 from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
-from .audit import MOST_BAD_ROWS, PairColumn
+from .audit import PairColumn
 
 RepairStatus = Literal["repaired", "improved", "unchanged", "not_needed"]
 
@@ -51,10 +52,12 @@ class RepairResult(Result):
     notes: list[str]
     environment: Environment
     next_step: str
+    excused: Excused = {}
+    outcome: Outcome = Field("unknown", exclude=True)
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return 0 if self.agrees else 1
+        return EXIT_CODES[self.outcome]
 
 
 def repair(
@@ -83,20 +86,21 @@ def repair(
     deployment = Deployment(folder, call.setup)
     with scratch_folder() as scratch:
         found = _run(call, scratch, shards, Columns(call.request.column, pair_column))
-        if found.out_of_time:
+        if not found:
             command = command_for("repair", call.request, output=folder, data=data, pair_column=pair_column)
             raise DiagnosisError(
                 f"This repair needs more than its time_budget of {call.seconds:g} s, and nothing was written. Run it "
                 f"on the command line, which has no limit: {shell_command(command)}"
             )
         written = deployment.write(Path(scratch, "graphs"), list(found.changed)) if found.changed else []
-    status = _status(found, agrees=not (found.ordinary_differs or found.rows_differ or found.unfinished))
-    agrees = not (found.rows_differ if data else found.ordinary_differs) and not found.unfinished
+    status = _status(found)
     return RepairResult(
         model_id=call.request.model_id,
         status=status,
-        description=_describe(status, found, agrees),
-        agrees=agrees,
+        description=_describe(status, found),
+        agrees=found.verdict.passed,
+        outcome=found.verdict.outcome,
+        excused=found.verdict.excused,
         repairs=found.repairs,
         remaining=found.remaining,
         written=written,
@@ -109,76 +113,80 @@ def repair(
             *environment_notes(call),
         ],
         environment=call.environment,
-        next_step=_next_step(found, agrees),
+        next_step=_next_step(found),
     )
 
 
-def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Repaired:
+def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Repaired | None:
+    """None if time ran out."""
     deadline = time.monotonic() + call.seconds
     KEEPER.start_early(call.converter)
     (scratch / "graphs").mkdir()
     spool = spool_rows(shards, columns, scratch / "rows", deadline) if shards else None
     if spool and not spool.is_whole:
-        return Repaired(out_of_time=True)
+        return None
     job = RepairExport(
         Plan(real_text=real_text()),
         str(scratch / "graphs"),
         str(spool.path) if spool else None,
         spool.rows if spool else 0,
+        unreadable_rows=spool.bad.count if spool else 0,
         rows_are_pairs=bool(columns.pair),
     )
     try:
-        found: Repaired = call.run_until(job, deadline)
+        found = call.run_until(job, deadline)
     except WorkerLost:
         if time.monotonic() < deadline:
             raise
-        return Repaired(out_of_time=True)
-    if spool:
+        return None
+    if found and spool:
         found.bad.absorb(spool.bad)
-        if found.bad.count > MOST_BAD_ROWS * (spool.rows + spool.bad.count):
-            found.unfinished = found.unfinished or f"Over {MOST_BAD_ROWS:.0%} of the rows could not be compared."
     return found
 
 
-def _status(found: Repaired, agrees: bool) -> RepairStatus:
-    if agrees and not found.repairs and not found.remaining:
-        return "not_needed"
+def _status(found: Repaired) -> RepairStatus:
     if not found.repairs:
-        return "unchanged"
-    return "repaired" if agrees else "improved"
+        return "not_needed" if found.on_all_text.passed and not found.remaining else "unchanged"
+    return "repaired" if found.on_all_text.passed else "improved"
 
 
-def _describe(status: RepairStatus, found: Repaired, agrees: bool) -> str:
+def _describe(status: RepairStatus, found: Repaired) -> str:
     if not found.changed:
         return f"Nothing was written: no repair gives this tokenizer a graph that works. {found.remaining[0].why}"
     if status == "not_needed":
         if found.warnings:
             return "The converter showed no fault, so its export was written unchanged. The notes say where it differs."
         return "No fault was found, so the export was written as the converter makes it."
-    sentences = [f"Made {count(len(found.repairs), 'repair')}." if found.repairs else "No repair helped."]
-    if found.ordinary_differs:
-        worst = next(each for each in found.remaining if not each.impact or each.impact.reach == "ordinary")
-        opening = (
-            "Every row of your data agrees. Other text still differs." if agrees else "Ordinary text still differs."
-        )
-        sentences += [opening, reach_of(worst)] if worst.found_in else [worst.why]
-    elif found.rows_differ:
-        sentences.append("Your chats differ, since the export's chat template is not the model's.")
-    elif found.unfinished:
-        sentences.append(f"The saved graphs were not wholly checked. {found.unfinished}")
-    else:
-        but = ", except as the notes say" if found.warnings else ""
-        sentences.append(f"No ordinary input differs on the saved graphs{but}.")
-        if left := len(found.remaining):
-            remain = "remains" if left == 1 else "remain"
-            sentences.append(f"{count(left, 'fault')} {remain}, which only made-up inputs show.")
-    return " ".join(filter(None, sentences))
+    made = f"Made {count(len(found.repairs), 'repair')}." if found.repairs else "No repair helped."
+    return " ".join(filter(None, [made, *_what_is_left(found)]))
 
 
-def _next_step(found: Repaired, agrees: bool) -> str:
-    if not agrees:
+def _what_is_left(found: Repaired) -> list[str]:
+    standing = [each for each in found.remaining if each.cause in found.on_all_text.standing]
+    if found.trouble:
+        return [found.trouble]
+    if standing and (not standing[0].found_in or standing[0].is_of_a_chat):
+        return ["The export still has a fault.", standing[0].why]
+    if standing and found.verdict.passed:
+        return ["Every row of your data agrees. Other text still differs.", reach_of(standing[0])]
+    if standing:
+        return ["Ordinary text still differs.", reach_of(standing[0])]
+    if not found.on_all_text.passed:
+        return ["The saved graphs were not wholly checked.", *found.on_all_text.gaps[:1]]
+    but = ", except as the notes say" if found.warnings else ""
+    if "unused_by_task" in found.verdict.excused:
+        but = f", in what this model's task uses{but}"
+    sentences = [f"No ordinary input differs on the saved graphs{but}."]
+    if left := len(found.remaining):
+        which = "do not bear on that" if "unused_by_task" in found.verdict.excused else "only made-up inputs show"
+        sentences.append(f"{count(left, 'fault')} {'remains' if left == 1 else 'remain'}, which {which}.")
+    return sentences
+
+
+def _next_step(found: Repaired) -> str:
+    if not found.verdict.passed:
         return "Call diagnose and hand what remains to a fix skill; audit says how much it matters for your text."
-    if found.ordinary_differs:
+    if not found.on_all_text.passed:
         return "Your rows agree. If what remains does not affect you, ship these files in place of the stock ones."
     ship = "Read the notes first. If they do not affect you, ship" if found.warnings else "Ship"
     return f"{ship} these files in place of the stock ones. To check them on your own text, run audit on them."

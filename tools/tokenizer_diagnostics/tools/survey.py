@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from tokenizer_probe.records import Harm, Location, Source, Stage
+from tokenizer_probe.records.verdict import EXIT_CODES, Account, Difference, Excuse, Verdict, verdict
 
 from ..calls.call import ConverterCall
 from ..errors import DiagnosisError
@@ -57,16 +58,34 @@ class SurveyResult(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        if any(cause.change == "new" for cause in self.causes):
-            return 1
-        if _too_many_undiagnosed(self.models):
-            return 2
-        if self.causes and not self.compared:
-            return 1
-        partly_compared = any(model.reason and model.status in DIAGNOSED for model in self.models)
-        if self.compared and (partly_compared or any(cause.change is None for cause in self.causes)):
-            return 2
-        return 0 if self.complete and any(model.status in DIAGNOSED for model in self.models) else 2
+        return EXIT_CODES[_verdict(self).outcome]
+
+
+def _verdict(survey: SurveyResult) -> Verdict:
+    """With a base, only what is new fails it."""
+    diagnosed = [model for model in survey.models if model.status in DIAGNOSED]
+    gaps = [] if survey.complete else ["Models are left."]
+    differences = []
+    for cause in survey.causes:
+        is_uncompared = survey.compared and cause.change is None
+        differences.append(Difference(cause.signature, len(cause.models), "doubt" if is_uncompared else "fault"))
+    if _too_many_undiagnosed(survey.models) and not any(cause.change == "new" for cause in survey.causes):
+        differences.append(Difference("too many models gave no diagnosis", weight="void"))
+    if survey.compared:
+        gaps += [model.reason for model in diagnosed if model.reason]
+        excuse = Excuse(
+            "on_the_base", [each.signature for each in survey.causes if each.change in ("fixed", "remaining")]
+        )
+    else:
+        # Each of these models' own verdicts has excused it.
+        passing = {model.model_id for model in diagnosed} - {
+            each.model_id for each in diagnosed if each.status != "match"
+        }
+        excuse = Excuse("other_inputs", [each.signature for each in survey.causes if passing.issuperset(each.models)])
+    differences += [
+        Difference(model.model_id) for model in diagnosed if model.status == "diverges" and not survey.compared
+    ]
+    return verdict(Account({model.model_id for model in diagnosed}, differences, gaps), (), [excuse])
 
 
 def _too_many_undiagnosed(models: list[SurveyedModel]) -> bool:

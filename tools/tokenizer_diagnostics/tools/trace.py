@@ -5,14 +5,14 @@ from pydantic import Field
 
 from tokenizer_probe.records import Case, Finding, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
+from tokenizer_probe.records.verdict import Account, verdict
 from tokenizer_probe.templates.requests import as_case
 
 from ..calls.call import Call
 from ..calls.environments import Environment
-from ..diagnosing.reporting import status_of
 from ..errors import DiagnosisError
 from ..request import Text
-from ..results.report import EXIT_CODES, Result, Status
+from ..results.report import STATUSES, Result, Status, exit_code_of
 
 # Enough around the first difference to read, of a text that may have a million characters.
 _ITEMS_BEFORE, _MOST_ITEMS = 20, 200
@@ -32,7 +32,7 @@ class TraceResult(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        return exit_code_of(self.status)
 
 
 def trace(
@@ -66,11 +66,14 @@ def trace(
             )
             values.first_difference = None if values.first_difference is None else values.first_difference - start
             found.notes.append(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}.")
+    account = Account({"trace"} if found.was_compared else set(), [each.as_difference() for each in found.findings])
     return TraceResult(
         model_id=call.request.model_id,
         text=text or "",
-        status=status_of(found.findings),
+        status=STATUSES[verdict(account, required=["trace"]).outcome],
         diverges_at=next((finding.stage for finding in found.findings), None),
         environment=call.environment,
-        **vars(found),
+        stages=found.stages,
+        findings=found.findings,
+        notes=found.notes,
     )

@@ -1,22 +1,26 @@
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding, Plan
-from tokenizer_probe.records.surveying import Fingerprint
+from tokenizer_probe.records.comparing import counts
+from tokenizer_probe.records.runs import Run
+from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.records.verification import (
+    Before,
     Breakage,
-    CheckOtherModel,
-    FamilyResult,
-    Replayed,
-    ReplayReport,
+    CheckSubjects,
+    Edit,
+    ReadCode,
     SavedFindingResult,
+    SubjectResult,
+    ToCheck,
+    ToFix,
     Variation,
-    is_about_an_export,
 )
 from tokenizer_probe.support.wording import quote
 
@@ -24,15 +28,16 @@ from ..calls.call import Call, resolve_workspace
 from ..calls.environments import Environment
 from ..diagnosing import key_of, small_tokenizers
 from ..diagnosing.reporting import converter_that_ran, environment_notes
+from ..diagnosing.subjects import ITS_CONVERSION, OWN, subjects_to_check
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..request import Name
 from ..results.reopening import reopen, reopen_on
-from ..results.report import Report, Result
+from ..results.report import Excused, Report, Result
 from ..results.saving import is_report
+from ..results.verifying import FixOutcome, Verified
 from ..words import verification as words
 from ..words.summary import count
-from ..words.verification import FixOutcome
 from ..workers.worker import WorkerLost
 
 _NO_BASELINE = (
@@ -43,7 +48,12 @@ _ANOTHER_RELEASE = (
     "This is another release than the report's, so the small tokenizers were not run. "
     "To compare two releases on many models, use survey with base_venv."
 )
+_NO_RECORD_OF_THE_CONVERTER = (
+    "The converter has changed, and this report records only its export. Undo the edit, save a new report, and verify "
+    "with that."
+)
 _CONVERTER = "openvino-tokenizers"
+_OUTCOMES: dict[FixOutcome, Outcome] = {"fixed": "passed", "incomplete": "unknown"}
 
 
 class Verification(Result):
@@ -58,6 +68,7 @@ class Verification(Result):
     still_failing: list[Finding] = Field(description="Other causes, not of the fix's making, for which inputs fail.")
     untested_lines: list[str] = Field(description="Edited lines of the converter that no check ran, as FILE:LINE.")
     checked: list[Check]
+    excused: Excused = {}
     complete: bool = Field(description="False if something could not be checked.")
     notes: list[str]
     environment: Environment
@@ -65,7 +76,7 @@ class Verification(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return {"fixed": 0, "incomplete": 2}.get(self.outcome, 1)
+        return EXIT_CODES[_OUTCOMES.get(self.outcome, "failed")]
 
 
 def verify_fix(
@@ -89,12 +100,14 @@ def verify_fix(
     reopened = reopen(str(report), workspace, **changes)
     saved, call = reopened.report, reopened.call
     deadline = time.monotonic() + call.seconds
+    found = Verified(required=[OWN], tokenizers=1)
     try:
-        found, notes = _replay_with_small_tokenizers(saved, call, deadline)
+        _check_its_own(saved, call, found, deadline)
     except WorkerLost as lost:
         call.installation = lost.installation
-        fates = [_fate_after_loss(each, lost) for each in saved.findings]
-        found, notes = Replayed(fates, [], [Check("replay", not_run="the worker was lost")], [lost.happened]), []
+        found.findings = [_fate_after_loss(each, lost) for each in saved.findings]
+        found.checked.append(Check("replay", not_run="the worker was lost"))
+        found.gaps.append(lost.happened)
         found.out_of_time = lost.hung and time.monotonic() > deadline
     if not saved.findings and saved.reported_failure == "not_reproduced":
         found.gaps.append("The saved report did not reproduce the failure, so it cannot show that this is gone.")
@@ -102,19 +115,21 @@ def verify_fix(
         found.gaps.append("The saved report has no verdict to verify.")
     for name in dict.fromkeys(map(str, also)):
         try:
-            notes += _check_other(saved, call, name, locate(name, resolve_workspace(workspace)), found, deadline)
+            _check_other(saved, call, locate(name, resolve_workspace(workspace)), name, found, deadline)
         except WorkerLost as lost:
             found.gaps.append(f"{quote(name)} was not checked. {lost.happened}")
     if doubt := reopened.doubt():
         found.gaps.append(doubt)
 
-    outcome, gaps = _outcome(found), list(dict.fromkeys(found.gaps))
+    decided = found.verdict()
+    outcome, gaps = found.outcome(decided), decided.gaps
+    found.gaps = gaps
     inputs = sum(check.inputs for check in found.checked)
     sentences = [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
     if fallback := reopened.notes():
         sentences.append(converter_that_ran(call))
     return Verification(
-        fixed=outcome == "fixed",
+        fixed=decided.passed,
         outcome=outcome,
         description=" ".join(sentences),
         inputs=inputs,
@@ -123,68 +138,95 @@ def verify_fix(
         regressions=found.regressions,
         broken=found.broken,
         still_failing=found.still_failing,
-        untested_lines=found.untested_lines,
+        untested_lines=found.untested_lines or [],
+        excused=decided.excused,
         checked=found.checked,
         complete=not gaps,
-        notes=fallback + gaps + notes + words.about_the_converter(saved, found, outcome) + environment_notes(call),
+        notes=fallback
+        + gaps
+        + list(dict.fromkeys(found.notes))
+        + words.about_the_converter(saved, found, outcome)
+        + environment_notes(call),
         environment=call.environment,
         next_step=words.next_step(outcome, found, saved, call),
     )
 
 
-def _replay_with_small_tokenizers(saved: Report, call: Call, deadline: float) -> tuple[Replayed, list[str]]:
-    baseline, on_export = saved.baseline, is_about_an_export(saved.findings)
-    if not baseline or (on_export and call.setup.exported) or _is_another_release(saved, call):
-        found = _replay(saved, call, deadline, on_export)
+def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) -> None:
+    """The report's tokenizer, and meanwhile the small ones."""
+    baseline = saved.baseline
+    edit = Edit.since(baseline, call.run_until(ReadCode(), deadline), saved.findings)
+    found.is_edited = edit.changes_anything
+    subjects = _subjects(saved, call, edit, found)
+    subjects[OWN] = dataclasses.replace(subjects[OWN], to_fix=_to_fix(saved, call))
+    job = CheckSubjects(subjects, Plan(real_text=real_text()), baseline.lines if baseline else {})
+
+    is_another_release = str(call.candidate.python) != saved.environment.python and _release_differs(saved, call)
+    examines_the_converter = any(each.which == "conversion" for each in subjects.values())
+    if not baseline or is_another_release or not examines_the_converter:
+        _add_own(found, subjects, call.run_until(job, deadline))
         found.untested_lines = []  # Nobody edited what differs between two releases.
-        why_not = [_NO_BASELINE] if not baseline else [] if on_export and call.setup.exported else [_ANOTHER_RELEASE]
-        return found, why_not + found.notes
-    with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline) as families:
-        found = _replay(saved, call, deadline, on_export)
+        if not baseline or is_another_release:
+            found.notes.append(_ANOTHER_RELEASE if baseline else _NO_BASELINE)
+        return
+    with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline, edit) as families:
+        _add_own(found, subjects, call.run_until(job, deadline))
     for name, result in families.results.items():
         _add_small_tokenizer(found, name, result, families.tokenizers[name])
+    found.required += [name for name in families.tokenizers if name in baseline.families]
     recorded = sum(name in baseline.families for name, variation in families.tokenizers.items() if not variation)
     if (missing := baseline.family_count - recorded) > 0:
         found.gaps.append(f"The report has no baseline for {missing} small tokenizers. Save a new report.")
     if left := len(families.tokenizers) - len(families.results):
         found.gaps.append(f"{count(left, 'small tokenizer')} did not finish.")
         found.out_of_time |= time.monotonic() > deadline - call.seconds / 4
-    return found, found.notes
 
 
-def _add_small_tokenizer(found: Replayed, name: str, result: FamilyResult, variation: Variation | None) -> None:
-    found.broken += [Breakage(name, finding) for finding in result.regressions]
-    found.gaps += result.gaps
-    if result.untested_lines is not None:
-        found.untested_lines = [line for line in found.untested_lines if line in result.untested_lines]
-    if result.check.not_run:
-        found.unchanged += result.baseline is not None
-        return
-    found.checked.append(result.check)
-    found.tokenizers += 1
-    for fate in found.findings if result.left and variation else ():
-        if variation and fate.cause == variation.cause and fate.fate == "fixed":
-            fate.fate, fate.now = "changed", result.left
-            fate.detail = f"This tokenizer is right now, but not {name}, in a small one."
-
-
-def _is_another_release(saved: Report, call: Call) -> bool:
-    """The small tokenizers are there to catch an edit. Between two releases they would list all else that changed."""
-    if str(call.candidate.python) == saved.environment.python:
-        return False
-    call.run(Fingerprint(of_converter=True))
+def _release_differs(saved: Report, call: Call) -> bool:
     return call.installation.versions.get(_CONVERTER) != saved.environment.versions.get(_CONVERTER)
 
 
-def _replay(saved: Report, call: Call, deadline: float, on_export: bool) -> Replayed:
+def _subjects(saved: Report, call: Call, edit: Edit, found: Verified) -> dict[str, ToCheck]:
+    """An edited converter cannot be held to a report that has no record of a conversion. An upgraded one need not."""
+    subjects = subjects_to_check(saved, call, edit)
+    if ITS_CONVERSION in subjects and not (saved.baseline and saved.baseline.conversion_run):
+        del subjects[ITS_CONVERSION]
+        if not _release_differs(saved, call) and (edit.is_known or not saved.findings):
+            found.gaps.append(_NO_RECORD_OF_THE_CONVERTER)
+    return subjects
+
+
+def _to_fix(saved: Report, call: Call) -> ToFix:
     assert saved.replay
     texts = saved.request.texts
     if saved.request.texts_file:
         theirs = [saved.replay.failed.get(each.cause, []) for each in saved.findings if each.found_in == "caller"]
         texts = texts + [case.texts[0] for cases in theirs for case in cases if len(case.texts) == 1]
-    plan = dataclasses.replace(call.plan, texts=texts, real_text=real_text())
-    job = ReplayReport(saved.findings, saved.other_findings, saved.replay, plan, saved.baseline, on_export)
-    return call.run_until(job, deadline)
+    return ToFix(saved.findings, saved.replay, dataclasses.replace(call.plan, texts=texts))
+
+
+def _add_own(found: Verified, subjects: dict[str, ToCheck], results: dict[str, SubjectResult]) -> None:
+    own, before = results[OWN], subjects[OWN].before
+    found.findings = own.findings
+    for finding in own.still_failing:
+        found.add_older(finding)
+    found.required += subjects
+    for name, result in results.items():
+        found.add(name, result, is_an_export=subjects[name].which == "export")
+        found.checked += result.checked
+    if before and before.run.is_whole and own.run:
+        found.differed = counts(before.run, own.run)[1:]
+
+
+def _add_small_tokenizer(found: Verified, name: str, result: SubjectResult, variation: Variation | None) -> None:
+    found.add(name, result, other=name)
+    found.checked += result.checked
+    found.unchanged += result.is_unchanged
+    found.tokenizers += result.run is not None
+    for fate in found.findings:
+        if result.left and variation and fate.cause == variation.cause and fate.fate == "fixed":
+            fate.fate, fate.now = "changed", result.left
+            fate.detail = f"This tokenizer is right now, but not {name}, in a small one."
 
 
 def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
@@ -194,32 +236,47 @@ def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
     return SavedFindingResult(*where, "changed", "The replay did not finish.")
 
 
-def _check_other(saved: Report, call: Call, name: str, path: Path, found: Replayed, deadline: float) -> list[str]:
-    """Only for regressions: its own faults are not what was fixed. Returns notes."""
-    if path.is_file() and is_report(path):
+def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verified, deadline: float) -> None:
+    """Only for regressions: its own faults are not what was fixed."""
+    is_recorded = path.is_file() and is_report(path)
+    if is_recorded:
         other, its_call = reopen_on(call, path)
-        name, on_export = other.model_id, is_about_an_export(other.findings)
-        other = other.model_copy(update={"findings": [], "other_findings": other.findings + other.other_findings})
-        its = _replay(other, its_call, deadline, on_export)
+        name = other.model_id
+        edit = Edit.since(other.baseline, its_call.run_until(ReadCode(), deadline), saved.findings)
+        subjects = _subjects(other, its_call, edit, found)
     else:
         name = str(path) if path.exists() else name
         shared = call.request.model_dump(include={"workspace", "library", "trust_remote_code"})
         its_call = Call({"model_id": name, "venv": call.environment.python, **shared})
-        job = CheckOtherModel(Plan(real_text=real_text()), saved.findings, saved.other_findings, saved.baseline)
-        its = its_call.run_until(job, deadline)
-    found.broken += [Breakage(name, finding) for finding in its.regressions]
-    found.gaps += [f"{quote(name)} was not wholly checked. {gap}" for gap in its.gaps]
+        edit = Edit.since(saved.baseline, its_call.run_until(ReadCode(), deadline), saved.findings)
+        signatures = saved.baseline.signatures if saved.baseline else []
+        known = signatures + [each.signature for each in saved.findings + saved.other_findings]
+        subjects = {OWN: ToCheck("conversion", Before(Run(), known, edit=edit))}
+
+    results = its_call.run_until(CheckSubjects(subjects, Plan(real_text=real_text())), deadline)
+    for which, result in results.items():
+        if not is_recorded:  # The caller asked for a verdict with no record to go by, so the guess has to do.
+            result.regressions, result.suspects = result.regressions + result.suspects, []
+        result.gaps = [f"{quote(name)} was not wholly checked. {gap}" for gap in result.gaps]
+        result.untested_lines = None
+        found.required.append(f"{name}: {which}")
+        found.add(found.required[-1], result, other=name, is_an_export=subjects[which].which == "export")
+        found.notes += [f"{quote(name)}: {note}" for note in _notes_on_another(saved, result)]
     found.tokenizers += 1
-    found.out_of_time |= its.out_of_time
-    totals = (sum(check.inputs for check in its.checked), sum(check.failures for check in its.checked))
-    found.checked.append(Check(f"also: {name}", *totals))
-    return [f"{quote(name)}: {note}" for note in its.notes]
+    checks = [check for result in results.values() for check in result.checked]
+    found.checked.append(
+        Check(f"also: {name}", sum(each.inputs for each in checks), sum(each.failures for each in checks))
+    )
 
 
-def _outcome(found: Replayed) -> FixOutcome:
-    if found.regressions or found.broken:
-        return "regressed"
-    still_fail = [fate for fate in found.findings if fate.fate != "fixed" and fate.example_passes is not None]
-    if still_fail:
-        return "improved" if any(fate.example_passes for fate in found.findings) else "unchanged"
-    return "fixed" if not found.gaps and all(fate.fate == "fixed" for fate in found.findings) else "incomplete"
+def _notes_on_another(saved: Report, result: SubjectResult) -> Iterator[str]:
+    if not result.run:
+        yield "It cannot be a graph, so no edit bears on it."
+        return
+    if result.taken_for_old:
+        yield (
+            f"It has {result.taken_for_old} fault(s) outside the edited code, which are taken to be old. To be sure, "
+            "save a report of it before the edit, and pass that in `also`."
+        )
+    if left := sorted(result.run.signatures().intersection(each.signature for each in saved.findings)):
+        yield f"It still has {left[0]}, a cause that the report names. Diagnose that model."

@@ -34,7 +34,9 @@ def describe(found: Audited, spool: Spool, gate: Gate) -> str:
     sentences += [_explained(finding) for finding in (gate.blockers or found.findings)[:1]]
     if gate.blockers and found.rows:
         sentences.append("That fails the gate, however many rows agree.")
-    elif found.failed and (gate.has_baseline or gate.max_rate is not None):
+    elif gate.templates and not gate.has_baseline:
+        sentences.append("GenAI renders ordinary chats otherwise. That fails the gate, unless a baseline accepts it.")
+    elif (found.failed or gate.templates) and (gate.has_baseline or gate.max_rate is not None):
         sentences.append(_gate_sentence(found, gate))
     if found.bad.count:
         sentences.append(bad_rows_sentence(found.bad))
@@ -42,7 +44,7 @@ def describe(found: Audited, spool: Spool, gate: Gate) -> str:
 
 
 def _beyond_the_rows(gate: Gate) -> list[str]:
-    reasons = ["the baseline is of another model, or the model has changed"] * gate.is_another_model
+    reasons = ["the baseline is of another model, or the model has changed"] if gate.is_another_model else []
     reasons += [f"the export has {name}={value}, which changes the rows" for name, value in gate.flags.items()]
     for change in gate.changes[:_REASONS_NAMED]:
         reasons += [f"{name} is {change.after[0]}, and {change.before[0]} in the baseline" for name in change.subjects]
@@ -53,7 +55,7 @@ def _headline(found: Audited, spool: Spool, gate: Gate) -> str:
     said = f"All {count(found.rows, 'row')} that were compared agree."
     if found.failed:
         said = f"{found.failed:,} of {count(found.rows, 'row')} differ ({percent(gate.rate)})."
-    if not found.unfinished:
+    if not gate.unfinished:
         return said
     total = (
         f"{found.rows + found.bad.count:,}"
@@ -62,7 +64,7 @@ def _headline(found: Audited, spool: Spool, gate: Gate) -> str:
         if spool.is_whole
         else f"more than {spool.rows:,}"
     )
-    progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {found.unfinished}"
+    progress = f"This is not a pass: it got through {found.rows:,} of {total} rows. {gate.unfinished}"
     return f"{progress} {said}" if found.rows else progress
 
 
@@ -96,7 +98,7 @@ def _explained(finding: Finding) -> str:
 
 
 def _gate_sentence(found: Audited, gate: Gate) -> str:
-    if not gate.rejects_rows:
+    if not gate.is_over_max_rate and (gate.accepted_by_baseline or not gate.has_baseline):
         return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within max_rate."
     changed = [f"{each.signature} {_CHANGES[each.baseline]}" for each in gate.causes if each.baseline in _CHANGES]
     reasons = changed[:_REASONS_NAMED]

@@ -25,6 +25,7 @@ _STAGES = {
     "post_processing": "post-processing",
     "conversion": "encoding",
 }
+_EXCUSES = {"unused_by_task": "in what this model's task never uses", "made_up": "on made-up texts"}
 _GROUPS_NAMED = 3
 
 
@@ -35,14 +36,19 @@ def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
     if diagnosis.findings:
         sentences += _describe_findings(diagnosis)
     elif status != "match":
-        sentences.append(f"No verdict. {diagnosis.unfinished}")
+        sentences.append(f"No verdict. {diagnosis.verdict.gaps[0]}")
     elif not diagnosis.not_reproduced_because:
-        checks = [check for check in diagnosis.checked if not call.plan.has_inputs or check.name.startswith("caller")]
-        sentences.append(f"The sides agree on the {count(sum(check.inputs for check in checks), 'input')} compared.")
+        sentences.append(_agreement(diagnosis))
     if others := len(diagnosis.other_findings):
         first = diagnosis.other_findings[0].title
-        sentences.append(f"other_findings has {count(others, 'fault')} that only other inputs show; first, {first}.")
+        sentences.append(f"It also has {count(others, 'fault')} with no bearing on that; first, {first}.")
     return " ".join(sentences)
+
+
+def _agreement(diagnosis: Diagnosis) -> str:
+    reasons = [_EXCUSES[name] for name in diagnosis.verdict.excused if name in _EXCUSES]
+    but = f", except {' and '.join(reasons)}" if reasons else ""
+    return f"The sides agree on the {count(diagnosis.compared, 'input')} compared{but}."
 
 
 def count(number: int, noun: str) -> str:
@@ -59,8 +65,8 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     first = (in_converter or findings)[0]
     sentences = []
     if all(finding.impact and finding.impact.reach == "crafted" for finding in findings):
-        only = "unusual chats" if all(map(_is_a_chat, findings)) else "made-up inputs"
-        ran = not diagnosis.unfinished
+        only = "unusual chats" if all(each.is_of_a_chat for each in findings) else "made-up inputs"
+        ran = not diagnosis.verdict.gaps
         sentences.append(f"No real text differed; only {only} did." if ran else "No real text that ran differed.")
     if in_converter:
         sentences += [reach_of(first, spared=_spared(diagnosis)), cause_of(first)]
@@ -76,23 +82,18 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     return [sentence for sentence in sentences if sentence]
 
 
-def _is_a_chat(finding: Finding) -> bool:
-    return finding.options.get("genai") == "chat"
-
-
 def _spared(diagnosis: Diagnosis) -> list[str]:
     """What most readers ask about first, if it ran and no fault touches it."""
-    ran = any(check.name == "real_text" and not check.not_run for check in diagnosis.checked)
     findings = diagnosis.findings + diagnosis.other_findings
     hit = {group.name for finding in findings if finding.impact for group in finding.impact.groups}
-    return [name for name, groups in usual_groups().items() if ran and not hit & groups]
+    return [name for name, groups in usual_groups().items() if diagnosis.real_text_ran and not hit & groups]
 
 
 def effect(finding: Finding, harm: Harm) -> str:
     """What failing inputs do, after a plural subject."""
     if harm == "error":
         return "get no result"
-    if _is_a_chat(finding):
+    if finding.is_of_a_chat:
         return "get another prompt"
     if finding.stage == "decoding":
         return "decode to other text"
@@ -112,7 +113,7 @@ def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
         sentences.append(
             f"{finding.count:,} of your inputs {'fails' if finding.count == 1 else 'fail'} for this reason."
         )
-    elif _is_a_chat(finding):
+    elif finding.is_of_a_chat:
         which = "Only unusual chats show it" if impact.reach == "crafted" else "Ordinary chats show it"
         sentences.append(f"{which}: {finding.count:,} of ours {effect(finding, impact.harm)}.")
     elif impact.reach == "crafted":
@@ -154,7 +155,7 @@ def _brief(value: str) -> str:
 
 
 def inputs_of(finding: Finding) -> str:
-    if _is_a_chat(finding) and len(finding.texts) == 1:
+    if finding.is_of_a_chat and len(finding.texts) == 1:
         return f"the chat {visible(clip(finding.texts[0], 400))}"
     shown = ", ".join(quote(text) for text in finding.texts[:4]) or (f"ids {finding.ids[:12]}" if finding.ids else "")
     options = ", ".join(f"{name}={value}" for name, value in finding.options.items())
@@ -196,7 +197,7 @@ def _step_outside_the_converter(call: Call, first: Finding) -> str:
         advice = "If the failure came from the checker, it can be ignored."
     if first.location == "export" and first.evidence != "proven":
         advice = "Exporting again was not shown to cure it; see the finding's `why`."
-    if first.repairable and _is_a_chat(first):
+    if first.repairable and first.is_of_a_chat:
         advice = "To ship today, run repair: it stores a template that GenAI can render. " + advice * bool(
             first.template
         )

@@ -1,19 +1,15 @@
 """What a verification says: its description, its notes and its next step."""
 
-from typing import Literal
-
 from tokenizer_probe.records import IN_CONVERTER, Finding
-from tokenizer_probe.records.verification import Replayed
 from tokenizer_probe.support.wording import clip, first_few, quote
 
 from ..calls.call import Call
 from ..results.report import Report
+from ..results.verifying import FixOutcome, Verified
 from .summary import cause_of, count, inputs_of
 
-FixOutcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
 
-
-def still_failing(found: Replayed) -> list[str]:
+def still_failing(found: Verified) -> list[str]:
     first = next(iter(found.still_failing), None)
     if not first or first.found_in != "caller" or not (first.texts or first.ids):
         return []
@@ -21,7 +17,7 @@ def still_failing(found: Replayed) -> list[str]:
     return ["Your input still fails, for another cause.", cause]
 
 
-def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
+def describe(outcome: FixOutcome, found: Verified, saved: Report) -> str:
     def on(finding: Finding | None) -> str:
         shown = clip(inputs_of(finding), 80) if finding and (finding.texts or finding.ids) else ""
         return f" on {shown}" if shown else ""
@@ -45,7 +41,7 @@ def describe(outcome: FixOutcome, found: Replayed, saved: Report) -> str:
     return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
 
 
-def totals(found: Replayed, inputs: int) -> list[str]:
+def totals(found: Verified, inputs: int) -> list[str]:
     sentences = [f"{count(inputs, 'input')} ran on {count(found.tokenizers, 'tokenizer')}."]
     if found.unchanged:
         sentences.append(f"The edit does not change the graphs of {found.unchanged} more.")
@@ -56,14 +52,14 @@ def totals(found: Replayed, inputs: int) -> list[str]:
     return sentences
 
 
-def about_the_converter(saved: Report, found: Replayed, outcome: FixOutcome) -> list[str]:
-    is_as_before = saved.baseline and not found.edited and not found.library_changed and not found.gaps
+def about_the_converter(saved: Report, found: Verified, outcome: FixOutcome) -> list[str]:
+    is_as_before = saved.baseline and not found.is_edited and not found.gaps
     if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
         return ["The converter's Python and its library are the same as when the report was saved."]
     return []
 
 
-def next_step(outcome: FixOutcome, found: Replayed, saved: Report, call: Call) -> str:
+def next_step(outcome: FixOutcome, found: Verified, saved: Report, call: Call) -> str:
     left = [fate for fate in found.findings if fate.fate != "fixed"]
     if outcome == "regressed":
         return "Something that was right is now wrong. Narrow or undo the change, then verify again."

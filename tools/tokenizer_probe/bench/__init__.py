@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..converter.conversion import Graphs
 from ..engine.ops import Failure
-from ..engine.saved import Feed, Graph, Tensors
+from ..engine.saved import Feed, Tensors
 from ..meanings import MEANINGS
 from ..original import Encoded, Original
 from ..records import Case, Options
+from ..runtimes import RUNTIMES
+from ..runtimes.base import Runtime
+from ..runtimes.cases import Batch, Ids, InTurn, Text, typed
+from ..runtimes.graphs import feed_of
 from .observation import TEXT_OUTPUT, Comparison, Observation
 
 _BATCH_SIZE = 128
 _BATCHED_LENGTHS = range(3, 4000)
-# Each one costs a new engine, and a hang five seconds.
-_MOST_CRASHES = 2
 
 
 @dataclass(eq=False)
@@ -29,6 +31,10 @@ class Bench:
     options: Options
 
     @property
+    def runtime(self) -> Runtime:
+        return RUNTIMES[self.options.runtime]
+
+    @property
     def remembers(self) -> bool:
         types = [name for graph in self.graphs.each() for name in graph.op_types]
         return any(name not in MEANINGS or MEANINGS[name].remembers for name in types)
@@ -36,7 +42,7 @@ class Bench:
     @property
     def in_turn(self) -> bool:
         """Whether the texts of a case are separate calls."""
-        return not (self.options.batch or self.options.pair or self.options.genai == "chat")
+        return not (self.options.batch or self.options.pair or self.options.chat)
 
     def forget(self) -> None:
         if self.graphs.encoder:
@@ -48,22 +54,20 @@ class Bench:
 
     def feed(self, case: Case) -> Feed:
         assert self.graphs.encoder
-        if self.options.pair:
-            return [[text] for text in case.texts]
-        texts = list(case.texts if self.options.batch else case.texts[-1:])
-        # A graph made for pairs takes single texts with its second input empty.
-        return [texts] + [[] for _ in range(self.graphs.encoder.inputs - 1)]
+        given = typed(case, self.options)
+        return feed_of(self.graphs.encoder, Text(given.texts[-1]) if isinstance(given, InTurn) else given)
 
     def check(self, case: Case) -> Observation:
         """One case, exactly as a user would call it."""
-        if case.ids:
+        given = typed(case, self.options)
+        if isinstance(given, Ids):
             return self._decoded([Observation(case, decoded_ids=case.ids)])[0]
-        if self.in_turn:
+        if isinstance(given, (Text, InTurn)):
             last = [self.screen([text])[0] for text in case.texts][-1]
             return dataclasses.replace(last, case=case)
-        assert self.graphs.encoder
         expected = self.original.encode_together(case.texts, self.options)
-        return Observation(case, self._compare(expected, _as_lists(self.graphs.encoder.run(self.feed(case)))))
+        (reply,) = self.runtime.run(self.graphs, self.options, [given])
+        return Observation(case, self._compare(expected, _as_lists(reply)))
 
     def observe(self, cases: Sequence[Case], batched: bool = False) -> list[Observation]:
         """Many cases, as fast as they allow. Those left after repeated crashes are missing from the result."""
@@ -84,8 +88,7 @@ class Bench:
     def _encoded(self, texts: list[str], batched: bool) -> list[Observation]:
         assert self.graphs.encoder
         groups = _groups(texts) if batched else [[text] for text in texts]
-        other_ports = self.feed(Case(("",)))[1:]
-        replies = _run_all(self.graphs.encoder, [[group, *other_ports] for group in groups])
+        replies = self.runtime.run(self.graphs, self.options, [Batch(tuple(group)) for group in groups])
         expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
         seen = []
         for group, reply in zip(groups, list(replies), strict=False):
@@ -114,7 +117,7 @@ class Bench:
             if row is not None:
                 by_length[len(row)].append(list(row))
         groups = list(by_length.values())
-        replies = _run_all(self.graphs.decoder, [[group] for group in groups])
+        replies = self.runtime.run(self.graphs, self.options, [Ids(tuple(map(tuple, group))) for group in groups])
         texts = iter(self.original.decode_each([ids for group in groups for ids in group], self.options))
         decodings: dict[tuple[int, ...] | None, Comparison | None] = {None: None}
         for group, reply in zip(groups, replies, strict=False):
@@ -146,21 +149,6 @@ def _groups(texts: list[str]) -> list[list[str]]:
             alone.append([text])
     together.sort(key=len)
     return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
-
-
-def _run_all(graph: Graph, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
-    """Starts at once, so that the graph and the original work side by side, and goes on after a crash."""
-
-    def resumed(replies: Iterator[Tensors | Failure]) -> Iterator[Tensors | Failure]:
-        done = 0
-        for _ in range(_MOST_CRASHES):
-            for reply in replies if not done else graph.start(feeds[done:]):
-                done += 1
-                yield reply
-            if done == len(feeds):
-                return
-
-    return resumed(graph.start(feeds))
 
 
 def _as_lists(reply: Tensors | Failure) -> Encoded | Failure:

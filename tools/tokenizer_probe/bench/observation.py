@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..engine.ops import Failure
+from ..engine.ops import Failure, Unsupported
 from ..original import Encoded
 from ..records import Case
 
@@ -25,7 +25,7 @@ class Comparison:
 
     def differing(self) -> list[str]:
         """The outputs that differ or are missing."""
-        if self.expected == self.actual or isinstance(self.expected, Failure):
+        if self.expected == self.actual or isinstance(self.expected, Failure) or isinstance(self.actual, Unsupported):
             return []
         if isinstance(self.actual, Failure):
             return list(self.expected)
@@ -62,13 +62,19 @@ class Observation:
         return next((each.actual for each in self.comparisons() if isinstance(each.actual, Failure)), None)
 
     @property
+    def unsupported(self) -> Unsupported | None:
+        return next((each.actual for each in self.comparisons() if isinstance(each.actual, Unsupported)), None)
+
+    @property
     def differs(self) -> bool:
         return any(each.differing() for each in self.comparisons())
 
     @property
     def passes(self) -> bool:
         for each in (self.encoding, self.decoding):
-            if each and (isinstance(each.expected, Failure) or each.differing()):
+            if each and (
+                isinstance(each.expected, Failure) or isinstance(each.actual, Unsupported) or each.differing()
+            ):
                 return False
         return True
 
@@ -78,7 +84,9 @@ class Observation:
         differed: list[str] = []
         for each in self.comparisons():
             differing = each.differing()
-            for name in () if isinstance(each.expected, Failure) else each.expected:
+            for name in (
+                () if isinstance(each.expected, Failure) or isinstance(each.actual, Unsupported) else each.expected
+            ):
                 (differed if name in differing or "input_ids" in differing else agreed).append(name)
         return Outputs(tuple(agreed), tuple(differed))
 

@@ -1,9 +1,9 @@
-"""What a warm worker keeps: one loaded tokenizer, and its graphs under each set of options."""
+"""A `Subject` in a worker: its benches, and what has been learned about it."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,159 +22,172 @@ from ..converter.conversion import (
 from ..converter.provenance import Origin
 from ..engine.ops import Op
 from ..engine.runner import Runner
+from ..exports import Export
 from ..meanings import Ops
 from ..original import Original
-from ..original.loading import load, load_other_class
+from ..original.loading import load, load_other_class, model_file
 from ..original.stages import HfStep
 from ..records import Options, Setup
+from ..runtimes import RUNTIMES
 from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
-from .folder import Folder
-from .genai import GenaiBench
-from .saved import graphs_of_gguf, open_export, recorded_flags
+from .folder import without_graphs
+from .subject import Conversion, Subject, subject_of
+from .through_runtime import RuntimeBench
 
 Value = TypeVar("Value")
 
 
+class _Store:
+    """What the sessions on one original share."""
+
+    def __init__(self, original: Original, runner: Runner) -> None:
+        self.original, self.runner = original, runner
+        self.graphs: dict[Conversion, dict[Options, Graphs]] = defaultdict(dict)
+        self.ops: dict[Conversion, Ops] = defaultdict(lambda: Ops(runner))
+        # Under None is what depends only on the original and the converter.
+        self.remembered: dict[Subject | None, dict[Hashable, Any]] = defaultdict(dict)
+
+    def drop(self, conversion: Conversion) -> None:
+        for graphs in self.graphs.pop(conversion, {}).values():
+            graphs.discard()
+        self.ops.pop(conversion, None)
+        for subject in [each for each in self.remembered if each and each.conversion is conversion]:
+            del self.remembered[subject]
+
+
 class Session:
-    def __init__(self, setup: Setup, runner: Runner, original: Original | None = None) -> None:
-        self.setup, self.runner, self.ops = setup, runner, Ops(runner)
-        self.export: Graphs | None = None
-        # What the export says that it was made with.
-        self.recorded: dict[str, Any] = {}
-        self.folder = Folder(setup)
-        if setup.exported and Path(setup.exported).is_file():
-            path = graphs_of_gguf(runner, Path(setup.exported)) if setup.is_gguf else Path(setup.exported)
-            self.export = open_export(runner, path, setup.options.with_detokenizer)
-            self.recorded = recorded_flags(self.export)
-        unset = {name: value for name, value in self.recorded.items() if getattr(setup.options, name) is None}
-        self.options = converter.resolve(dataclasses.replace(setup.options, **unset))
-        if self.export:
-            self.options = self.folder.as_intended(self.options, self.export)
-        self.original = original or load(setup)
-        self.alteration: Alteration | None = None
-        self.compiles_at_once = True
-        self._conversions: dict[Options, Graphs] = {}
-        self._remembered: dict[Hashable, Any] = {}
+    """It holds nothing of its own, so two sessions on equal subjects are the same."""
+
+    def __init__(self, subject: Subject, store: _Store) -> None:
+        self.subject, self._store = subject, store
+        self.original, self.runner = store.original, store.runner
+        self.setup, self.intent, self.options = subject.setup, subject.intent, subject.options
+        self.export, self.saved, self.recorded = subject.export, subject.saved, subject.recorded
+
+    @classmethod
+    def open(cls, setup: Setup, runner: Runner, original: Original | None = None) -> Session:
+        original = original or load(setup)
+        return cls(subject_of(setup, runner), _Store(original, runner))
+
+    def on(self, **changes: Any) -> Session:
+        """The session of the subject that differs from this one in these fields."""
+        return Session(dataclasses.replace(self.subject, **changes), self._store)
+
+    def afresh(self) -> Session:
+        return Session(self.subject.afresh(), self._store)
+
+    def altered(self, alteration: Alteration) -> Session:
+        return Session(self.subject.altered(alteration), self._store)
+
+    def with_graphs(self, saved: Graphs, export: Export | None = None) -> Session:
+        return Session(self.subject.with_graphs(saved, export), self._store)
+
+    @property
+    def ops(self) -> Ops:
+        return self._store.ops[self.subject.conversion]
+
+    @property
+    def _conversions(self) -> dict[Options, Graphs]:
+        return self._store.graphs[self.subject.conversion]
 
     def require_graphs(self) -> None:
-        if self.setup.exported and not self.export:
-            raise self.folder.without_graphs(self.original, self.bench().graphs)
+        if self.export and not self.saved:
+            raise without_graphs(self.setup, self.export, self.intent, self.original, self.bench().graphs)
+
+    def file(self, name: str) -> Path | None:
+        """The export's. Until the export has a model, the original's will do, since an exporter copies it."""
+        own = self.export.own(name) if self.export else None
+        return own or (None if self.intent.has_model else model_file(self.setup, name))
 
     def bench(self, **changes: Any) -> Bench:
-        """What the caller asked about: the export if there is one, and otherwise a conversion."""
-        return self.bench_with(dataclasses.replace(self.options, **changes))
+        """What the caller asked about: the saved graphs if there are any, and otherwise a conversion."""
+        return self.bench_with(self.options.changed(changes))
 
     def bench_with(self, options: Options) -> Bench:
-        if options.genai:
-            # GenAI takes the options when it is called, so its graphs are converted with the plain ones.
-            pads = bool(options.batch or options.use_max_padding)
-            adds = self.options.add_special_tokens or not self.setup.exported
-            graphs = self.bench(
-                batch=pads,
-                add_special_tokens=adds,
-                compress_to_fp16=options.compress_to_fp16,
-                number_of_inputs=options.number_of_inputs,
-            ).graphs
-            if options.genai == "chat":
-                # An exporter stores the processor's template, so a conversion that stands in for one is given it.
-                source = self.template.source if self.template.is_the_processors and not self.export else None
-                return ChatBench(self.original, graphs, options, self.template, (source and str(source)) or None)
-            return GenaiBench(self.original, graphs, options)
+        runtime = RUNTIMES[options.runtime]
+        if runtime.beneath:
+            graphs = self.bench_with(runtime.conversion_for(options, self.options)).graphs
+            if not options.chat:
+                return RuntimeBench(self.original, graphs, options)
+            # An exporter stores the processor's template, so a conversion that stands in for one is given it.
+            source = self.template.source if self.template.is_the_processors and not self.saved else None
+            return ChatBench(self.original, graphs, options, self.template, str(source) if source else None)
         if options.one_sided:
             usual = converter.resolve(Options())
             flags = {name: getattr(usual, name) for name in ("add_special_tokens", "skip_special_tokens")}
             graphs = self.bench_with(dataclasses.replace(options, one_sided=False, **flags)).graphs
             return Bench(self.original, graphs, options)
-        return Bench(self.original, self.export, options) if self.export else self.converted(options)
+        return Bench(self.original, self.saved, options) if self.saved else self.converted(options)
 
     def chat_bench(self) -> ChatBench:
-        return cast(ChatBench, self.bench(genai="chat"))
+        return cast(ChatBench, self.bench(runtime="genai", chat=True))
 
     @property
     def template(self) -> ModelTemplate:
-        key = ("chat template", self.export)
-        return self.remember(key, lambda: model_template(self.original, self.setup, self.folder, self.export))
+        def study() -> ModelTemplate:
+            if self.subject.template:
+                return studied(self.original, ModelTemplate(self.subject.template))
+            return model_template(self.original, self.setup, self.intent, self.saved)
 
-    def with_template(self, source: str) -> Session:
-        """The same graphs, as if this were the model's chat template."""
-        session = copy.copy(self)
-        session._remembered = {("chat template", self.export): studied(self.original, ModelTemplate(source))}
-        return session
+        return self.remember("chat template", study)
 
     def converted(self, options: Options) -> Bench:
+        """A fresh conversion, called directly."""
+        options, conversion = options.on("graphs"), self.subject.conversion
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.
-        key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding, genai=None)
+        key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding)
         if options.compress_to_fp16 and not shipping.command_compresses():
             key = dataclasses.replace(key, compress_to_fp16=False)
         if key not in self._conversions:
             if key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
-                graphs = convert(self.original, options, self.runner, self.alteration, self.compiles_at_once)
+                graphs = convert(
+                    self.original, options, self.runner, conversion.alteration, conversion.compiles_at_once
+                )
             if graphs.breakdown:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
         return Bench(self.original, self._conversions[key], options)
 
-    def without_export(self) -> Session:
-        """The same tokenizer and conversions, with a conversion in the export's place."""
-        session = copy.copy(self)
-        session.export = None
-        return session
-
-    def with_export(self, export: Graphs) -> Session:
-        """The same tokenizer and conversions, with other graphs to examine, which were made with these options."""
-        session = copy.copy(self)
-        session.export, session._remembered = export, {}
-        session.recorded = {name: getattr(self.options, name) for name in recorded_flags(export)}
-        return session
-
-    def mended(self, alteration: Alteration) -> Session:
-        """The same tokenizer, with conversions of its own, which are altered."""
-        session = self.without_export()
-        session.alteration, session._conversions, session._remembered = alteration, {}, {}
-        session.ops = Ops(self.runner)
-        return session
-
     def close(self) -> None:
-        while self._conversions:
-            self._conversions.popitem()[1].discard()
+        """Whatever is next asked of a subject with this conversion is converted and run again."""
+        self._store.drop(self.subject.conversion)
 
     def forget(self) -> None:
-        """Whatever is asked for next is converted and run again."""
+        """And so is what depends on no subject."""
         self.close()
-        self._remembered.clear()
+        self._store.remembered.clear()
 
     def as_exported(self, options: Options) -> Options:
         """The options with which a conversion is made as the export was."""
-        if not self.export or not self.export.encoder:
+        if not self.saved or not self.saved.encoder:
             return options
-        was_compressed = "f16" in shipping.constant_types(self.export.encoder.path)
+        was_compressed = "f16" in shipping.constant_types(self.saved.encoder.path)
         return dataclasses.replace(
             options,
-            with_detokenizer=self.export.decoder is not None,
-            number_of_inputs=2 if self.export.encoder.inputs == 2 and converter.can_pair() else None,
+            with_detokenizer=self.saved.decoder is not None,
+            number_of_inputs=2 if self.saved.encoder.inputs == 2 and converter.can_pair() else None,
             compress_to_fp16=was_compressed and shipping.command_compresses(),
         )
 
     def export_release(self) -> str | None:
         """The release that made the export, unless it is the installed one. Empty if the export does not say."""
-        assert self.export and self.export.encoder
-        made = self.export.encoder.rt_info.get("openvino_tokenizers_version", "")
+        assert self.saved and self.saved.encoder
+        made = self.saved.encoder.rt_info.get("openvino_tokenizers_version", "")
         return None if made == converter.module().__version__ else made
 
     def remember(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """For what depends only on the tokenizer and the converter. A change to either ends the session."""
-        if key not in self._remembered:
-            self._remembered[key] = compute()
-        return self._remembered[key]
+        """For what depends only on the subject and the converter. A change to either ends the worker."""
+        return _remembered(self._store.remembered[self.subject], key, compute)
 
     def parsed(self, step: HfStep) -> list[tuple[Op, Origin]] | Breakdown:
-        return self.remember(step, lambda: parse_alone(step))
+        return _remembered(self._store.remembered[None], step, lambda: parse_alone(step))
 
     def other_class(self) -> Original | None:
-        return self.remember("other class", lambda: load_other_class(self.setup, self.original))
+        kept = self._store.remembered[None]
+        return _remembered(kept, "other class", lambda: load_other_class(self.setup, self.original))
 
     def release_others(self) -> None:
         """Frees the compiled graphs of every conversion but the caller's; they are compiled again if needed."""
@@ -185,12 +198,23 @@ class Session:
     def tidy(self) -> None:
         """Between calls: no call may see what an op remembers of the one before."""
         self.runner.start_clean()
+        store = self._store
+        for conversion in [each for each in store.graphs if each is not self.subject.conversion]:
+            store.drop(conversion)
+        for subject in store.remembered.keys() - {None, self.subject, self.subject.afresh()}:
+            del store.remembered[subject]
         for options in [options for options in self._conversions if options != self.options]:
             self._conversions.pop(options).discard()
-        kept = [graphs for graphs in (self.export, *self._conversions.values()) if graphs]
+        kept = [graphs for graphs in (self.saved, *self._conversions.values()) if graphs]
         self.ops.keep_only({op for graphs in kept for graph in graphs.each() for op in graph.ops_read})
         for graphs in kept:
             bench = Bench(self.original, graphs, self.options)
             if graphs.encoder and bench.remembers:
                 bench.forget()
                 graphs.encoder.prepare()
+
+
+def _remembered(kept: dict[Hashable, Any], key: Hashable, compute: Callable[[], Value]) -> Value:
+    if key not in kept:
+        kept[key] = compute()
+    return kept[key]

@@ -1,8 +1,8 @@
 """Explains one failing input by experiment.
 
 Whatever stands between the caller and a plain conversion is taken away, one thing at a time: the checker's way of
-calling, GenAI, the saved export, compression, our wrapper. If the difference goes, that thing is the cause. If it
-stays to the end, `graph` looks inside.
+calling, each runtime, the saved export, compression, our wrapper. If the difference goes, that thing is the cause. If
+it stays to the end, `graph` looks inside.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ..engine.ops import Failure
 from ..original import Referenced
 from . import elsewhere
 from .chats import explain_chat
-from .exports import explain_export, explain_export_through_genai
+from .exports import explain_export, explain_export_in_runtime
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
@@ -27,7 +27,7 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
     if failure := seen.original_failure:
         in_encoding = seen.encoding and isinstance(seen.encoding.expected, Failure)
         return [blame_original(tracer, failure, "conversion" if in_encoding else "decoding")]
-    if seen.passes:
+    if not seen.differs:
         return []
 
     def look_further(other: Bench, again: Observation) -> list[Fault]:
@@ -35,13 +35,13 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
 
     if options.one_sided:
         faults = elsewhere.explain_one_sided(tracer, seen, look_further)
-    elif options.genai == "chat":
+    elif options.chat:
         faults = explain_chat(tracer, seen)
-    elif options.genai:
-        on_export = session.export and options.genai in ("text", "stream")
-        faults = explain_export_through_genai(tracer, seen, look_further) if on_export else []
-        faults = faults or elsewhere.explain_genai(tracer, seen, look_further)
-    elif bench.graphs is session.export:
+    elif bench.runtime.beneath:
+        on_export = session.saved and not options.untruncated
+        faults = explain_export_in_runtime(tracer, seen, look_further) if on_export else []
+        faults = faults or elsewhere.explain_runtime(tracer, seen, look_further)
+    elif session.saved and bench.graphs.encoder is session.saved.encoder:
         faults = explain_export(tracer, seen, look_further)
     elif options.compress_to_fp16:
         faults = elsewhere.explain_compressed(tracer, seen, look_further)

@@ -21,7 +21,7 @@ def breakdown_after(tracer: Tracer, changes: Sequence[Change]) -> Breakdown | No
     altered = attempt(lambda: _altered(tracer, changes))
     if not isinstance(altered, Original):
         return tracer.bench.graphs.breakdown
-    graphs = convert(altered, tracer.bench.options, tracer.session.runner, tracer.session.alteration)
+    graphs = convert(altered, tracer.bench.options, tracer.session.runner, tracer.session.subject.conversion.alteration)
     graphs.discard()
     return graphs.breakdown
 

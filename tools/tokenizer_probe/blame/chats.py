@@ -9,9 +9,9 @@ from ..bench.chat import ChatBench
 from ..bench.observation import Observation
 from ..bench.session import Session
 from ..engine.ops import Failure
-from ..original import attempt
 from ..records import Location
-from ..templates.requests import Chat, Construct, Rendered, chat_in
+from ..runtimes.base import PROMPT
+from ..templates.requests import Chat, Construct, Rendered, Shape, UnreadableTemplate, as_case, chat_in, without
 from . import kinds
 from .fault import Fault, Proof, Site, prove
 from .tracer import Tracer
@@ -31,12 +31,15 @@ def experiments_on(session: Session, bench: ChatBench, template: str) -> Experim
 def explain_chat(tracer: Tracer, seen: Observation) -> list[Fault]:
     bench = tracer.bench
     assert isinstance(bench, ChatBench)
-    chat, expected, actual = bench.compare([chat_in(seen.case, bench.options)])[0]
+    chat, expected, actual = bench.compare([chat_in(seen.case)])[0]
     picked, own = bench.picked(), bench.model.chosen_for(chat)
     if isinstance(picked, Failure):
-        return [_fault(tracer, "genai", kinds.GenaiCannotLoad(picked), ("loading",), expected, picked, None)]
+        kind = kinds.GenaiCannotLoad(picked, tracer.session.runner.genai.version)
+        return [_fault(tracer, "genai", kind, ("loading",), expected, picked, None)]
     if not isinstance(expected, str) or not own or expected == actual:
         return []
+    if faults := _filled_in(tracer, seen, chat):
+        return faults
     if picked[0] and bench.prompt(chat, picked[0]) == expected and picked[0] == picked[1]:
         return _constructs(tracer, picked[0], chat, expected, actual)
     # GenAI replaces a template that it knows even when it is given it, but not once it has a comment more.
@@ -47,6 +50,32 @@ def explain_chat(tracer: Tracer, seen: Observation) -> list[Fault]:
         return faults
     proof = prove("template_given", actual, with_own)
     return [_fault(tracer, *_why_another(bench, *picked[:2]), expected, actual, proof), *faults]
+
+
+def _filled_in(tracer: Tracer, seen: Observation, chat: Chat) -> list[Fault]:
+    """Empty unless the chat has a part that GenAI rewrites. Any other fault is looked for without those parts."""
+    bench = tracer.bench
+    assert isinstance(bench, ChatBench) and seen.encoding
+    lacking: frozenset[Shape] = bench.model.lacking | {"empty tools"}
+
+    def observed(dropped: frozenset[Shape]) -> Observation:
+        less = without(chat, dropped)
+        return bench.check(as_case(less)) if less["messages"] else seen
+
+    lesser = observed(lacking) if without(chat, lacking) != chat else seen
+    if lesser is seen or lesser.original_failure:
+        return []
+    if lesser.differs:
+        return explain_chat(tracer, lesser)
+    (expected,), actual = seen.encoding.values(PROMPT)
+    actual = actual if isinstance(actual, Failure) else actual[0]
+    faults = []
+    for shape in sorted(lacking):
+        if proof := prove("part_left_out", observed(lacking - {shape}).differs, lesser.differs):
+            faults.append(
+                _fault(tracer, "genai", kinds.ChatFilledIn(shape), ("filled in", shape), expected, actual, proof)
+            )
+    return faults
 
 
 def _why_another(bench: ChatBench, used: str, stored: str) -> tuple[Location, kinds.Kind, tuple[object, ...]]:
@@ -69,17 +98,14 @@ def _constructs(tracer: Tracer, template: str, chat: Chat, expected: str, actual
     bench = tracer.bench
     assert isinstance(bench, ChatBench)
 
-    def look() -> list[Fault]:
+    try:
         experiments = experiments_on(tracer.session, bench, template)
         experiments.watch(bench.failing)
-        return [_construct_fault(tracer, *found, expected) for found in experiments.constructs(chat, expected)]
-
-    # A template may use a part of Jinja that we cannot print. That hides the construct, and not the difference.
-    faults = attempt(look)
-    if faults and not isinstance(faults, Failure):
-        return faults
-    proof = prove("template_rendered", actual, expected)
-    return [_fault(tracer, "genai", kinds.GenaiDiffers("chat"), ("chat",), expected, actual, proof)]
+        found = experiments.constructs(chat, expected)
+    except UnreadableTemplate:  # That hides the construct, and not the difference.
+        found = []
+    faults = [_construct_fault(tracer, *each, expected) for each in found]
+    return faults or [_fault(tracer, "genai", kinds.GenaiDiffers("chat"), ("chat",), expected, actual, None)]
 
 
 def construct_again(tracer: Tracer, fault: Fault, given: Chat) -> Fault | None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from ..bench import Bench
-from ..bench.genai import GenaiBench
 from ..bench.observation import TEXT_OUTPUT, Observation
 from ..converter import shipping
 from ..original import Referenced
-from ..records import Location, Stage
+from ..records import Location, Options, Stage
 from . import kinds
 from .fault import Doubt, Experiment, Fault, Ids, Site, prove
 from .tracer import Tracer, known
@@ -53,27 +52,35 @@ def explain_one_sided(tracer: Tracer, seen: Observation, explain: Explain) -> li
     return faults
 
 
-def explain_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
-    session, options = tracer.session, tracer.bench.options
-    if options.genai == "untruncated" and (fault := _blame_missing_truncation(tracer, seen)):
+def explain_runtime(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
+    """Takes the runtime away, and asks the one beneath it."""
+    session, options, runtime = tracer.session, tracer.bench.options, tracer.bench.runtime
+    assert runtime.beneath
+    if options.untruncated and (fault := _blame_missing_truncation(tracer, seen)):
         return [fault]
-    way: Any = (
-        "pair" if options.pair else "batch" if options.batch else "stream" if options.genai == "stream" else "text"
-    )
-    direct = session.without_export().bench_with(session.as_exported(dataclasses.replace(options, genai=None)))
-    without: Any = ("direct_call", direct.check(seen.case)) if direct.graphs.encoder else None
-    if without and without[1].differs:
-        return explain(direct, without[1])
-    return [fault_around(tracer, "genai", kinds.GenaiDiffers(way), (way,), seen, without)]
+    beneath = session.afresh().bench_with(session.as_exported(options.on(runtime.beneath)))
+    again = beneath.check(seen.case) if beneath.graphs.encoder else None
+    if again and again.differs:
+        return explain(beneath, again)
+    way = _way_of(options)
+    without: Any = ("direct_call", again) if again else None
+    return [fault_around(tracer, runtime.location, kinds.GenaiDiffers(way), (way,), seen, without)]
+
+
+def _way_of(options: Options) -> Literal["pair", "batch", "stream", "text"]:
+    if options.pair:
+        return "pair"
+    if options.batch:
+        return "batch"
+    return "stream" if options.streams else "text"
 
 
 def _blame_missing_truncation(tracer: Tracer, seen: Observation) -> Fault | None:
     """The checker truncates the original, and asks GenAI only to pad."""
-    assert isinstance(tracer.bench, GenaiBench)
-    if tracer.bench.takes("truncation"):
-        again = tracer.bench.with_options(genai="text").check(seen.case)
+    if tracer.session.runner.genai.takes("truncation"):
+        again = tracer.bench.with_options(untruncated=False).check(seen.case)
     else:
-        again = tracer.session.converted(dataclasses.replace(tracer.bench.options, genai=None)).check(seen.case)
+        again = tracer.session.converted(tracer.bench.options).check(seen.case)
     if not again.passes:
         return None
     kind = kinds.CheckerIsWrong("no_truncation")

@@ -36,7 +36,7 @@ def explain_export(tracer: Tracer, seen: Observation, explain: Explain) -> list[
         return [_blame_one_input(tracer, seen)]
     if built_by_genai(tracer.bench.graphs):
         return blame_gguf(tracer, seen)
-    faults, own_flags = _blame_flags(tracer, seen)
+    faults, own_flags = blame_flags(tracer, seen)
     tracer = Tracer(session, tracer.bench.with_options(**own_flags))
     seen = tracer.bench.check(seen.case) if own_flags else seen
     if not seen.differs:
@@ -54,15 +54,15 @@ def explain_export(tracer: Tracer, seen: Observation, explain: Explain) -> list[
     return faults + _compare_with_fresh(tracer, seen, fresh, explain)
 
 
-def explain_export_through_genai(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
-    """Empty if a fresh conversion does no better through GenAI, and the export is right when called directly."""
+def explain_export_in_runtime(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
+    """Empty if a fresh conversion does no better in this runtime, and the export is right when called directly."""
     session, options = tracer.session, tracer.bench.options
     if built_by_genai(tracer.bench.graphs):
         return blame_gguf(tracer, seen)
     direct = session.bench_with(dataclasses.replace(session.options, batch=options.batch))
     if not options.pair and (alone := direct.check(seen.case)).differences().keys() & seen.differences().keys():
         return explain(direct, alone)
-    fresh = session.without_export().bench_with(session.as_exported(options))
+    fresh = session.afresh().bench_with(session.as_exported(options))
     if fresh.graphs.encoder and (again := fresh.check(seen.case)).passes:
         return [_blame_age(tracer, seen, again, fresh.graphs)]
     return []
@@ -108,7 +108,7 @@ def _blame_one_input(tracer: Tracer, seen: Observation) -> Fault:
     fresh = tracer.session.converted(tracer.bench.options)
     takes_pairs = fresh.graphs.encoder and fresh.graphs.encoder.inputs == 2
     without: Any = ("fresh_conversion", fresh.check(seen.case)) if takes_pairs else None
-    through_genai = tracer.session.bench_with(dataclasses.replace(tracer.bench.options, genai="text"))
+    through_genai = tracer.session.bench_with(tracer.bench.options.on("genai"))
     kind = kinds.ExportTakesNoPairs(through_genai.check(seen.case).passes)
     fault = fault_around(tracer, "usage", kind, ("number_of_inputs",), seen, without)
     return dataclasses.replace(fault, stage="post_processing", actual=Failure("exception", "it has one input"))
@@ -161,7 +161,7 @@ def _by_pipeline(original: Any, tracer: Tracer, seen: Observation) -> list[Any]:
 def blame_gguf(tracer: Tracer, seen: Observation) -> list[Fault]:
     """GenAI's own code made these graphs, so building them again changes nothing and the converter has no part."""
     session, options = tracer.session, tracer.bench.options
-    fresh = session.converted(dataclasses.replace(options, genai=None))
+    fresh = session.converted(options)
     again = fresh.check(seen.case) if fresh.graphs.decoder else seen
     if fresh.graphs.encoder and (foreign := session.remember("foreign export", lambda: _foreign(tracer, fresh.graphs))):
         return [fault_around(tracer, "export", foreign, ("foreign",), seen, ("fresh_conversion", again))]
@@ -183,7 +183,7 @@ def blame_gguf(tracer: Tracer, seen: Observation) -> list[Fault]:
     return faults
 
 
-def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
+def blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[str, Any]]:
     """Calls the original with the export's own flags. Returns a fault for each that matters, and those flags."""
     options = tracer.bench.options
     theirs = {name: value for name, value in tracer.session.recorded.items() if value != getattr(options, name)}
@@ -192,7 +192,7 @@ def _blame_flags(tracer: Tracer, seen: Observation) -> tuple[list[Fault], dict[s
     if not theirs:
         return [], {}
     matched = tracer.bench.with_options(**theirs).check(seen.case)
-    faults = []
+    faults: list[Fault] = []
     for name, value in theirs.items():
         others = {key: each for key, each in theirs.items() if key != name}
         without = tracer.bench.with_options(**others).check(seen.case)
@@ -226,8 +226,8 @@ def _unrecorded_flag(tracer: Tracer, case: Case, theirs: dict[str, Any]) -> dict
 
 def flag_differs(tracer: Tracer, name: str, exported: Any, cures: bool) -> kinds.FlagDiffers:
     session = tracer.session
-    for_generation = name == "padding_side" and not session.setup.options.padding_side and session.folder.must_pad_left
-    return kinds.FlagDiffers(name, exported, in_effect(tracer, name), cures, for_generation)
+    is_needed = getattr(session.setup.options, name) is None and getattr(session.intent, name, None) is not None
+    return kinds.FlagDiffers(name, exported, in_effect(tracer, name), cures, is_needed)
 
 
 def in_effect(tracer: Tracer, flag: str) -> Any:
@@ -244,7 +244,7 @@ def _blame_age(tracer: Tracer, seen: Observation, again: Observation, fresh: Gra
         return doubt
     if foreign := tracer.session.remember("foreign export", lambda: _foreign(tracer, fresh)):
         return fault_around(tracer, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
-    names = _OTHER_FLAGS + (_TYPE_FLAGS if tracer.bench.options.genai else ())
+    names = _OTHER_FLAGS + (_TYPE_FLAGS if tracer.bench.runtime.beneath else ())
     flags = {name: info[name] for name in names if info.get(name) not in (None, fresh.encoder.rt_info.get(name))}
     if flags:
         return fault_around(tracer, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)

@@ -31,14 +31,16 @@ Experiment = Literal[
     "parameters_read",
     "inputs_listed",
     "outputs_listed",
-    "template_rendered",
     "template_given",
     "template_reduced",
     "template_upgraded",
     "construct_rewritten",
     "word_changed",
     "file_as_it_stands",
-    "folder_loaded",
+    "stop_id_added",
+    "file_left_out",
+    "file_parsed",
+    "part_left_out",
     "vocabularies_read",
 ]
 
@@ -55,7 +57,7 @@ class Proof:
 
 
 def prove(experiment: Experiment, with_cause: Any, without_cause: Any) -> Proof | None:
-    """An experiment proves something only if taking the suspect away changed the result."""
+    """Two observations of the same side, with the suspect and without it. Only a change proves anything."""
     return Proof(experiment, with_cause, without_cause) if with_cause != without_cause else None
 
 
@@ -117,17 +119,14 @@ class Fault:
         return any(doubt.reason == "unicode_version" for doubt in self.doubts)
 
     @cached_property
-    def keys(self) -> tuple[str, str]:
-        """Its key, and the key without the rule that the op broke, as reports with no signatures have it."""
-        where = [self.layer] if self.kind.spans_stages else [self.stage, self.layer]
-        parts = [*where, *self.identity, *(["skew"] if self.is_skew else [])]
-        short = "/".join(map(str, parts))
-        rule = getattr(self.kind, "rule", None)
-        return f"{short}/{rule}" if rule else short, short
-
-    @property
     def key(self) -> str:
-        return self.keys[0]
+        where = [self.layer] if self.kind.spans_stages else [self.stage, self.layer]
+        parts = [*where, *self.identity]
+        if self.is_skew:
+            parts.append("skew")
+        if rule := getattr(self.kind, "rule", None):
+            parts.append(rule)
+        return "/".join(map(str, parts))
 
     def doubted(self, *doubts: Doubt) -> Fault:
         return dataclasses.replace(self, doubts=self.doubts + doubts)

@@ -3,43 +3,116 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..bench.chat import render
-from ..bench.folder import GENERATION_FILE, padding_side_of
+from ..bench.folder import padding_side_of
 from ..bench.saved import built_by_genai, stored_settings
-from ..bench.session import Session
 from ..converter.conversion import Graphs
-from ..engine.ops import Failure
-from ..original import attempt
-from ..original.loading import processor_template
-from ..records import Location
-from ..runtimes.genai_calls import stop_ids
-from ..templates.requests import turn, typed
+from ..engine import health
+from ..engine.chat_calls import picked_template
+from ..engine.ops import Failure, Unsupported
+from ..exports import TEMPLATE_FILE, parse_settings
+from ..original.loading import model_folder
+from ..records import ENCODER_FILE, Case, Location
+from ..runtimes.genai import call_genai
+from ..templates.served import syntax_error
 from . import kinds
-from .exports import flag_differs, in_effect
+from .exports import blame_flags, flag_differs, in_effect
 from .fault import Fault, Site, prove
 from .mended_template import blame_mended_template
+from .stop_ids import blame_stop_ids
 from .tracer import Tracer
-
-_ANSWER = "Seventeen"
 
 
 def blame_folder(tracer: Tracer) -> list[Fault]:
     """With no export, those that any export of this model would have."""
-    faults = [*_ids_elsewhere(tracer), *_stop_ids(tracer)]
-    if tracer.session.export:
-        faults += [*_stored_settings(tracer), *_padding_side(tracer), *_detokenizer(tracer)]
-        faults += blame_mended_template(tracer)
-    return faults
+    return tracer.session.remember(("folder", tracer.bench.options), lambda: _examine(tracer))
+
+
+def _examine(tracer: Tracer) -> list[Fault]:
+    faults = list(_ids_elsewhere(tracer))
+    if not tracer.session.saved:
+        return [*faults, *blame_stop_ids(tracer)]
+    faults += _unreadable_files(tracer)
+    # A file that does not parse is the better explanation of why GenAI stops.
+    if not stops_genai(faults):
+        faults += _loading(tracer)
+    if not stops_genai(faults):
+        faults += [*blame_stop_ids(tracer), *blame_mended_template(tracer)]
+    return [*faults, *_stored_settings(tracer), *_padding_side(tracer), *_special_tokens(tracer), *_detokenizer(tracer)]
+
+
+def stops_genai(faults: list[Fault]) -> bool:
+    """Whether one of the folder's faults leaves nothing to ask GenAI."""
+    return any(
+        (isinstance(kind, kinds.FileUnreadable) and kind.file.endswith(".json"))
+        or (isinstance(kind, kinds.GenaiCannotLoad) and not kind.file)
+        for kind in (fault.kind for fault in faults)
+    )
 
 
 def _fresh(tracer: Tracer, **changes: Any) -> Graphs:
     session = tracer.session
     return session.converted(dataclasses.replace(session.as_exported(tracer.bench.options), **changes)).graphs
+
+
+def _unreadable_files(tracer: Tracer) -> Iterator[Fault]:
+    """The control is the model's own file of that name, or else an empty one."""
+    export, theirs = tracer.session.export, model_folder(tracer.session.setup)
+    if not export:
+        return
+    errors = dict(export.unreadable)
+    if (
+        "file" in export.templates
+        and health.is_installed("jinja2")
+        and (error := syntax_error(export.templates["file"]))
+    ):
+        errors[TEMPLATE_FILE] = error
+    for name, error in errors.items():
+        control = theirs / name if theirs and theirs != export.folder and name.endswith(".json") else None
+        proof = prove("file_parsed", error, _parsing_error(control) if control and control.is_file() else None)
+        kind, values = kinds.FileUnreadable(name, error), ("a file that parses", error)
+        yield tracer.fault(("export", "conversion"), kind, Site(), ("unreadable", name), values, proof)
+
+
+def _parsing_error(file: Path) -> str | None:
+    try:
+        parse_settings(file)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def loading_failure(graphs: Graphs) -> Failure | None:
+    reply = call_genai(graphs, picked_template)
+    return reply if isinstance(reply, Failure) and not isinstance(reply, Unsupported) else None
+
+
+def _loading(tracer: Tracer) -> Iterator[Fault]:
+    session, graphs = tracer.session, tracer.bench.graphs
+    assert graphs.encoder
+    # With no model beside them, graphs of another name or element type were never meant for GenAI.
+    is_for_genai = Path(graphs.encoder.path).name == ENCODER_FILE and "i32" not in graphs.interface.values()
+    if (is_for_genai or session.intent.has_model) and (failure := loading_failure(graphs)):
+        fresh = _fresh(tracer)
+        afresh = loading_failure(fresh) if fresh.encoder else failure
+        where: Location = "genai" if afresh else "export"
+        made_by = session.export.made_by.get("openvino-tokenizers") if session.export else None
+        kind = kinds.GenaiCannotLoad(failure, session.runner.genai.version, made_by)
+        proof = prove("fresh_conversion", True, afresh is not None)
+        yield tracer.fault((where, "conversion"), kind, Site(), ("loading",), ("a tokenizer", failure), proof)
+
+
+def _special_tokens(tracer: Tracer) -> Iterator[Fault]:
+    """Those that the task needs, whatever the graph records."""
+    session = tracer.session
+    if session.intent.add_special_tokens and session.setup.options.add_special_tokens is None:
+        seen = tracer.bench.check(Case(("a",)))
+        if seen.differs:
+            faults, _ = blame_flags(tracer, seen)
+            yield from (fault for fault in faults if fault.identity == ("add_special_tokens",))
 
 
 def _stored_settings(tracer: Tracer) -> Iterator[Fault]:
@@ -79,8 +152,8 @@ def _padding_side(tracer: Tracer) -> Iterator[Fault]:
 
 
 def _detokenizer(tracer: Tracer) -> Iterator[Fault]:
-    folder = tracer.session.folder
-    if folder.models and folder.generates and tracer.bench.options.with_detokenizer and not tracer.bench.graphs.decoder:
+    bench = tracer.bench
+    if tracer.session.intent.task == "generate" and bench.options.with_detokenizer and not bench.graphs.decoder:
         proof = prove("fresh_conversion", False, bool(_fresh(tracer, with_detokenizer=True).decoder))
         values = ("a detokenizer", "none")
         yield tracer.fault(("export", "decoding"), kinds.DetokenizerMissing(), Site(), ("missing",), values, proof)
@@ -91,55 +164,3 @@ def _ids_elsewhere(tracer: Tracer) -> Iterator[Fault]:
         file, piece, *ids = found
         kind, proof = kinds.IdsElsewhere(file, piece), prove("vocabularies_read", *ids)
         yield tracer.fault(("usage", "model"), kind, Site(), ("ids elsewhere",), tuple(ids), proof)
-
-
-def _stop_ids(tracer: Tracer) -> Iterator[Fault]:
-    session, encoder = tracer.session, tracer.bench.graphs.encoder
-    folder = session.folder
-    ends = session.remember("turn ends", lambda: _turn_ends(session)) if folder.generates is not False else []
-    # GenAI reads no such file beside a GGUF.
-    file = folder.file(GENERATION_FILE) if ends and not session.setup.is_gguf else None
-    if not encoder or not ends or not (file or folder.models or session.setup.is_gguf):
-        return
-    (stops,) = session.runner.genai.call(str(Path(encoder.path).parent), stop_ids, [(file and str(file),)])
-    where: Location = "original" if file and not folder.own(GENERATION_FILE) else "export"
-    kind: kinds.Kind
-    if isinstance(stops, Failure):
-        kind = kinds.GenaiCannotLoad(stops)
-    elif not set(ends) & set(stops):
-        end = next((each for each in ends if each == session.original.tokenizer.eos_token_id), ends[0])
-        kind = kinds.StopIdMissing(session.original.token(end), end, tuple(stops), file is not None)
-    else:
-        return
-    yield tracer.fault(
-        (where, "conversion"), kind, Site(), ("stop ids",), (ends, stops), prove("folder_loaded", stops, ends)
-    )
-
-
-def _turn_ends(session: Session) -> list[int]:
-    """The first run of special tokens after the assistant's last words. Stopping on any of them ends the turn."""
-    tokenizer = session.original.tokenizer
-    template = None if getattr(tokenizer, "chat_template", None) else _other_template(session)
-    added = attempt(lambda: dict(tokenizer.added_tokens_decoder))
-    if isinstance(added, Failure) or not (template or getattr(tokenizer, "chat_template", None)):
-        return []
-    special = {index for index, token in added.items() if token.special}
-    # Some templates write nothing after an answer, and the model ends it by opening the next turn.
-    for turns, is_typed in itertools.product((2, 3), (False, True)):
-        words = list(zip(("user", "assistant", "user"), ("How many?", _ANSWER, "Why?"), strict=True))[:turns]
-        messages = [turn(role, typed(text) if is_typed else text) for role, text in words]
-        prompt = render(session.original, {"messages": messages, "add_generation_prompt": False}, template)
-        if isinstance(prompt, str) and _ANSWER in prompt:
-            ids = tokenizer.encode(prompt.rpartition(_ANSWER)[2].partition("Why?")[0], add_special_tokens=False)
-            markers = special if special.intersection(ids) else added
-            runs = (list(run) for is_marker, run in itertools.groupby(ids, markers.__contains__) if is_marker)
-            if ends := next(runs, None):
-                return ends
-    return []
-
-
-def _other_template(session: Session) -> str | None:
-    """That of a model whose tokenizer has none. Asking the hub for a processor's is worth it only if it generates."""
-    encoder = session.export.encoder if session.export else None
-    stored = encoder.rt_info.get("chat_template") if encoder else None
-    return stored or (processor_template(session.setup) if session.folder.generates else None)

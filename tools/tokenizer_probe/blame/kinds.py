@@ -10,7 +10,7 @@ from ..converter.provenance import Refusal
 from ..engine.ops import Failure, OpRun
 from ..original.stages import HfStep
 from ..records import FixKind
-from ..templates.requests import Construct
+from ..templates.requests import Construct, Shape
 
 # An op's type and parameters.
 OpSummary = tuple[str, dict[str, Any]]
@@ -330,8 +330,8 @@ class FlagDiffers(Kind, code="flag-differs"):
     exported: Any
     expected: Any
     exporting_cures: bool
-    # The model generates, and that is why `expected` is expected.
-    for_generation: bool = False
+    # It is the model's task that needs `expected`, and not the caller.
+    for_the_task: bool = False
 
 
 @dataclass(frozen=True)
@@ -359,6 +359,23 @@ class StopIdMissing(Kind, code="stop-id-missing"):
 @dataclass(frozen=True)
 class GenaiCannotLoad(Kind, code="genai-cannot-load"):
     failure: Failure
+    release: str
+    # The release of the converter that made the graphs, or the file that GenAI stops at.
+    made_by: str | None = None
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class FileUnreadable(Kind, code="file-unreadable"):
+    file: str
+    error: str
+
+
+@dataclass(frozen=True)
+class ChatFilledIn(Kind, code="chat-filled-in"):
+    """GenAI changes a part of the chat before the template sees it."""
+
+    shape: Shape
 
 
 @dataclass(frozen=True)

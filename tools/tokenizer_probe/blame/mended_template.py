@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 
 from ..bench.chat import ChatBench
-from ..bench.folder import TEMPLATE_FILE
 from ..engine.ops import Failure
+from ..exports import TEMPLATE_FILE
 from ..templates.mended import is_mended, upgraded
 from ..templates.requests import SAMPLES, TIMETABLE, Chat, turn, without
 from ..templates.served import served_prompt
@@ -20,17 +20,15 @@ _MARKS = 'test_tool1 argument_needle <System Needle> "<User Needle>'
 
 
 def blame_mended_template(tracer: Tracer) -> Iterator[Fault]:
-    session, encoder = tracer.session, tracer.bench.graphs.encoder
-    assert encoder
-    stored = encoder.rt_info.get("chat_template", "")
-    in_file = session.folder.template
+    session = tracer.session
+    templates = session.export.templates if session.export else {}
     # The Model Server takes the file if there is one, with either engine.
-    templates = {"the graphs": stored, TEMPLATE_FILE: in_file or ""}
-    for where, template in templates.items():
+    for source, template in templates.items():
+        where = TEMPLATE_FILE if source == "file" else "the graphs"
         if not is_mended(template):
             continue
         yield from _switched_off(tracer, session.chat_bench(), where, template)
-        if where == TEMPLATE_FILE or in_file is None:
+        if source == "file" or "file" not in templates:
             yield from _raises_in_the_server(tracer, session.chat_bench(), where, template)
 
 

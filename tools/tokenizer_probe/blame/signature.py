@@ -86,6 +86,8 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.TemplateConstruct: lambda fault, kind: [kind.construct.name],
     kinds.OtherTemplate: lambda fault, kind: [kind.how],
     kinds.MendedTemplateHarms: lambda fault, kind: [None, kind.how],
+    kinds.FileUnreadable: lambda fault, kind: [kind.file],
+    kinds.ChatFilledIn: lambda fault, kind: [kind.shape.replace(" ", "-")],
     kinds.GenaiDiffers: lambda fault, kind: [kind.way, fault.stage],
     kinds.OriginalFails: lambda fault, kind: [fault.stage, kind.failure.symptom],
     kinds.WrapperStrays: lambda fault, kind: [kind.library, fault.stage],

@@ -16,6 +16,7 @@ from ..findings.changes import Explanation
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Change, Delta
 from ..records.runs import PLAIN
+from ..records.verdict import verdict
 from ..records.verification import SavedFindingResult, Variation, is_about_an_export
 from ..search.ledger import Cause
 from ..search.material import Material
@@ -37,9 +38,8 @@ def is_same(saved: Finding, fault: Fault) -> bool:
     # A report with no signatures has a missing feature as Python's wrong parameters.
     moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
     is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
-    return (
-        saved.cause in fault.keys or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
-    )
+    has_its_key = saved.cause in (fault.key, fault.key.removesuffix(f"/{getattr(fault.kind, 'rule', None)}"))
+    return has_its_key or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
 
 
 class Retrial:
@@ -103,8 +103,10 @@ class Retrial:
             return self._unsettled("The report no longer holds this finding's other inputs. Diagnose again.")
         if any(tally.states["refused"] for tally in self.trials.ledger.tallies):
             return self._unsettled("The original refuses some of its inputs.")
-        if (smallest or others) and (gap := self.trials.ledger.unfinished()):
-            return self._unsettled(f"Its inputs were not all checked. {gap}")
+        if smallest or others:
+            gaps = verdict(self.trials.ledger.account([]), required=()).gaps
+            if gaps:
+                return self._unsettled(f"Its inputs were not all checked. {gaps[0]}")
         return self._as("fixed", "No input fails for this cause.", passes=True)
 
 

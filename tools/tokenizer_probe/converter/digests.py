@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .. import converter
+from ..records.verification import Code
+from . import edited_lines
 from .conversion import Graphs
 
 # Nodes are numbered as they are made, so their names differ from one conversion to the next.
@@ -64,3 +66,7 @@ def _statements(body: list[ast.stmt], holder: str, prefix: str) -> Iterator[tupl
             yield from _statements(node.body, prefix + node.name, f"{prefix}{node.name}.")
         else:
             yield prefix + node.name if isinstance(node, ast.FunctionDef) else holder, node
+
+
+def of_code() -> Code:
+    return Code(of_functions(), of_library(), converter.module().__version__, edited_lines.digests())

@@ -42,6 +42,10 @@ class Failure:
         return machine.lacks_memory(self.message)
 
 
+class Unsupported(Failure):
+    """This release has no such call. That is a gap in what was checked, and nobody's fault."""
+
+
 @dataclass
 class OpRun:
     """What one op received and returned. `inputs` includes the constants."""

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ..runtimes.genai_calls import open_genai
 from ..support import channel
 from ..support.wording import error_text
 from . import timer
+from .genai_calls import open_genai
 from .health import import_converter
-from .ops import Array, Failure, Op, extension_nodes, read_ops
+from .ops import Array, Failure, Op, Unsupported, extension_nodes, read_ops
 from .single_op import build_op
 
 Feed = list[Any]
@@ -115,6 +115,8 @@ class Engine:
             try:
                 tokenizer = self._open_genai(path, pair)
                 yield tokenizer if isinstance(tokenizer, Failure) else function(tokenizer, *arguments)
+            except (TypeError, AttributeError):  # From the binding. What goes wrong inside GenAI is neither.
+                yield Unsupported("exception", "this release of openvino-genai does not take such a call")
             except Exception as error:
                 yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
 

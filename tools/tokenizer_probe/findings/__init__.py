@@ -70,7 +70,7 @@ def _example(session: Session, kind: kinds.Kind, case: Case) -> str | None:
     if not isinstance(kind, kinds.TemplateConstruct) or not (example := kind.construct.example):
         return None
     bench = session.chat_bench()
-    chat = chat_in(case, bench.options)
+    chat = chat_in(case)
     expected = bench.prompt(chat, example)
     return example if isinstance(expected, str) and bench.genai([chat], example) != [expected] else None
 
@@ -116,7 +116,7 @@ def _smallest(trials: Trials, cause: Cause) -> FailingInput:
     """Our own inputs are the same in every call, so they are shrunk once for a session."""
     session, shown = trials.session, cause.shown
     kept: dict[object, FailingInput] = session.remember("smallest", dict)
-    key = (shown.fault.key, shown.case, shown.options, session.export is None)
+    key = (shown.fault.key, shown.case, shown.options)
     smallest = kept.get(key) or find_smallest(session, trials.budget, shown, list(trials.given))
     if cause.found_in != "caller" and smallest.minimal and smallest.fault.is_proven == shown.fault.is_proven:
         kept[key] = smallest
@@ -136,7 +136,7 @@ def _class_of_inputs(cause: Cause, smallest: FailingInput, needs: list[str]) -> 
     options, sentences = cause.shown.options, []
     if options.batch and smallest.fault.options.batch:
         sentences.append("It shows when texts are encoded as a batch.")
-    elif len(smallest.case.texts) > 1 and not options.pair and options.genai != "chat":
+    elif len(smallest.case.texts) > 1 and not options.pair and not options.chat:
         sentences.append("It shows only when the texts are encoded one after another, in this order.")
     if needs:
         sentences.append(f"It needs {' and '.join(needs)}{' together' if len(needs) > 1 else ''}.")

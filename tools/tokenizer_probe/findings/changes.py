@@ -89,8 +89,9 @@ def _without_inputs(now: Recording, again: Trials, change: Change) -> list[Cause
     session = again.session
     if change.what == "inputs":
         return []
-    options = next((each.options for each in now.trials.ledger.tallies if each.name == change.variant), None)
-    bench = session.bench_with(options or session.options)
+    if change.what == "folder":
+        return [cause for cause in now.trials.ledger.causes.values() if signature(cause.fault) in change.after]
+    bench = session.bench_with(now.options_of(change.variant))
     if bench.graphs.breakdown and change.what in ("conversion", "interface"):
         again.conversion(bench, "ordinary")
         return [cause for cause in again.ledger.causes.values() if cause.fault.symptom == "conversion_error"]
@@ -101,7 +102,3 @@ def _without_inputs(now: Recording, again: Trials, change: Change) -> list[Cause
     identity = (change.what, subject if change.what == "interface" else "")
     fault = Fault("python", "conversion", kind, Site(), identity, bench.options, was, value, None)
     return [again.ledger.blame(FailingInput(fault, Case(), bench.options), "ordinary")]
-
-
-def is_no_skew(cause: Cause) -> bool:
-    return not cause.fault.is_skew

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..bench.session import Session
-from ..records import Case, Plan
+from ..exports import TEMPLATE_FILE
+from ..records import Plan
 from ..search.chats import refusal, why_no_chats
 from ..search.checker import mentions_genai
 from ..support.wording import clip, first_few
-from ..templates.requests import SAMPLES, Shape, chat_in
+from ..templates.requests import SAMPLES, Shape
 
 _FILLED_IN: tuple[Shape, ...] = ("plain text", "system turns", "tools", "tool calls", "tool results", "text arguments")
 
@@ -17,7 +18,7 @@ _FILLED_IN: tuple[Shape, ...] = ("plain text", "system turns", "tools", "tool ca
 def first_lines(session: Session, plan: Plan) -> Iterator[str]:
     """What decides whether the model can chat at all."""
     template = session.template
-    if not template.source and (session.folder.generates or mentions_genai(plan) or plan.chats):
+    if not template.source and (session.intent.generates or mentions_genai(plan) or plan.chats):
         yield (
             "This model has no chat template, so the original cannot render a chat. Unless the export brings a "
             "template, GenAI and the Model Server take only finished prompts."
@@ -31,7 +32,19 @@ def first_lines(session: Session, plan: Plan) -> Iterator[str]:
         )
 
 
-def fill_in_notes(session: Session, plan: Plan) -> Iterator[str]:
+def own_template_note(session: Session) -> Iterator[str]:
+    """For a template file that is neither the model's nor the one in the graphs."""
+    templates = session.export.templates if session.export else {}
+    source = session.template.source
+    others = [templates.get("graphs"), *(source.values() if isinstance(source, dict) else [source])]
+    if "file" in templates and templates["file"].splitlines() not in [each.splitlines() for each in others if each]:
+        yield (
+            f"The export's {TEMPLATE_FILE} is not the model's template, nor the one in its graphs. The Model Server "
+            "uses that file, so its prompts were not checked. If you did not put it there on purpose, delete it."
+        )
+
+
+def fill_in_notes(session: Session) -> Iterator[str]:
     """Where the template takes no such chat, and GenAI makes up a prompt for it."""
     if why_no_chats(session):
         return
@@ -45,6 +58,3 @@ def fill_in_notes(session: Session, plan: Plan) -> Iterator[str]:
             f"The template does not take {first_few(filled, len(filled))}. GenAI rewrites a chat that has them, so "
             "its prompt is not transformers', and may be in a form that the model was not trained on."
         )
-    given = [chat_in(Case((text,))) for text in plan.chats]
-    if changed := sum(each.chat != chat for each, chat in zip(bench.compare(given), given, strict=True)):
-        yield f"GenAI rewrites {changed} of your chats in that way. They were compared without those parts."

@@ -8,12 +8,14 @@ from collections.abc import Collection
 
 from ..blame import explain
 from ..blame.fault import Fault
+from ..blame.kinds import ChatFilledIn
 from ..engine.runner import stopped
 from ..records import Case, Finding
 from ..search.chats import try_chats
 from ..search.ledger import Cause, FailingInput, size_of
 from ..search.shrink import shrink
 from ..search.trials import Trials
+from ..templates.requests import QUESTION, SAMPLES, as_case
 from . import describe
 
 # A fault may need some characters, such as a final sigma. More than this many would be the user's text.
@@ -30,7 +32,7 @@ def without_rows(trials: Trials, finding: Finding, cause: Cause) -> Finding:
         return finding
     impact = dataclasses.replace(finding.impact, example=None)
     finding = dataclasses.replace(finding, impact=impact, passing_text=None, traceback=None, reproducer=None, ids=[])
-    make_up = _our_chat if cause.shown.options.genai == "chat" else _make_up
+    make_up = _our_chat if cause.shown.options.chat else _make_up
     if made_up := make_up(trials, cause.smallest):
         shown = describe(trials.session, *made_up)
         return dataclasses.replace(
@@ -44,8 +46,12 @@ def without_rows(trials: Trials, finding: Finding, cause: Cause) -> Finding:
 
 
 def _our_chat(trials: Trials, smallest: FailingInput) -> tuple[Fault, Case] | None:
-    suite = Trials(trials.session, trials.budget)
-    try_chats(suite)
+    suite, kind = Trials(trials.session, trials.budget), smallest.fault.kind
+    if isinstance(kind, ChatFilledIn):
+        sample = SAMPLES[kind.shape][0] if kind.shape in SAMPLES else {"messages": [QUESTION], "tools": []}
+        suite.cases("a chat of that shape", "ordinary", trials.session.chat_bench(), [as_case(sample)])
+    else:
+        try_chats(suite)
     cause = suite.ledger.causes.get(smallest.fault.key)
     return (cause.fault, cause.shown.case) if cause else None
 

@@ -9,6 +9,7 @@ from ..bench import Bench
 from ..bench.observation import TEXT_OUTPUT
 from ..engine.ops import Failure
 from ..records import Case
+from ..search.checks import CALLER_IDS, CALLER_PAIRS, CALLER_TEXTS
 from ..search.trials import Trials
 from ..support.wording import quote
 
@@ -20,11 +21,11 @@ def option_effects(trials: Trials) -> Iterator[str]:
     """For the caller's inputs that passed."""
     session = trials.session
     for tally in trials.ledger.tallies:
-        if tally.name not in ("caller", "caller_ids", "caller_pairs") or not tally.passed or not tally.options:
+        if tally.check not in (CALLER_TEXTS, CALLER_IDS, CALLER_PAIRS) or not tally.passed or not tally.options:
             continue
         bench, cases = session.bench_with(tally.options), tally.passed[:_MOST_CASES]
         if bench.options.truncation and cases[0].texts:
-            yield from _truncated(bench, cases, is_export=session.export is not None)
+            yield from _truncated(bench, cases, is_export=session.saved is not None)
         if bench.graphs.decoder and not bench.options.pair:
             yield from _skipped(bench, cases)
             if cases[0].ids or not tally.states["failed"]:

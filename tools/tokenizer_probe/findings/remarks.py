@@ -48,10 +48,9 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
         notes.append(
             f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of it."
         )
-    if any(each.options and each.options.pair and each.options.genai for each in trials.ledger.tallies):
-        notes.append(
-            "Pairs were run through GenAI, which adds a graph's second input itself, and shows Python no type ids."
-        )
+    ways = [tally.options for tally in trials.ledger.tallies if tally.options]
+    if any(options.pair and options.runtime == "genai" for options in ways):
+        notes.append("Pairs were run through GenAI, which adds a graph's second input itself.")
     notes += which_genai(session)
     if accidents := session.runner.accidents:
         notes.append(
@@ -85,7 +84,7 @@ def _steered_round(session: Session) -> Iterator[str]:
 
 
 def _export_flags(session: Session) -> Iterator[str]:
-    if session.export and not session.recorded:
+    if session.saved and not session.recorded:
         yield "The export records no flags, so the caller's options or the converter's defaults were assumed."
     defaults = converter.resolve(type(session.options)())
     unusual = {name: value for name, value in session.recorded.items() if getattr(defaults, name) not in (value, None)}

@@ -33,7 +33,7 @@ def why_not_reproduced(session: Session, plan: Plan, ledger: Ledger, has_finding
             "environment in which it failed as `venv`.",
         ),
         (not session.bench().graphs.encoder, "Here the tokenizer does not even convert. " + same_call),
-        (any(each.was_cut_short for each in ledger.tallies if each.found_in != "crafted"), ledger.unfinished()),
+        (any(each.was_cut_short for each in ledger.tallies if each.found_in != "crafted"), " ".join(ledger.gaps()[:1])),
         (
             "conversion" in steps or set(plan.failure_types) == {"conversion_error"},
             f"The tokenizer converts here, with openvino-tokenizers {converter.module().__version__}. " + same_call,

@@ -2,41 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from ..bench.session import Session
 from ..blame.kinds import MissingOutput, WrapperStrays
 from ..records import HARMS, FoundIn, Plan
+from ..records.verdict import Excuse, ExcuseName
 from ..search.checker import mentions_genai
 from ..search.ledger import EVERY_INPUT, Cause
+from ..search.task import is_unused
+from ..search.trials import Trials
 
 _ID_TYPES = {"token_id_mismatch", "shape_mismatch"}
 _KNOWN_TYPES = {*_ID_TYPES, "decode_mismatch", "conversion_error", "genai"}
 
 
-def deciding_inputs(plan: Plan) -> tuple[FoundIn, ...]:
+def deciding_inputs(session: Session, plan: Plan) -> tuple[FoundIn, ...]:
     """Whose inputs bear on the verdict."""
     if plan.has_inputs or plan.reports_a_failure:
         return ("caller", "checker")
-    return EVERY_INPUT
+    return ("caller", "checker", "ordinary") if _excuses_made_up(session, plan) else EVERY_INPUT
 
 
-def answers(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
-    """The causes that go in `findings`."""
-    chosen = [cause for cause in causes if cause.found_in in deciding_inputs(plan) or _is_a_chat_asked_for(plan, cause)]
-    # Our wrapper straying on an input of ours says nothing about the user's tokenizer.
-    chosen = [
-        cause for cause in chosen if cause.found_in == "caller" or not isinstance(cause.fault.kind, WrapperStrays)
+def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
+    """None of them covers a fault of an export's folder."""
+    session, ledger = trials.session, trials.ledger
+    causes = [each for each in ledger.causes.values() if not (session.saved and ledger.is_of_the_folder(each))]
+
+    def excuse(name: ExcuseName, covers: Callable[[Cause], bool]) -> Excuse:
+        return Excuse(name, {cause.fault.key for cause in causes if covers(cause)})
+
+    # Whoever gives ids, or reports a failure, has asked about decoding.
+    leaves_it_to_the_task = not plan.ids and not plan.reports_a_failure
+    return [
+        excuse("unused_by_task", lambda cause: leaves_it_to_the_task and is_unused(session, cause)),
+        excuse("other_inputs", lambda cause: not is_asked_about(plan, cause)),
+        # Our wrapper straying on an input of ours says nothing about the user's tokenizer.
+        excuse("our_wrapper", lambda cause: cause.found_in != "caller" and isinstance(cause.fault.kind, WrapperStrays)),
+        excuse("made_up", lambda cause: _excuses_made_up(session, plan) and _is_only_on_made_up_texts(cause)),
     ]
-    if not plan.checker:
-        chosen = [cause for cause in chosen if cause.found_in == "caller" or _is_of_a_reported_type(plan, cause)]
-    chosen = [cause for cause in chosen if cause.found_in != "crafted"] or chosen
+
+
+def is_asked_about(plan: Plan, cause: Cause) -> bool:
+    if cause.found_in == "caller" or not (plan.has_inputs or plan.reports_a_failure):
+        return True
+    is_the_checkers = cause.found_in == "checker" or _is_a_chat_asked_for(plan, cause)
+    return is_the_checkers and (plan.checker is not None or _is_of_a_reported_type(plan, cause))
+
+
+def _excuses_made_up(session: Session, plan: Plan) -> bool:
+    return session.intent.has_model and plan.depth == "quick"
+
+
+def _is_only_on_made_up_texts(cause: Cause) -> bool:
+    return cause.found_in == "crafted" and not cause.shown.options.chat
+
+
+def foremost(standing: list[Cause]) -> list[Cause]:
+    """Of the causes that have no excuse, those that go in `findings`. It is empty only if there are none."""
+    chosen = [cause for cause in standing if cause.found_in != "crafted"] or standing
     # Every input lacks a missing output, so it is the answer only when nothing else is.
     return [cause for cause in chosen if not isinstance(cause.fault.kind, MissingOutput)] or chosen
 
 
 def _is_a_chat_asked_for(plan: Plan, cause: Cause) -> bool:
     """A failure in GenAI that comes with no chat may have been any chat's."""
-    return mentions_genai(plan) and not plan.chats and cause.shown.options.genai == "chat"
+    return mentions_genai(plan) and not plan.chats and cause.shown.options.chat
 
 
 def _is_of_a_reported_type(plan: Plan, cause: Cause) -> bool:

@@ -64,9 +64,11 @@ PROOFS = {
     "inputs_listed": "The converter was asked for two inputs, and the graph that it returned has one.",
     "outputs_listed": "The graph was run, and has no output of this name.",
     "file_as_it_stands": "The export agrees with tokenizer.json, when that is loaded without the model's class.",
-    "folder_loaded": "GenAI was given these files, and asked which ids stop generation.",
+    "stop_id_added": "GenAI stops on this id once it is added to the generation config, and not before.",
+    "file_left_out": "GenAI gets past this when it is not given the file.",
+    "file_parsed": "The parser refuses this file, and not a sound one.",
+    "part_left_out": "The sides agree once this part of the chat is left out.",
     "vocabularies_read": "Both files were read, and give this piece different ids.",
-    "template_rendered": "GenAI and transformers were given the same template and messages. No graph takes part.",
     "template_given": "GenAI gives another result when it is handed the model's template.",
     "template_reduced": "The template was cut down for as long as GenAI and transformers still differed on it.",
     "template_upgraded": "The template renders once the lines that repair added are brought up to date.",
@@ -444,7 +446,12 @@ def _(kind: kinds.Unexplained, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.FlagDiffers, facts: _Facts) -> str:
-    if kind.for_generation:
+    if kind.for_the_task and kind.name == "add_special_tokens":
+        return (
+            "The export adds no special tokens, and its model was trained with them: the original gives "
+            f"{facts.expected}, and the graph {facts.actual}."
+        )
+    if kind.for_the_task:
         return (
             "The export pads on the right, but its model generates and needs padding_side=left: in a batch, GenAI "
             "would continue the shorter prompts from their padding."
@@ -479,7 +486,23 @@ def _(kind: kinds.StopIdMissing, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.GenaiCannotLoad, facts: _Facts) -> str:
-    return f"GenAI cannot load the tokenizer with its generation_config.json: {clip(kind.failure.message, 300)}"
+    what = f"the tokenizer with its {kind.file}" if kind.file else "the tokenizer's graphs"
+    made = f", which openvino-tokenizers {kind.made_by} made" if kind.made_by else ""
+    return f"GenAI {kind.release} cannot load {what}{made}: {clip(kind.failure.message, 300)}"
+
+
+@_say.register
+def _(kind: kinds.FileUnreadable, facts: _Facts) -> str:
+    return f"The export's {kind.file} does not parse ({clip(kind.error, 200)}), so a runtime that reads it stops there."
+
+
+@_say.register
+def _(kind: kinds.ChatFilledIn, facts: _Facts) -> str:
+    if kind.shape == "empty tools":
+        how = "GenAI takes an empty list of tools for none, and the template tells the two apart."
+    else:
+        how = f"The template does not take {kind.shape}, so GenAI writes them into the chat in a form of its own."
+    return f"{how} transformers renders {facts.expected}, and GenAI {facts.actual}."
 
 
 @_say.register

@@ -26,6 +26,8 @@ def advice(fault: Fault) -> str | None:
             return (
                 f"Export again, padding on the {expected} ({flag}). If {exported} is meant, pass that as padding_side."
             )
+        case kinds.FlagDiffers("add_special_tokens", _, _, True, True):
+            return "Export again with special tokens, or run repair. If none are meant, pass add_special_tokens=false."
         case kinds.FlagDiffers(name, exported, expected, True):
             return f"Export again with {name}={expected}, or call the original with {name}={exported}.{left}"
         case kinds.FlagDiffers(name, exported):
@@ -39,7 +41,22 @@ def advice(fault: Fault) -> str | None:
             return f"Export the tokenizer again.{left}"
         case kinds.DetokenizerMissing():
             return f"Export the tokenizer again, with --with-detokenizer.{left}"
-    return _other_advice(fault.kind) if fault.proof else None
+    return _advice_on_the_folder(fault.kind) or _other_advice(fault.kind) if fault.proof else None
+
+
+def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
+    match kind:
+        case kinds.StopIdMissing(_, index, stops):
+            return f"Set eos_token_id to {[*stops, index]} in generation_config.json, as repair does."
+        case kinds.GenaiCannotLoad(file=str(file)) | kinds.FileUnreadable(file):
+            return f"Correct or restore {file}."
+        case kinds.GenaiCannotLoad():
+            return "Export the tokenizer again, in this environment."
+        case kinds.ChatFilledIn(shape):
+            return f"Send chats without {shape}."
+        case kinds.MendedTemplateHarms():
+            return "Run repair with this folder as `exported`, and deploy what it writes."
+    return None
 
 
 def _other_advice(kind: kinds.Kind) -> str | None:
@@ -48,12 +65,6 @@ def _other_advice(kind: kinds.Kind) -> str | None:
             return "Convert in Python, and save with openvino.save_model(model, path, compress_to_fp16=False)."
         case kinds.MissingOutput(name):
             return f"If the model does not need {name}, pass skip_missing_outputs."
-        case kinds.StopIdMissing(_, index, stops):
-            return f"Set eos_token_id to {[*stops, index]} in generation_config.json, as repair does."
-        case kinds.GenaiCannotLoad():
-            return "Correct or restore the file that GenAI's error points to."
-        case kinds.MendedTemplateHarms():
-            return "Run repair with this folder as `exported`, and deploy what it writes."
         case kinds.IdsElsewhere():
             return "Pass the model's folder as model_id, and not this file."
         case kinds.ReferenceInDoubt():
@@ -118,6 +129,6 @@ def _bench(session: Session, changes: dict[str, Any]) -> Bench | None:
         if not changes.keys() <= setup.arguments.keys():
             return session.converted(options)
         other = dataclasses.replace(setup, arguments=setup.arguments | changes, options=options, exported=None)
-        return Session(other, session.runner).bench()
+        return Session.open(other, session.runner).bench()
     except ProbeError:
         return None

@@ -11,7 +11,7 @@ from ..converter.conversion import Breakdown
 from ..engine.ops import Failure, Op
 from ..findings.values import op_text
 from ..original.stages import HfStep
-from ..records import Case, Difference, Normalization, NormalizerCheck, ProbeError
+from ..records import Case, Normalization, NormalizerCheck, NormalizerMismatch, ProbeError
 from ..records.jobs import CompareNormalizers
 from ..search.generators import generate, normalized_characters
 from ..search.material import Material
@@ -97,6 +97,6 @@ def _compare(
             if wanted.encode() != got:
                 check.failures += 1
                 check.mismatches += (
-                    [Difference(text, *contrast(wanted.encode(), got))] if check.failures <= _SHOWN else []
+                    [NormalizerMismatch(text, *contrast(wanted.encode(), got))] if check.failures <= _SHOWN else []
                 )
     return check

@@ -31,9 +31,9 @@ Config = dict[str, Any]
 
 
 def run(session: Session, budget: Budget, job: DraftTest) -> RegressionTest | None:
-    finding, session = job.finding, session.without_export()
+    finding, session = job.finding, session.afresh()
     options = dataclasses.replace(session.options, **finding.options)  # type: ignore[arg-type]
-    if options.genai or options.one_sided or options.compress_to_fp16:
+    if options.runtime != "graphs" or options.one_sided or options.compress_to_fp16:
         return None
     decodes = finding.stage == "decoding"
     options = dataclasses.replace(options, with_detokenizer=decodes or (options.with_detokenizer and not finding.texts))
@@ -50,7 +50,7 @@ def run(session: Session, budget: Budget, job: DraftTest) -> RegressionTest | No
         tokenizer = attempt(functools.partial(_load, config, settings | unknown))
         if isinstance(tokenizer, Failure) or len(json.dumps(config, ensure_ascii=False)) > _LONGEST_JSON:
             continue
-        small = Session(dataclasses.replace(session.setup, exported=None), session.runner, Original(tokenizer))
+        small = Session.open(dataclasses.replace(session.setup, exported=None), session.runner, Original(tokenizer))
         ids = [tokenizer.convert_tokens_to_ids([*map(original.token, case.ids)]) for case in cases]
         its = [Case(case.texts, tuple(row)) for case, row in zip(cases, ids, strict=True) if None not in row]
         try:

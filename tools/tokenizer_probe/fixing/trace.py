@@ -10,12 +10,12 @@ from ..blame import explain
 from ..blame.conversion import blame_conversion
 from ..blame.encoding import hybrid_of, original_ids
 from ..blame.tracer import Tracer
-from ..engine.ops import Failure
+from ..engine.ops import Failure, Unsupported
 from ..findings import describe
 from ..findings.chats import fill_in_notes
 from ..findings.values import named
 from ..original import Referenced, attempt
-from ..records import Case, Plan, ProbeError, Stage, StageValues, Tracing
+from ..records import Case, ProbeError, Stage, StageValues, Tracing
 from ..records.jobs import Trace
 from ..search.chats import prompt_bench, why_no_chats
 from ..search.trials import passable
@@ -39,8 +39,9 @@ def _trace_chat(session: Session, case: Case) -> Tracing:
     bench = session.chat_bench()
     _, expected, actual = bench.compare([chat_in(case)])[0]
     findings = [describe(session, fault, case) for fault in explain(session, bench, bench.check(case))]
+    was_compared = not isinstance(actual, Unsupported)
     lines = [None if isinstance(side, Failure) else side.splitlines(keepends=True) for side in (expected, actual)]
-    result = Tracing([_compared("conversion", *lines)], findings, [*fill_in_notes(session, Plan(chats=case.texts))])
+    result = Tracing([_compared("conversion", *lines)], findings, was_compared, [*fill_in_notes(session)])
     if isinstance(expected, str):
         text, served = Case((passable(expected),)), prompt_bench(session)
         result.findings += [describe(session, fault, text) for fault in explain(session, served, served.check(text))]
@@ -74,7 +75,10 @@ def _trace(session: Session, given: Case) -> Tracing:
         [] if is_whole else ["Stages that are missing on a side cannot be seen there: they are one op, or it failed."]
     )
     return Tracing(
-        [each for each in stages if each.original is not None or each.converted is not None], findings, notes
+        [each for each in stages if each.original is not None or each.converted is not None],
+        findings,
+        seen is not None,
+        notes,
     )
 
 

@@ -13,9 +13,8 @@ from ..bench.observation import Observation
 from ..bench.session import Session
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
-from ..checking.pinning import FlagEffects, pins_of
 from ..findings import conclude
-from ..findings.chats import fill_in_notes
+from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
 from ..findings.remarks import standing_notes
 from ..findings.selection import ranked
@@ -23,12 +22,14 @@ from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.chats import CHATS, leave_unfinished_without_jinja, try_chats, why_no_chats
+from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
+from ..search.checks import CHATS, FOLDER, ROWS
 from ..search.ledger import Cause, Ledger, Outcome, Tally
-from ..search.plan import try_stored_settings
+from ..search.plan import try_the_folder
 from ..search.spooled import SpooledRow, try_rows
 from ..search.trials import Trials
 from ..support.channel import Budget
+from .pinning import FlagEffects, pins_of
 
 # JSON allows these unescaped, and some readers of lines break at them.
 _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
@@ -40,8 +41,9 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     ledger.keeps_inputs = False
     trials.conversion(session.bench(), "caller")
     bench = _as_shipped(session)
-    if session.export:
-        try_stored_settings(trials, bench, Plan())
+    if session.saved:
+        try_the_folder(trials, Plan())
+        result.notes += own_template_note(session)
         result.notes += _try_the_template(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False
@@ -57,9 +59,11 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
                     _write(failures, row, outcome)
 
         tally = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
-    result.rows, result.failed = tally.states.total(), tally.states["failed"]
-    result.unfinished = ledger.unfinished()
-    result.obstacle = obstacle(ledger, tally, budget) if result.unfinished and bench.graphs.encoder else None
+    result.rows, result.failed = tally.compared, tally.states["failed"]
+    result.account = ledger.account([])
+    result.required = [ROWS.name, FOLDER.name] if session.saved else [ROWS.name]
+    is_whole = tally.compared and not result.account.gaps
+    result.obstacle = obstacle(ledger, tally, budget) if not is_whole and bench.graphs.encoder else None
     result.groups = _groups(ledger.group_sizes, ledger.group_failures, harms)
     causes = ranked(Plan(), ledger.causes.values())
     findings = conclude(trials, causes, advise=causes)
@@ -67,8 +71,8 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     result.failed_for, result.untraced = rows_by_signature(findings, ledger.causes, tally)
     result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
     result.rows_cut, result.cut_at = effects.cut, effects.limit
-    result.notes += fill_in_notes(session, Plan()) if has_chats else []
-    result.notes += [*_graph_notes(bench), *standing_notes(session)]
+    result.notes += fill_in_notes(session) if has_chats else []
+    result.notes += [*_graph_notes(session, bench), *standing_notes(session)]
     return result
 
 
@@ -78,7 +82,7 @@ def _as_shipped(session: Session) -> Bench:
 
 
 def _try_the_template(trials: Trials) -> Iterator[str]:
-    """Whatever the rows are, the export fails if GenAI raises on an ordinary chat. The rest is for notes."""
+    """Whatever the rows are, GenAI must render ordinary chats as the original does."""
     suite = Trials(trials.session, trials.budget)
     try_chats(suite)
     if suite.ledger.ran_out_of_time:
@@ -88,11 +92,8 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
         yield f"The chat template was not tried, since {why_not}."
     for cause in suite.ledger.causes.values():
-        if cause.found_in == "ordinary" and cause.shown.options.genai == "chat":
-            if cause.fault.symptom != "mismatch" or cause.fault.layer == "export":
-                trials.ledger.blame(cause.shown, "ordinary")
-            else:
-                yield f"GenAI renders some ordinary chats otherwise ({signature(cause.fault)}). Only rows count here."
+        if cause.found_in == "ordinary" and cause.shown.options.chat:
+            trials.ledger.blame(cause.shown, "ordinary")
 
 
 def obstacle(ledger: Ledger, tally: Tally, budget: Budget) -> Obstacle:
@@ -135,12 +136,14 @@ def rows_by_signature(findings: list[Finding], causes: dict[str, Cause], tally: 
     return failed_for, untraced
 
 
-def _graph_notes(bench: Bench) -> Iterator[str]:
+def _graph_notes(session: Session, bench: Bench) -> Iterator[str]:
     if bench.options.compress_to_fp16:
         yield (
             "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
             "To audit graphs that were saved in another way, pass them as `exported`."
         )
-    if bench.graphs.encoder and not bench.graphs.decoder:
+    if not session.intent.decodes:
+        yield "Decoding was not compared, since this model's task never decodes."
+    elif bench.graphs.encoder and not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
         yield f"Decoding was not compared, since {reason}."

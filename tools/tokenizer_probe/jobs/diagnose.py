@@ -5,23 +5,21 @@ from __future__ import annotations
 from ..bench.session import Session
 from ..blame.tracer import Tracer
 from ..findings import conclude
-from ..findings.chats import fill_in_notes, first_lines
+from ..findings.chats import fill_in_notes, first_lines, own_template_note
 from ..findings.remarks import remarks, standing_notes
 from ..findings.reported import why_not_a_match, why_not_reproduced
-from ..findings.selection import answers, deciding_inputs, ranked
+from ..findings.selection import deciding_inputs, excuses_for, foremost, is_asked_about, ranked
 from ..fixing.mapping import map_steps
 from ..fixing.normalization import count_chain_differences
 from ..original import loading
 from ..records import CalledWith, Case, Diagnosis, Finding, Plan, Replay
 from ..records.jobs import Diagnose
-from ..search.chats import CHATS
-from ..search.plan import search
+from ..records.verdict import verdict
+from ..search.checks import CALLER_CHATS, CALLERS_OWN, CHATS, REAL_TEXT
+from ..search.plan import required_checks, search
 from ..search.starting import checker_texts, corpus_texts
 from ..search.trials import Trials
-from ..search.variants import BATCHES, GRAPH_VARIANTS
 from ..support.channel import Budget
-
-_IN_EVERY_RUN = {variant.name for variant in GRAPH_VARIANTS if variant is not BATCHES}
 
 
 def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
@@ -31,33 +29,43 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     standing_notes(session)  # They need no graph, so they are made while the engine gets ready.
     search(trials, plan)
 
-    ledger, whose = trials.ledger, deciding_inputs(plan)
-    causes = ranked(plan, ledger.causes.values())
-    chosen = answers(plan, causes)
+    ledger, whose = trials.ledger, deciding_inputs(session, plan)
+    causes, excuses = ranked(plan, ledger.causes.values()), excuses_for(trials, plan)
+    excused = {key for excuse in excuses for key in excuse.covers}
+    chosen = foremost([cause for cause in causes if cause.fault.key not in excused])
     keys = {cause.fault.key for cause in chosen}
     found = conclude(trials, sorted(causes, key=lambda cause: cause.fault.key not in keys), advise=chosen)
+    account = ledger.account([each.as_difference() for each in found], whose)
+
+    reproduced = any(is_asked_about(plan, ledger.causes[each.cause]) for each in found if each.cause in keys)
+    not_reproduced = why_not_reproduced(session, plan, ledger, reproduced) if plan.reports_a_failure else None
+    if not_reproduced and (doubt := why_not_a_match(plan, ledger)):
+        account.gaps.append(doubt)
+    asked = [tally for tally in ledger.tallies if tally.check in CALLERS_OWN] or ledger.tallies
     result = Diagnosis(
         session.options,
-        findings=[each for each in found if each.cause in keys],
-        other_findings=[each for each in found if each.cause not in keys],
+        verdict(account, required_checks(session, plan), excuses),
         checked=ledger.checks(),
-        mapping=[] if session.export else map_steps(Tracer(session, bench)),
+        mapping=[] if session.saved else map_steps(Tracer(session, bench)),
         loading=loading.describe(session.setup, session.original, bench.graphs.provenance.path),
         failures=[(list(keys), count) for keys, count in ledger.failures(whose).items()],
-        unfinished=ledger.unfinished(whose),
+        compared=sum(tally.compared for tally in asked),
+        real_text_ran=any(tally.check == REAL_TEXT and not tally.as_check().not_run for tally in ledger.tallies),
+        not_reproduced_because=not_reproduced,
         replay=_replay(trials, plan, found),
     )
+    # Shrinking drops a cause that does not recur. What was behind it then comes forward.
+    shown = keys.intersection(result.verdict.standing) or set(result.verdict.standing)
+    result.findings = [each for each in found if each.cause in shown]
+    result.other_findings = [each for each in found if each.cause not in shown]
     if plan.reports_a_failure:
-        result.not_reproduced_because = why_not_reproduced(session, plan, ledger, bool(result.findings))
-        result.reported_failure = "not_reproduced" if result.not_reproduced_because else "reproduced"
-    if result.not_reproduced_because and not result.findings:
-        result.unfinished = result.unfinished or why_not_a_match(plan, ledger)
-    if bench.graphs.encoder and not session.export:
+        result.reported_failure = "not_reproduced" if not_reproduced else "reproduced"
+    if bench.graphs.encoder and not session.saved:
         texts = plan.texts or checker_texts(plan.categories) or corpus_texts(bench, ())
         result.normalizer_differences = count_chain_differences(Tracer(session, bench), texts)
-    has_chats = any(tally.name in (CHATS, "caller_chats") for tally in ledger.tallies)
-    result.first_lines = [*first_lines(session, plan)] if has_chats else []
-    result.notes = [*(fill_in_notes(session, plan) if has_chats else ()), *remarks(trials, plan, result)]
+    has_chats = ledger.has(CHATS, CALLER_CHATS)
+    result.first_lines = [*own_template_note(session), *(first_lines(session, plan) if has_chats else ())]
+    result.notes = [*(fill_in_notes(session) if has_chats else ()), *remarks(trials, plan, result)]
     if cut_short := sum(not cause.smallest.minimal for cause in causes if cause.smallest):
         result.notes.append(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
     return result
@@ -69,7 +77,7 @@ def _replay(trials: Trials, plan: Plan, findings: list[Finding]) -> Replay:
     for tally in trials.ledger.tallies:
         if not tally.options or not tally.passed or (tally.options == plain and tally.found_in == "crafted"):
             continue
-        if tally.name in ("real_text", "rarer_languages", "saved_by_command") or tally.name in _IN_EVERY_RUN:
+        if tally.check.is_standard:
             continue
         if tally.options == plain and tally.passed[0].texts:
             replay.passed += [case.texts[0] for case in tally.passed]

@@ -1,4 +1,4 @@
-"""What a survey asks of a worker besides a diagnosis: fingerprints, examples, and runs to compare."""
+"""What a survey asks of a worker besides a diagnosis: fingerprints, examples, and the original's results."""
 
 from __future__ import annotations
 
@@ -10,23 +10,18 @@ from ..bench.session import Session
 from ..converter import digests
 from ..engine.ops import Failure
 from ..engine.runner import Runner
-from ..findings.changes import Explanation, is_no_skew
 from ..findings.values import named
-from ..records import CalledWith, Case, Finding
-from ..records.comparing import compare
+from ..records import Case, Finding
 from ..records.surveying import (
     AskOriginal,
-    Compared,
     Example,
     Examples,
     Fingerprint,
     GroupResult,
-    RunSuite,
     ShowExamples,
 )
 from ..search.calling import try_as_shipped
 from ..search.plan import try_real_text
-from ..search.runs import Suite, record
 from ..search.trials import Trials
 from ..support.channel import Budget
 from ..support.wording import clip, first_difference
@@ -35,28 +30,14 @@ _TOKENS_BEFORE, _TOKENS_SHOWN = 4, 24
 _LONGEST_TEXT = 200
 
 
-def run(session: Session | Runner, budget: Budget, job: Fingerprint | ShowExamples | RunSuite | AskOriginal) -> Any:
+def run(session: Session | Runner, budget: Budget, job: Fingerprint | ShowExamples | AskOriginal) -> Any:
     if isinstance(session, Runner) or job == Fingerprint(of_converter=True):
         return digests.of_converter()
     if isinstance(job, ShowExamples):
         return _examples(Trials(session, budget), job)
-    if isinstance(job, RunSuite):
-        return _run_suite(session, budget, job)
     if isinstance(job, AskOriginal):
         return [_original_on(session, finding) for finding in job.findings]
     return session.original.fingerprint
-
-
-def _run_suite(session: Session, budget: Budget, job: RunSuite) -> Compared:
-    inputs = [
-        CalledWith(each.options, [Case(tuple(each.texts), tuple(each.ids))]) for each in job.findings if each.found_in
-    ]
-    now = record(session, budget, Suite(job.plan, inputs=inputs))
-    if job.before is None:
-        return Compared(now.run)
-    broke = Explanation(now, compare(job.before, now.run).broke, job.before.signatures(), is_no_skew)
-    gaps = ["Inputs that agree on the base differ, and no cause was found."] if broke.unexplained else []
-    return Compared(now.run, broke.findings(), gaps)
 
 
 def _original_on(session: Session, finding: Finding) -> str:

@@ -5,14 +5,28 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ..records import Check, Diagnosis, Impact, Options, StageValues, Tracing, Unconvertible, make_finding
+from ..converter import digests
+from ..records import (
+    Check,
+    Diagnosis,
+    Impact,
+    Options,
+    StageValues,
+    Tracing,
+    Unconvertible,
+    make_finding,
+    verdict_without_a_search,
+)
 from ..records.auditing import Audit, Audited
 from ..records.jobs import Diagnose, Job, Trace
 from ..records.repairing import Repaired, RepairExport
 from ..records.surveying import Fingerprint
-from ..records.verification import CheckOtherModel, Replayed, ReplayReport, SavedFindingResult, VarySteps
+from ..records.verdict import Account
+from ..records.verification import CheckSubjects, ReadCode, SavedFindingResult, SubjectResult, ToCheck, VarySteps
 from ..search.corpus import sentences
 from ..support.wording import quote, show
+
+_NO_GRAPH = "There is no graph."
 
 
 def answer(job: Job[Any], reason: Unconvertible) -> Any:
@@ -34,26 +48,40 @@ def answer(job: Job[Any], reason: Unconvertible) -> Any:
         if reason.tokenize:
             shown = "; ".join(f"{quote(text, 40)} -> {show(reason.tokenize(text))}" for text in texts)
             finding = dataclasses.replace(finding, expected=shown)
-        return Diagnosis(Options(), [finding], checked=[Check("inputs", not_run="there is no graph")])
+        return Diagnosis(
+            Options(),
+            verdict_without_a_search([finding], _NO_GRAPH),
+            [finding],
+            checked=[Check("inputs", not_run="there is no graph")],
+        )
     if isinstance(job, Trace):
         words = [word for text in job.case.texts for word in reason.tokenize(text)] if reason.tokenize else None
         tokens = [] if words is None else [StageValues("pre_tokenization", words, None)]
-        return Tracing(tokens, [finding])
-    if isinstance(job, ReplayReport):
-        detail = "It still cannot be a graph."
-        fates = [
-            SavedFindingResult(each.cause, each.stage, each.location, each.texts, "unchanged", detail)
-            for each in job.findings
-        ]
-        return Replayed(fates, [], [], gaps=[] if fates else ["There is no graph to check."])
-    if isinstance(job, CheckOtherModel):
-        return Replayed([], [], [], notes=["It cannot be a graph, so no edit bears on it."])
+        return Tracing(tokens, [finding], was_compared=False)
+    if isinstance(job, CheckSubjects):
+        return {name: _without_a_graph(subject) for name, subject in job.subjects.items()}
+    if isinstance(job, ReadCode):
+        return digests.of_code()
     if isinstance(job, VarySteps):
         return {}
     if isinstance(job, Audit):
-        return Audited(findings=[finding], unfinished="There is no graph.")
+        return Audited(findings=[finding], account=Account(gaps=[_NO_GRAPH]))
     if isinstance(job, RepairExport):
-        return Repaired(remaining=[finding], ordinary_differs=True, rows_differ=True)
+        refused = verdict_without_a_search([finding], _NO_GRAPH)
+        return Repaired(verdict=refused, on_all_text=refused, remaining=[finding])
     if isinstance(job, Fingerprint):
         return str(reason)
     raise reason
+
+
+def _without_a_graph(subject: ToCheck) -> SubjectResult:
+    """No edit bears on it, so it is as it was."""
+    if not subject.to_fix:
+        return SubjectResult(is_unchanged=True)
+    fates = [
+        SavedFindingResult(
+            each.cause, each.stage, each.location, each.texts, "unchanged", "It still cannot be a graph."
+        )
+        for each in subject.to_fix.findings
+    ]
+    return SubjectResult(findings=fates, gaps=[_NO_GRAPH])

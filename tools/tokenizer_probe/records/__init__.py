@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args
 
 from .titles import title_of
+from .verdict import Account, Difference, Verdict, verdict
 
 Stage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
@@ -23,6 +24,7 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 Side = Literal["left", "right"]
+RuntimeName = Literal["graphs", "genai"]
 
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # A folder that has one of these holds a model.
@@ -80,22 +82,47 @@ class Options:
     number_of_inputs: int | None = None
     batch: bool = False
     pair: bool = False
-    # Through `openvino_genai`. "untruncated" is the checker's call, which asks GenAI to pad and not to truncate.
-    genai: Literal["text", "chat", "stream", "untruncated"] | None = None
-    # For a saved chat with a text for each turn: whether the first is the system's, and whether the assistant is cued.
-    system_first: bool = False
-    generation_prompt: bool = True
+    chat: bool = False
+    # Who runs the graphs.
+    runtime: RuntimeName = "graphs"
+    # Ids are decoded one at a time, as generation prints them.
+    streams: bool = False
+    # As in the checker, only the original is asked to truncate.
+    untruncated: bool = False
     # The graphs are saved as `convert_tokenizer -o` saves them.
     compress_to_fp16: bool = False
     # As in the checker, only the original is told whether to add or skip special tokens.
     one_sided: bool = False
 
+    def on(self, runtime: RuntimeName) -> Options:
+        """The same call, made plainly in another runtime."""
+        return replace(self, runtime=runtime, streams=False, untruncated=False)
+
     def changes_from(self, plain: Options) -> dict[str, bool | int | str]:
-        return {
-            name: value for name, value in vars(self).items() if value is not None and value != getattr(plain, name)
-        }
+        """As a finding's `options` spell them.
+
+        >>> Options(runtime="genai", chat=True).changes_from(Options())
+        {'genai': 'chat'}
+        """
+        changes = {name: value for name, value in vars(self).items() if value not in (None, getattr(plain, name))}
+        if changes.get("runtime") != "genai":
+            return changes
+        way = next((way for way, field in _WAYS_THROUGH_GENAI.items() if changes.pop(field, False)), "text")
+        del changes["runtime"]
+        return changes | {"genai": way}
+
+    def changed(self, changes: Mapping[str, Any]) -> Options:
+        """The reverse of `changes_from`."""
+        fields = dict(changes)
+        if way := fields.pop("genai", None):
+            fields["runtime"] = "genai"
+            if way != "text":
+                fields[_WAYS_THROUGH_GENAI[way]] = True
+        return replace(self, **fields)
 
 
+# The option behind each value of `genai` in a finding's options. With none of them it is "text".
+_WAYS_THROUGH_GENAI = {"chat": "chat", "stream": "streams", "untruncated": "untruncated"}
 OPTION_ARGUMENTS = tuple(option for option in fields(Options) if option.metadata)
 CONVERTER_FLAGS = tuple(option.name for option in OPTION_ARGUMENTS if option.metadata["is_flag"])
 
@@ -245,6 +272,20 @@ class Finding:
         if not self.title:
             object.__setattr__(self, "title", title_of(self.signature, self.stage, self.hf_type, self.ov_op))
 
+    @property
+    def is_of_a_chat(self) -> bool:
+        return Options().changed(self.options).chat
+
+    def as_difference(self) -> Difference:
+        if self.location == "original" and self.symptom != "mismatch":
+            return Difference(self.cause, self.count, "void")
+        return Difference(self.cause, self.count, "doubt" if self.known_as == "doubtful_reference" else "fault")
+
+
+def verdict_without_a_search(findings: list[Finding], gap: str) -> Verdict:
+    """For when nothing could be compared, and `gap` says why."""
+    return verdict(Account(differences=[each.as_difference() for each in findings], gaps=[gap]), required=())
+
 
 def make_finding(stage: Stage, location: Location, why: str, proof: str | None, **facts: Any) -> Finding:
     """The one place where a finding is built. It is `proven` only if `proof` names the experiment that showed it."""
@@ -348,6 +389,7 @@ class Diagnosis:
     """The result of the search and its experiments."""
 
     options: Options
+    verdict: Verdict
     findings: list[Finding] = field(default_factory=list)
     other_findings: list[Finding] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
@@ -359,7 +401,9 @@ class Diagnosis:
     normalizer_differences: int = 0
     # What the description opens with.
     first_lines: list[str] = field(default_factory=list)
-    unfinished: str | None = None
+    # How many inputs the verdict rests on, and whether all of the real text ran.
+    compared: int = 0
+    real_text_ran: bool = False
     reported_failure: ReportedFailure | None = None
     # Why a reported failure was not seen.
     not_reproduced_because: str | None = None
@@ -367,7 +411,7 @@ class Diagnosis:
 
 
 @dataclass
-class Difference:
+class NormalizerMismatch:
     """One text that two normalizers treat differently."""
 
     text: str
@@ -383,7 +427,7 @@ class NormalizerCheck:
     hf_type: str
     ov_ops: list[str] = field(default_factory=list)
     failures: int = 0
-    mismatches: list[Difference] = field(default_factory=list)
+    mismatches: list[NormalizerMismatch] = field(default_factory=list)
     not_run: str | None = None
 
 
@@ -424,4 +468,6 @@ class Tracing:
 
     stages: list[StageValues]
     findings: list[Finding]
+    # Whether both sides gave a result to compare.
+    was_compared: bool
     notes: list[str] = field(default_factory=list)

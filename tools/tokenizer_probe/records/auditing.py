@@ -7,11 +7,14 @@ from typing import Any, Literal
 
 from . import Finding, Harm
 from .jobs import Job
+from .verdict import Account
 
 # Why an audit is unfinished.
 Obstacle = Literal["time", "crashes", "untraced", "unconfirmed", "bad_rows", "lost_worker", "other"]
 # A text, a pair of texts, or a chat as a server gets it.
 RowValue = str | tuple[str, str] | dict[str, Any]
+# The fraction of the rows that may be unreadable, by default.
+MOST_BAD_ROWS = 0.01
 _BAD_ROWS_LISTED = 100
 
 
@@ -77,7 +80,9 @@ class Audited:
     untraced: int = 0
     groups: list[AuditGroup] = field(default_factory=list)
     bad: BadRows = field(default_factory=BadRows)
-    unfinished: str | None = None
+    # What ran and what was left undone, and the checks that must have run.
+    account: Account = field(default_factory=Account)
+    required: list[str] = field(default_factory=list)
     obstacle: Obstacle | None = None
     notes: list[str] = field(default_factory=list)
     pins: Pins | None = None

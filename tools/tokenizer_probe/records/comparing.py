@@ -1,11 +1,4 @@
-"""The one meaning of "did it get worse?". Any two runs can be compared, wherever and whenever they were made.
-
-| tool | its rule |
-|---|---|
-| `repair` | keep a change if something is mended, and nothing is broken or unknown |
-| `verify_fix` | the saved run against a new one |
-| `survey` | the base's run against the head's; what broke is new |
-"""
+"""The one meaning of "did it get worse?". Any two runs can be compared, wherever and whenever they were made."""
 
 from __future__ import annotations
 
@@ -25,11 +18,11 @@ _QUADRATIC_GROWTH = 2
 class Change:
     """Something that two runs both speak of, or that only one does."""
 
-    what: Literal["inputs", "conversion", "interface", "pace", "not_run"]
+    what: Literal["inputs", "conversion", "interface", "pace", "folder", "not_run"]
     variant: str
     # The outputs, the part of the interface, the kind of long input, or the check that did not run.
     subjects: tuple[str, ...] = ()
-    # For inputs and conversions, the signatures on each side. Otherwise the values.
+    # For inputs, conversions and the folder, the signatures on each side. Otherwise the values.
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     keys: frozenset[int] = frozenset()
@@ -62,7 +55,20 @@ def compare(before: Run, after: Run) -> Delta:
             delta.unknown.append(Change("not_run", check, after=(reason,)))
     for name, seconds in after.pace.items():
         _compare_pace(delta, name, before, seconds)
+    if after.folder is not None:
+        _compare_folders(delta, before.folder, after.folder)
     return delta
+
+
+def _compare_folders(delta: Delta, was: list[str] | None, now: list[str]) -> None:
+    for signature in now:
+        if was is None:
+            delta.unknown.append(Change("folder", PLAIN, after=(signature,)))
+        elif signature in was:
+            delta.still.append(Change("folder", PLAIN, before=(signature,), after=(signature,)))
+        else:
+            delta.broke.append(Change("folder", PLAIN, after=(signature,)))
+    delta.mended += [Change("folder", PLAIN, before=(signature,)) for signature in was or () if signature not in now]
 
 
 def counts(before: Run, after: Run) -> tuple[int, int, int]:

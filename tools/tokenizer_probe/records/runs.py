@@ -21,6 +21,8 @@ PACE_LENGTHS = (1000, 4000, 16_000, 64_000)
 WORDS = "words"
 # Why a check, or a part of one, did not run.
 NotRun = Literal["time", "crashes", "unconfirmed", "unavailable"]
+# These options decide which outputs are compared, and not how either side is called.
+OF_THE_COMPARISON = ("with_detokenizer", "skip_missing_outputs")
 _DIGEST_BYTES = 5
 
 
@@ -66,6 +68,13 @@ class Run:
     not_run: dict[str, NotRun] = field(default_factory=dict)
     # For each kind of long input, the processor's seconds at each of `PACE_LENGTHS` that was reached.
     pace: dict[str, list[float]] = field(default_factory=dict)
+    # The signatures of the faults of an export's folder. None if it was not examined.
+    folder: list[str] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """False for one that was pieced together from the inputs that agreed, and has no record of the rest."""
+        return self.variant(PLAIN).interface is not None
 
     def variant(self, name: str) -> VariantRun:
         """With no graph for the plain call, no other is tried."""
@@ -74,7 +83,7 @@ class Run:
 
     def signatures(self) -> set[str]:
         traced = (each.signatures for variant in self.variants.values() for each in variant.inputs)
-        return set().union(*traced, *(variant.unconverted for variant in self.variants.values()))
+        return set(self.folder or ()).union(*traced, *(variant.unconverted for variant in self.variants.values()))
 
     def failing_for(self, signature: str) -> int:
         groups = (each for variant in self.variants.values() for each in variant.inputs)
@@ -94,7 +103,12 @@ class Run:
         for name in self.variants.keys() & more.variants.keys():
             ours = self.variants[name]
             variants[name] = VariantRun(ours.interface, ours.inputs + more.variants[name].inputs, ours.unconverted)
-        return Run(variants, self.not_run | more.not_run, self.pace | more.pace)
+        return Run(variants, self.not_run | more.not_run, self.pace | more.pace, self.folder)
+
+
+def variant_name(changes: dict[str, bool | int | str]) -> str:
+    """For inputs that come with options of their own."""
+    return " ".join(f"{name}={changes[name]}" for name in sorted(changes) if name not in OF_THE_COMPARISON) or PLAIN
 
 
 def key_of(case: Case | int) -> int:

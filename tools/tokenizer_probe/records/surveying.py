@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from . import Finding, Plan
 from .jobs import Job
-from .runs import Run
 
 
 @dataclass
@@ -34,16 +33,6 @@ class Examples:
     by_group: dict[str, GroupResult] = field(default_factory=dict)
 
 
-@dataclass
-class Compared:
-    """One converter's run of a survey's suite."""
-
-    run: Run
-    # Against the run before, if one was given: the causes of what broke, and what could not be compared.
-    regressions: list[Finding] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class Fingerprint(Job[str]):
     """Of the tokenizer, or of the converter."""
@@ -57,16 +46,6 @@ class ShowExamples(Job[Examples]):
     module, returns = "jobs.survey", Examples
     findings: list[Finding]
     plan: Plan
-
-
-@dataclass(frozen=True)
-class RunSuite(Job[Compared]):
-    """A search can miss a cause, so the suite has the inputs of what either converter's diagnosis found."""
-
-    module, returns = "jobs.survey", Compared
-    plan: Plan
-    findings: list[Finding]
-    before: Run | None = None
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,8 @@ TITLES = {
     "repair-falls-short": "The export's repairs do not cover this input",
     "stop-id-missing": "Generation does not stop where the assistant's turn ends",
     "genai-cannot-load": "GenAI cannot load the export",
+    "file-unreadable": "The export's {0} does not parse",
+    "chat-filled-in": "GenAI rewrites a part of the chat before the template sees it ({0})",
     "detokenizer-missing": "The export has no detokenizer",
     "ids-elsewhere": "This SentencePiece file's ids are not the model's",
     "reference-in-doubt": "The folder may not load as the tokenizer that was exported",

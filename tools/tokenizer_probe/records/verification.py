@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
-from . import IN_CONVERTER, CalledWith, Check, Finding, Location, Plan, Replay, Stage
+from . import IN_CONVERTER, CalledWith, Check, Finding, Location, Plan, Replay, Source, Stage
 from .jobs import Job
-from .runs import Run
+from .runs import PLAIN, Alike, Run, VariantRun, packed, variant_name
+
+# The decoded text is last.
+EVERY_OUTPUT = ("input_ids", "attention_mask", "token_type_ids", "string_output")
+
+
+@dataclass
+class Code:
+    """Digests of the converter: of each function, of its library, and of each line of each file."""
+
+    functions: dict[str, str]
+    library: str
+    release: str
+    lines: dict[str, str]
 
 
 @dataclass
@@ -19,9 +33,6 @@ class FamilyBaseline:
     # The converter's functions and the ops that it runs through, each with the original's steps that it serves.
     runs_through: dict[str, list[str]]
     run: Run | None = None
-    # In place of `run` in older reports: digests of the inputs that agreed, and the faults that stopped a conversion.
-    agreed: str = ""
-    signatures: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -34,17 +45,15 @@ class Baseline:
     library: str
     release: str
     run: Run | None = None
+    # That of a fresh conversion, if `run` is an export's.
+    conversion_run: Run | None = None
     # For each of the converter's files, a digest of each line.
     lines: dict[str, str] = field(default_factory=dict)
     # How many small tokenizers there were to record, besides those that vary a step.
     family_count: int = 0
     families: dict[str, FamilyBaseline] = field(default_factory=dict)
-    # In place of `run` in older reports.
-    agreed: str = ""
-    failing_characters: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    batches_agreed: bool = False
-    had_detokenizer: bool = False
-    unfinished: str | None = None
+    # Whether it was meant to record those that vary a step.
+    covers_variations: bool = True
 
 
 @dataclass
@@ -58,21 +67,6 @@ class Variation:
     is_of_the_model: bool = False
     # The `cause` of the finding that lies in this step.
     cause: str | None = None
-
-
-@dataclass
-class FamilyResult:
-    """One of the small tokenizers, now."""
-
-    check: Check
-    # None if it cannot be built in this environment, or with these settings.
-    baseline: FamilyBaseline | None = None
-    regressions: list[Finding] = field(default_factory=list)
-    gaps: list[str] = field(default_factory=list)
-    # What is left of the finding whose step it varies.
-    left: Finding | None = None
-    # The edited lines that its worker has yet to run.
-    untested_lines: list[str] | None = None
 
 
 @dataclass
@@ -101,87 +95,141 @@ class Breakage:
     finding: Finding
 
 
-@dataclass
-class Replayed:
-    """The result of replaying a saved report."""
+@dataclass(frozen=True)
+class Edit:
+    """What has changed in the converter."""
 
-    findings: list[SavedFindingResult]
-    regressions: list[Finding]
-    checked: list[Check]
-    # What could not be checked, and so rules out `fixed`.
-    gaps: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    broken: list[Breakage] = field(default_factory=list)
-    # What the caller's own inputs still fail for.
-    still_failing: list[Finding] = field(default_factory=list)
-    tokenizers: int = 1
-    # The functions that differ from the baseline's, and whether the library does.
-    edited: list[str] = field(default_factory=list)
+    functions: frozenset[str]
     library_changed: bool = False
-    untested_lines: list[str] = field(default_factory=list)
-    # How many inputs of this tokenizer differed in the saved run, and how many do now.
-    differed: tuple[int, int] | None = None
-    # The small tokenizers that convert to the same graphs as before, and so were not run.
-    unchanged: int = 0
-    # Whether any of the gaps is for lack of time.
-    out_of_time: bool = False
+    # A report with no baseline does not say, so it is taken to be where its findings point, and in their stages.
+    stages: frozenset[Stage] = frozenset()
+    is_known: bool = True
+
+    @classmethod
+    def since(cls, baseline: Baseline | None, now: Code, findings: list[Finding]) -> Edit:
+        if not baseline:
+            places = [place for each in findings for place in (each.source, *each.related_sources) if place]
+            stages = frozenset(each.stage for each in findings)
+            return cls(frozenset(map(function_of, places)), stages=stages, is_known=False)
+        names = now.functions.keys() | baseline.functions.keys()
+        edited = frozenset(name for name in names if now.functions.get(name) != baseline.functions.get(name))
+        return cls(edited, library_changed=not now.library or now.library != baseline.library)
+
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.functions) or self.library_changed or not self.is_known
+
+    def has(self, place: str) -> bool:
+        return any(place == name or place.startswith(f"{name}.<") for name in self.functions)
+
+
+def function_of(place: Source) -> str:
+    """Code outside any function goes by its file's name."""
+    return Path(place.file).name if place.symbol.startswith("<") else place.symbol
 
 
 @dataclass(frozen=True)
-class RecordBaseline(Job[Baseline]):
-    module, returns = "checking.baseline", Baseline
-    plan: Plan
-    # A fix to the converter shows in a fresh conversion, never in an export made before it.
-    on_export: bool
-    sweeps_every_script: bool
-    inputs: list[CalledWith]
+class Before:
+    """All that is known of a subject before a change."""
 
-
-@dataclass(frozen=True)
-class RunFamilies(Job[dict[str, FamilyResult]]):
-    """Those that there is time for. With `before`, each is compared with its record there."""
-
-    module, returns = "checking.families", dict[str, FamilyResult]
-    # None stands for the family of that name.
-    tokenizers: dict[str, Variation | None]
-    plan: Plan
-    before: Baseline | None = None
+    run: Run
+    # The faults that were there.
+    signatures: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    # Without it, nothing is guessed about inputs that `run` has no record of.
+    edit: Edit | None = None
+
+
+@dataclass(frozen=True)
+class SmallTokenizer:
+    # None stands for the family of its name.
+    variation: Variation | None
+    record: FamilyBaseline | None = None
+
+
+@dataclass(frozen=True)
+class ToFix:
+    """The findings that should be gone, and the inputs behind them. `plan` has the caller's own."""
+
+    findings: list[Finding]
+    replay: Replay
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class ToCheck:
+    # "export" is the tokenizer as it was given, which is a conversion if it has no export.
+    which: Literal["export", "conversion"] | SmallTokenizer
+    # With none, a record is made.
+    before: Before | None = None
+    to_fix: ToFix | None = None
+    sweeps_every_script: bool = False
+    inputs: list[CalledWith] = field(default_factory=list)
+
+
+@dataclass
+class SubjectResult:
+    # None if it was not run.
+    run: Run | None = None
+    checked: list[Check] = field(default_factory=list)
+    regressions: list[Finding] = field(default_factory=list)
+    # Of the faults on inputs with no record: those that may be the edit's, and how many others there are.
+    suspects: list[Finding] = field(default_factory=list)
+    taken_for_old: int = 0
+    gaps: list[str] = field(default_factory=list)
+    out_of_time: bool = False
+    # The edited lines that its worker has yet to run.
+    untested_lines: list[str] | None = None
+    # What became of the findings to fix, and what else the caller's inputs fail for.
+    findings: list[SavedFindingResult] = field(default_factory=list)
+    still_failing: list[Finding] = field(default_factory=list)
+    # For a small tokenizer: its record without the run, or None if it cannot be built; whether its graphs are as they
+    # were, so that it need not run; and what is left of the finding whose step it varies.
+    record: FamilyBaseline | None = None
+    is_unchanged: bool = False
+    left: Finding | None = None
+
+
+@dataclass(frozen=True)
+class CheckSubjects(Job[dict[str, SubjectResult]]):
+    """A small tokenizer that there is no time for is left out of the result."""
+
+    module, returns = "jobs.check", dict[str, SubjectResult]
+    subjects: dict[str, ToCheck]
+    # With the real text.
+    plan: Plan
+    # Those of `Code` before the edit, to note which edited lines are run.
+    lines: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ReadCode(Job[Code]):
+    module, returns = "jobs.check", Code
 
 
 @dataclass(frozen=True)
 class VarySteps(Job[dict[str, Variation]]):
     """Varies the steps of this tokenizer in which the findings lie."""
 
-    module, returns = "checking.families", dict[str, Variation]
+    module, returns = "jobs.check", dict[str, Variation]
     findings: list[Finding]
 
 
-@dataclass(frozen=True)
-class ReplayReport(Job[Replayed]):
-    module, returns = "checking.replay", Replayed
-    findings: list[Finding]
-    others: list[Finding]
-    replay: Replay
-    # With the caller's own inputs, and the real text.
-    plan: Plan
-    baseline: Baseline | None
-    on_export: bool
-
-
-@dataclass(frozen=True)
-class CheckOtherModel(Job[Replayed]):
-    """For a model of which nothing was recorded before the fix. The rest is from the report of the fixed one."""
-
-    module, returns = "checking.replay", Replayed
-    plan: Plan
-    findings: list[Finding]
-    others: list[Finding]
-    baseline: Baseline | None
+def run_from_replay(findings: list[Finding], replay: Replay | None, decodes: bool = True) -> Run:
+    """A report without a run still says which of its inputs agreed."""
+    stops = [each for each in findings if each.symptom == "conversion_error" and not each.options]
+    if any(each.stage != "decoding" for each in stops):
+        return Run({PLAIN: VariantRun(interface={})})
+    outputs = EVERY_OUTPUT if decodes and not stops else EVERY_OUTPUT[:-1]
+    run = Run({PLAIN: VariantRun()})
+    for given in replay.agreeing() if replay else ():
+        variant = run.variants.setdefault(variant_name(given.options), VariantRun())
+        variant.inputs.append(Alike([*outputs], digests=packed(given.cases)))
+    return run
 
 
 def is_about_an_export(findings: list[Finding]) -> bool:
-    """Whether a report's fix is checked on its export, if it has one, and not on a fresh conversion."""
+    """Whether these are looked for again in the export, if there is one, and not in a fresh conversion."""
     return all(finding.location not in IN_CONVERTER for finding in findings)
 
 

@@ -7,9 +7,8 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..bench.observation import TEXT_OUTPUT
@@ -18,28 +17,24 @@ from ..blame.conversion import blame_conversion
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
+from ..checking import Checked
 from ..original import attempt
 from ..records import CalledWith, Case
-from ..records.comparing import Delta, compare, counts
+from ..records.comparing import Delta
 from ..records.repairing import AppliedRepair
 from ..records.runs import Run, key_of
 from ..repairs import proposals
 from ..repairs.base import Mending, Repair
 from ..search.material import Material
-from ..search.runs import Suite, record
+from ..search.runs import Suite
 from ..search.trials import SEARCH_SHARE, passable
 from ..search.variants import VARIANTS
 from ..support.channel import Budget, progress
 from . import costs
+from .measuring import BLANK_BATCHES, OutOfTime, applied, measure, on_inputs
 
 _MOST_OBSTACLES = 8
 _LONGEST_FOR_VARIANTS = 200
-# Ops take short cuts when the whole input is empty.
-BLANK_BATCHES = CalledWith({"batch": True}, [Case(("", "")), Case((" ", " ")), Case(("", "a", ""))])
-
-
-class OutOfTime(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -66,20 +61,10 @@ class _Removal:
     session: Session
 
 
-def run_on(session: Session, budget: Budget, inputs: Sequence[CalledWith], is_timed: bool = False) -> Run:
-    return _whole(record(session, budget, Suite(inputs=inputs, variants=(), is_timed=is_timed, traces=False)).run)
-
-
-def _whole(run: Run) -> Run:
-    if "time" in run.not_run.values():
-        raise OutOfTime
-    return run
-
-
 class Chooser:
     def __init__(self, session: Session, mending: Mending, budget: Budget, real_text: list[str]) -> None:
         self.mending, self.budget, self.real_text = mending, budget, real_text
-        self.session = self._enabled = self._stock = session.mended(mending)
+        self.session = self._enabled = self._stock = session.altered(mending)
         self.applied: list[AppliedRepair] = []
         self.mended: set[str] = set()
         # What each repair did that helped and was left out, with what it did to the rest.
@@ -134,7 +119,7 @@ class Chooser:
         before = self.session.bench().graphs.breakdown
         for repairs in self._proposals(fault):
             mending = self.mending.plus(repairs)
-            trial = self.session.mended(mending)
+            trial = self.session.altered(mending)
             after = trial.bench().graphs.breakdown
             assert before
             # Another step's error may come next. One of our own making is in no function of the converter's.
@@ -164,7 +149,7 @@ class Chooser:
 
     def _in_every_variant(self, mended: Session) -> Delta:
         progress(f"Trying the repairs in {len(VARIANTS)} ways of calling")
-        return compare(*(_whole(record(each, self.budget, self._variants).run) for each in (self._enabled, mended)))
+        return measure(self._enabled, mended, self.budget, self._variants).delta
 
     def mend(self, targets: list[Target], inputs: list[CalledWith]) -> None:
         """A repair that was refused is tried again if another was kept since, as one fault can hide another."""
@@ -173,17 +158,22 @@ class Chooser:
         self.mending = self._removals[-1].mending if self._removals else Mending(flags=self.mending.flags)
         self.session, self.applied, self.mended, self._seconds = self._enabled, [], set(), None
         self._inputs = [*inputs, *(target.inputs for target in targets)]
-        self._run = run_on(self.session, self.budget, self._inputs, is_timed=True)
-        earlier = [self._stock, *(each.session for each in self._removals)][:-1]
-        runs = [*(run_on(session, self.budget, self._inputs) for session in earlier), self._run]
-        for removal, (before, after) in zip(self._removals, itertools.pairwise(runs), strict=True):
-            self._record(removal.repairs, [removal.fault], counts(before, after), None, None)
+        self._run = self._run_of(self.session, self._inputs, is_timed=True)
+        before = self._stock
+        for removal in self._removals:
+            self._record(
+                removal.repairs, [removal.fault], measure(before, removal.session, self.budget, on_inputs(self._inputs))
+            )
+            before = removal.session
         refused_at: dict[int, int] = {}
         for _ in range(2):
             for place, target in enumerate(targets):
                 if target.failing_in(self._run) and refused_at.get(place) != len(self.applied):
                     self._mend(target, targets)
                     refused_at[place] = len(self.applied)
+
+    def _run_of(self, session: Session, inputs: list[CalledWith], is_timed: bool = False) -> Run:
+        return measure(None, session, self.budget, on_inputs(inputs, is_timed)).run
 
     def is_better_than_stock(self) -> bool:
         """Whether the graphs that repairs made possible are right on some text, and break nothing.
@@ -192,7 +182,7 @@ class Chooser:
         """
         texts = [case for given in self._inputs for case in given.cases if "".join(case.texts).strip()]
         inputs = [CalledWith({}, [case for case in texts if len(case.texts) == 1])]
-        delta = compare(*(run_on(session, self.budget, inputs) for session in (self._stock, self.session)))
+        delta = measure(self._stock, self.session, self.budget, on_inputs(inputs)).delta
         return delta.is_no_worse and any(change.keys for change in delta.mended)
 
     def _mend(self, target: Target, targets: list[Target]) -> None:
@@ -202,7 +192,7 @@ class Chooser:
             if any((last.did, last.hint) == (kept.did, kept.hint) for kept in self.mending.repairs):
                 continue
             progress(f"Trying a repair: {last.did}")
-            trial = self.session.mended(self.mending.plus(repairs))
+            trial = self.session.altered(self.mending.plus(repairs))
             if not self._keep_if_better(trial, repairs, target, targets):
                 trial.close()
             # It is done once its smallest input agrees, and each other that still differs has another fault too.
@@ -211,13 +201,13 @@ class Chooser:
                 return
 
     def _keep_if_better(self, trial: Session, repairs: list[Repair], target: Target, targets: list[Target]) -> bool:
-        on_target = run_on(trial, self.budget, [target.inputs])
+        on_target = self._run_of(trial, [target.inputs])
         if not on_target.tried() or len(target.failing_in(on_target)) >= len(target.failing_in(self._run)):
             return False
         aimed = self._aimed_at(repairs)
-        before = self._run.plus(run_on(self.session, self.budget, [aimed]))
-        after = run_on(trial, self.budget, [*self._inputs, aimed], is_timed=True)
-        delta = compare(before, after)
+        before = self._run.plus(self._run_of(self.session, [aimed]))
+        measured = measure(before, trial, self.budget, on_inputs([*self._inputs, aimed], is_timed=True))
+        after, delta = measured.run, measured.delta
         if delta.is_no_worse and self._tries_variants_on_each:
             delta = dataclasses.replace(self._in_every_variant(trial), mended=delta.mended)
         if not delta.is_no_worse:
@@ -230,11 +220,11 @@ class Chooser:
             for each in targets
             if each.inputs.cases[0] in {*each.failing_in(before)} - {*each.failing_in(after)}
         ]
+        repair = self._record(repairs, mended, measured)
         old = self._seconds or costs.seconds_on(self.session, self.real_text)
         self._seconds = costs.seconds_on(trial, self.real_text)
-        ratio = round(self._seconds / old, 2) if old and self._seconds else None
-        added_bytes = (costs.bytes_of(trial) or 0) - (costs.bytes_of(self.session) or 0)
-        self._record(repairs, mended, counts(before, after), ratio, added_bytes)
+        repair.time_ratio = round(self._seconds / old, 2) if old and self._seconds else None
+        repair.added_bytes = (costs.bytes_of(trial) or 0) - (costs.bytes_of(self.session) or 0)
         if self.session is not self._enabled:
             self.session.close()
         self.mending, self.session, self._run = self.mending.plus(repairs), trial, after
@@ -246,15 +236,9 @@ class Chooser:
         texts = (passable(text) for repair in repairs for text in repair.aimed_inputs(letter, chooser))
         return CalledWith({}, [Case((text,)) for text in dict.fromkeys(texts)])
 
-    def _record(
-        self,
-        repairs: list[Repair],
-        faults: list[Fault],
-        counted: tuple[int, int, int],
-        ratio: float | None,
-        size: int | None,
-    ) -> None:
-        signatures = sorted({signature(fault) for fault in faults})
+    def _record(self, repairs: list[Repair], faults: list[Fault], measured: Checked) -> AppliedRepair:
+        signatures = [signature(fault) for fault in faults]
         self.mended.update(signatures)
         did, hint = (" ".join(dict.fromkeys(getattr(each, name) for each in repairs)) for name in ("did", "hint"))
-        self.applied.append(AppliedRepair(did, signatures, *counted, ratio, size, hint))
+        self.applied.append(applied(did, hint, measured, signatures))
+        return self.applied[-1]

@@ -1,71 +1,79 @@
-"""Mends what lies around the graphs: the chat template that they store, and the ids that stop generation."""
+"""Proposes changes to what lies around the graphs: the chat template, and the ids that stop generation."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
-from ..bench.folder import GENERATION_FILE, TEMPLATE_FILE
 from ..bench.session import Session
+from ..blame import kinds
+from ..blame.fault import Fault
 from ..blame.folder import blame_folder
-from ..blame.kinds import StopIdMissing
-from ..blame.mended_template import blame_mended_template
-from ..blame.signature import signature
+from ..blame.stop_ids import with_stop_id
 from ..blame.tracer import Tracer
-from ..original.loading import processor_template, read_json
-from ..records.repairing import AppliedRepair
+from ..exports import GENERATION_FILE, TEMPLATE_FILE
+from ..original.loading import processor_template
+from ..records import CalledWith
+from ..search.chats import suite_for, why_no_chats
 from ..support.wording import quote
 from ..templates.mended import upgraded
+from ..templates.requests import as_case
+from .measuring import NO_FIX, Mend
 from .writing import Draft
 
-Mended = tuple[Draft, AppliedRepair]
 
-
-def add_processor_template(draft: Draft, written: Session) -> Iterator[Mended]:
+def add_processor_template(draft: Draft, written: Session) -> Iterator[Mend]:
     encoder = written.bench().graphs.encoder
-    assert encoder
-    has_one = any(key.startswith("chat_template") for key in encoder.rt_info) or written.folder.own(
-        "chat_template.jinja"
-    )
+    assert encoder and written.export
+    has_one = any(key.startswith("chat_template") for key in encoder.rt_info) or written.export.own(TEMPLATE_FILE)
     if not has_one and (template := processor_template(written.setup)):
         did = "Stored the chat template of the model's processor, since the export had none."
-        hint = "convert_tokenizer must read chat_template.json when the tokenizer has no template."
-        draft = draft.storing(did, chat_template=template).with_file("chat_template.jinja", template, did)
-        yield draft, AppliedRepair(did, [], 1, 1, 0, None, None, hint)
+        chats = [] if why_no_chats(written) else suite_for(written, written.chat_bench())[0]
+        yield Mend(
+            did=did,
+            hint="convert_tokenizer must read chat_template.json when the tokenizer has no template.",
+            draft=draft.storing(did, chat_template=template).with_file(TEMPLATE_FILE, template, did),
+            inputs=[CalledWith({"genai": "chat"}, [*map(as_case, chats)])],
+        )
 
 
-def upgrade_template(draft: Draft, written: Session) -> Iterator[Mended]:
+def upgrade_template(draft: Draft, written: Session) -> Iterator[Mend]:
     """For one that an earlier release wrote."""
-    did = "Brought the chat template that an earlier repair wrote up to date."
-    stored = {
-        key: upgraded(value)
-        for key, value in draft.settings.items()
-        if key.endswith("chat_template") and isinstance(value, str)
-    }
-    new = draft
-    if any(value != draft.settings[key] for key, value in stored.items()):
-        new = new.storing(did, **stored)
-    in_file = written.folder.template
-    if in_file and upgraded(in_file) != in_file:
+    assert written.export
+    did, new = "Brought the chat template that an earlier repair wrote up to date.", draft
+    for key, stored in draft.settings.items():
+        if key.endswith("chat_template") and isinstance(stored, str) and upgraded(stored) != stored:
+            new = new.storing(did, **{key: upgraded(stored)})
+    in_file = written.export.templates.get("file", "")
+    if upgraded(in_file) != in_file:
         new = new.with_file(TEMPLATE_FILE, upgraded(in_file), did)
-    faults = list(blame_mended_template(Tracer(written, written.bench())))
-    if new is not draft and faults:
-        signatures = sorted({signature(fault) for fault in faults})
-        yield new, AppliedRepair(did, signatures, 1, 1, 0, None, None, "No fix is needed.")
+    if new is not draft:
+        yield Mend(did=did, hint=NO_FIX, draft=new)
 
 
-def add_stop_id(draft: Draft, written: Session) -> Iterator[Mended]:
+def add_stop_id(draft: Draft, written: Session) -> Iterator[Mend]:
     for fault in blame_folder(Tracer(written, written.bench())):
-        if isinstance(kind := fault.kind, StopIdMissing):
-            file = written.folder.file(GENERATION_FILE)
-            config = read_json(file) if file else {}
-            # GenAI takes the first for the model's own end token, so their order is kept.
-            listed = config.get("eos_token_id")
-            config["eos_token_id"] = [*(listed if listed and isinstance(listed, list) else kind.stops), kind.index]
+        if isinstance(kind := fault.kind, kinds.StopIdMissing):
             did = f"Made generation stop on {quote(kind.token)}, id {kind.index}, which ends the assistant's turn."
-            hint = "The model's generation_config.json must list it under eos_token_id."
-            text = json.dumps(config, indent=2, ensure_ascii=False) + "\n"
-            yield (
-                draft.with_file(GENERATION_FILE, text, did),
-                AppliedRepair(did, [signature(fault)], 1, 1, 0, None, None, hint),
+            yield Mend(
+                did=did,
+                hint="The model's generation_config.json must list it under eos_token_id.",
+                draft=draft.with_file(GENERATION_FILE, with_stop_id(written.file(GENERATION_FILE), kind), did),
             )
+
+
+def what_mended(fault: Fault) -> str:
+    """For a fault of the folder that new graphs do not have."""
+    match fault.kind:
+        case kinds.FlagDiffers(name="padding_side", expected=side, for_the_task=for_the_task):
+            return (
+                f"Padded on the {side}, as {'a model that generates needs' if for_the_task else 'padding_side asks'}."
+            )
+        case kinds.FlagDiffers(name="add_special_tokens"):
+            return "Added the special tokens that the model was trained with."
+        case kinds.StoredSettingIsOld(name) if name.endswith("_id"):
+            return f"Stored the model's {name}, {fault.expected}, in place of the export's, {fault.actual or 'none'}."
+        case kinds.StoredSettingIsOld(name):
+            return f"Stored the model's {name}."
+        case kinds.DetokenizerMissing():
+            return "Added the detokenizer."
+    return "Made the graphs again, since the export's had a fault that new ones do not."

@@ -5,43 +5,48 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import converter
 from ..bench import Bench
-from ..bench.folder import padding_side_of
 from ..bench.observation import Observation
 from ..bench.saved import RepairRecord, recorded_repairs
 from ..bench.session import Session
-from ..blame.kinds import ReferenceInDoubt, SavedCompressed, StoredSettingIsOld, WrapperStrays
+from ..blame.folder import blame_folder
+from ..blame.kinds import ReferenceInDoubt, SavedCompressed
 from ..blame.signature import signature
+from ..blame.tracer import Tracer
+from ..checking import Checked
 from ..converter.conversion import Graphs
 from ..converter.shipping import constant_types
 from ..findings import conclude
-from ..findings.selection import ranked
+from ..findings.chats import own_template_note
 from ..original.loading import load_as_filed
-from ..records import CalledWith, Case, FoundIn, Options, Plan, ProbeError
+from ..records import CalledWith, Case, Options, Plan, ProbeError, verdict_without_a_search
 from ..records.auditing import BadRows
-from ..records.comparing import Delta, compare, counts
+from ..records.comparing import Delta
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
+from ..records.runs import PLAIN, Run, VariantRun
 from ..repairs.base import Mending
 from ..search import calling
 from ..search.chats import try_chats
 from ..search.ledger import Cause, Outcome
 from ..search.material import Material
-from ..search.plan import explore, try_every_script, try_stored_settings
-from ..search.runs import calling_changes
+from ..search.plan import explore, try_every_script, try_the_folder
+from ..search.runs import Suite, calling_changes
 from ..search.smallest import find_smallest
 from ..search.spooled import SpooledRow, as_served, read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
 from ..search.variants import PAIRS
-from ..support.channel import Budget
+from ..support.channel import Budget, progress
 from ..support.sampling import spread
-from . import folder, harm, writing
-from .choosing import Chooser, OutOfTime, Target, run_on
+from . import folder, writing
+from .choosing import Chooser, Target
+from .judging import causes_to_mend, judge
+from .measuring import BLANK_BATCHES, NO_FIX, OutOfTime, applied, left_out, measure, on_inputs, ties
 from .template import TemplateMender
 from .writing import Draft
 
@@ -50,24 +55,19 @@ _CHUNKS_OF_DATA = 2
 _FRESH_SEED = 1
 _MOST_DRAFTS = 3
 _CONVERTED_AGAIN = "Converted the tokenizer again, since the export differed from a fresh one."
-_NO_FIX = "No fix is needed."
-_KEPT_TEMPLATE = (
-    "The export's chat template differs from the model's. It was kept, and GenAI will use it. If you did not change it "
-    "on purpose, run repair without `exported`, with the export's flags, to store the model's."
-)
 
 
-def run(session: Session, budget: Budget, job: RepairExport) -> Repaired:
+def run(session: Session, budget: Budget, job: RepairExport) -> Repaired | None:
     try:
         _refuse_a_doubtful_reference(session, budget, job.plan)
         return _Repairing(session, budget, job).repair()
     except OutOfTime:
-        return Repaired(out_of_time=True)
+        return None
 
 
 def _refuse_a_doubtful_reference(given: Session, budget: Budget, plan: Plan) -> None:
     """Mending towards it would spoil an export that is right."""
-    filed = load_as_filed(given.setup, given.original) if given.export else None
+    filed = load_as_filed(given.setup, given.original) if given.saved else None
     if not filed or filed.backend.to_str() == given.original.backend.to_str():
         return
     trials = Trials(given, budget)
@@ -89,8 +89,7 @@ class _Candidate:
     draft: Draft
     repairs: list[AppliedRepair]
     written: Session
-    # Before the files around its graphs were mended.
-    graphs_alone: Session
+    warnings: list[str]
     search: Trials
     bad: BadRows
     # Every input that differs on it.
@@ -100,22 +99,25 @@ class _Candidate:
 class _Repairing:
     def __init__(self, given: Session, budget: Budget, job: RepairExport, removes_obstacles: bool = True) -> None:
         self.given, self.budget, self.job = given, budget, job
-        self.stock = given.without_export()
-        self.stock.options = writing.options_for(given)
+        self.stock = given.afresh().on(options=writing.options_for(given))
         texts = [text for passages in job.plan.real_text.values() for text in passages]
         self.real = CalledWith({}, [Case((text,)) for text in texts])
         for_pairs = {"number_of_inputs": 2} if job.rows_are_pairs and converter.can_pair() else {}
-        flags = writing.other_flags(given.export) if given.export else for_pairs
+        flags = writing.other_flags(given.saved) if given.saved else for_pairs
         self.chooser = Chooser(self.stock, Mending(flags=flags), budget, texts)
         self.enabled = self.chooser.make_it_convert() if removes_obstacles else self.chooser.session
         # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
-        self.unrepaired = self.stock.mended(Mending(flags=flags)) if self.chooser.removed_obstacles else self.enabled
+        self.unrepaired = self.stock.altered(Mending(flags=flags)) if self.chooser.removed_obstacles else self.enabled
         # What the result replaces: the export, or else what `convert_tokenizer -o` would save.
-        self.old = given.export or self.unrepaired.bench(compress_to_fp16=calling.ships_rounded(self.unrepaired)).graphs
-        self.was_rounded = bool(self.old.encoder and "f16" in constant_types(self.old.encoder.path))
+        self.old = given.on(options=self.stock.options, conversion=self.unrepaired.subject.conversion)
+        if not given.saved:
+            stock = self.unrepaired.bench(compress_to_fp16=calling.ships_rounded(self.unrepaired)).graphs
+            self.old = self.unrepaired.with_graphs(stock) if stock.encoder else self.unrepaired
+        encoder = self.old.bench().graphs.encoder
+        self.was_rounded = bool(encoder and "f16" in constant_types(encoder.path))
         self.left_out: dict[str, Delta] = {}
         self.drafts: list[Graphs] = []
-        self.templates = TemplateMender(given, budget, job.spool, self._write)
+        self.templates = TemplateMender(given, budget, job.spool)
 
     def repair(self) -> Repaired:
         try:
@@ -128,10 +130,11 @@ class _Repairing:
 
     def _repair(self) -> Repaired:
         first, _ = _search(self.enabled, self.budget, self.job, self.job.plan, BadRows())
-        causes, _ = _causes(first)
+        causes = causes_to_mend(first)
         if not self.enabled.bench().graphs.encoder:
             remaining = conclude(first, causes)
-            return Repaired(remaining=remaining, ordinary_differs=True, rows_differ=True, checked=first.ledger.checks())
+            refused = verdict_without_a_search(remaining, "There is no graph.")
+            return Repaired(verdict=refused, on_all_text=refused, remaining=remaining, checked=first.ledger.checks())
         mendable = [
             each for each in causes if each.shown.case != Case() and not isinstance(each.fault.kind, SavedCompressed)
         ]
@@ -149,8 +152,9 @@ class _Repairing:
             if not broken or not (self.chooser.applied or self.was_rounded):
                 break
         self.left_out[" ".join(each.did for each in candidate.repairs) or _CONVERTED_AGAIN] = delta
-        kept = recorded_repairs(self.old) or RepairRecord([], [], self.given.original.fingerprint)
-        return self._finish(self._searched(Draft.of(self.old, kept, self.given), [], causes))
+        assert self.old.saved
+        kept = recorded_repairs(self.old.saved) or RepairRecord([], [], self.given.original.fingerprint)
+        return self._finish(self._searched(Draft.of(self.old.saved, kept, self.given), [], causes))
 
     @property
     def _sample(self) -> list[CalledWith]:
@@ -160,7 +164,7 @@ class _Repairing:
         ]
 
     def _as_saved(self, session: Session, rounded: bool) -> Session:
-        return self.unrepaired.with_export(session.bench(compress_to_fp16=rounded).graphs)
+        return self.unrepaired.with_graphs(session.bench(compress_to_fp16=rounded).graphs)
 
     def _mended(self, causes: list[Cause]) -> _Candidate:
         chooser = self.chooser
@@ -175,49 +179,70 @@ class _Repairing:
     def _by_saving_whole(self, causes: list[Cause]) -> list[AppliedRepair]:
         """It is a change like any other: scores that are nearly equal change places both ways."""
         rounded = [each for each in causes if isinstance(each.fault.kind, SavedCompressed)]
-        inputs = [*self.chooser.inputs, harm.ties(), *(CalledWith({}, each.cases) for each in rounded)]
-        before, after = (
-            run_on(self._as_saved(self.chooser.session, each), self.budget, inputs) for each in (True, False)
+        inputs = [*self.chooser.inputs, ties(), *(CalledWith({}, each.cases) for each in rounded)]
+        before, after = (self._as_saved(self.chooser.session, rounded=each) for each in (True, False))
+        return self._kept_if_better(
+            "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does.",
+            "convert_tokenizer must call save_model with compress_to_fp16=False.",
+            measure(before, after, self.budget, on_inputs(inputs)),
+            [signature(each.fault) for each in rounded],
         )
-        did = "Saved the graphs without rounding their scores to 16 bits, as convert_tokenizer does."
-        hint = "convert_tokenizer must call save_model with compress_to_fp16=False."
-        delta = compare(before, after)
-        if delta.mended and not delta.is_no_worse:
-            self.left_out[did] = delta
-        signatures = [signature(each.fault) for each in rounded]
-        helps = delta.mended and delta.is_no_worse
-        return [AppliedRepair(did, signatures, *counts(before, after), None, None, hint)] if helps else []
+
+    def _kept_if_better(self, did: str, hint: str, measured: Checked, signatures: Sequence[str]) -> list[AppliedRepair]:
+        if measured.helps:
+            return [applied(did, hint, measured, signatures)]
+        if measured.delta.mended:
+            self.left_out[did] = measured.delta
+        return []
 
     def _by_converting_again(self) -> list[AppliedRepair]:
-        export, side = self.given.export, self.stock.options.padding_side
-        if not export:
-            did = "Added the tokenizer's graphs, which the exporter had skipped."
-            return [AppliedRepair(did, [], 1, 1, 0, None, None, _NO_FIX)] if self.given.folder.path else []
-        sessions = self.unrepaired.with_export(export), self._as_saved(self.enabled, self.was_rounded)
-        before, after = (run_on(session, self.budget, self._sample) for session in sessions)
-        made = []
-        if compare(before, after).mended:
-            made.append(AppliedRepair(_CONVERTED_AGAIN, [], *counts(before, after), None, None, _NO_FIX))
-        if padding_side_of(export) not in (side, None):
-            why = "padding_side asks" if self.given.setup.options.padding_side else "a model that generates needs"
-            made.append(AppliedRepair(f"Padded on the {side}, as {why}.", [], 1, 1, 0, None, None, _NO_FIX))
-        return made
+        """Whether that breaks anything is asked of the folder that ships, since the repairs may make up for it."""
+        if not self.given.export and not self.given.saved:
+            return []
+        before = self.old if self.given.saved else Run({PLAIN: VariantRun(interface={})})
+        measured = measure(before, self._as_saved(self.enabled, self.was_rounded), self.budget, on_inputs(self._sample))
+        did = _CONVERTED_AGAIN if self.given.saved else "Added the tokenizer's graphs, which the exporter had skipped."
+        return [applied(did, NO_FIX, measured)] if measured.delta.mended else []
+
+    def _by_storing_anew(self, written: Session) -> list[AppliedRepair]:
+        """The faults of the export's folder that go with its graphs."""
+        if not self.given.saved:
+            return []
+        measured = measure(self.old, written, self.budget, on_inputs([], examines_the_folder=True))
+        gone = {name for change in measured.delta.mended if change.what == "folder" for name in change.before}
+        faults = [each for each in blame_folder(Tracer(self.old, self.old.bench())) if signature(each) in gone]
+        return [
+            AppliedRepair(did=folder.what_mended(each), signatures=[signature(each)], hint=NO_FIX) for each in faults
+        ]
 
     def _write(self, draft: Draft) -> Session:
         written = draft.write(self.unrepaired)
-        assert written.export
-        self.drafts.append(written.export)
+        assert written.saved
+        self.drafts.append(written.saved)
         return written
 
     def _searched(self, draft: Draft, repairs: list[AppliedRepair], earlier: list[Cause]) -> _Candidate:
         """From the saved files. The made-up inputs have another seed, so they chose no repair."""
-        alone, bad, export = self._write(draft), BadRows(), self.given.export
-        repairs = repairs + (_by_storing_ids(self.stock, export, alone.bench().graphs) if export else [])
-        draft, written = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs)), alone
-        for mend in (folder.add_processor_template, folder.upgrade_template, self.templates.mend, folder.add_stop_id):
-            for mended, made in mend(draft, written):
-                draft, written = mended, self._write(mended)
-                repairs.append(made)
+        written, bad = self._write(draft), BadRows()
+        warnings: list[str] = []
+        repairs = repairs + self._by_storing_anew(written)
+        draft = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs))
+        for propose in (
+            folder.add_processor_template,
+            folder.upgrade_template,
+            self.templates.mend,
+            folder.add_stop_id,
+        ):
+            for mend in propose(draft, written):
+                after = self._write(mend.draft)
+                suite = on_inputs(mend.inputs, examines_the_folder=True)
+                measured = measure(
+                    written.on(template=mend.template), after.on(template=mend.template), self.budget, suite
+                )
+                if kept := self._kept_if_better(mend.did, mend.hint, measured, mend.signatures):
+                    draft, written = mend.draft, after
+                    repairs += kept
+                    warnings += filter(None, [mend.caution])
         plan = dataclasses.replace(self.job.plan, seed=_FRESH_SEED)
         last, failing_rows = _search(written, self.budget, self.job, plan, bad)
         _try_earlier_failures(last, earlier)
@@ -225,26 +250,37 @@ class _Repairing:
         assert graphs.encoder
         if graphs.encoder.inputs == 2:
             calling.try_variant(last, PAIRS, "crafted", calling.sample(last))
-        if "i32" not in graphs.interface.values():  # An export with these types was never meant for GenAI.
+        # With no model beside them, graphs of these types were never meant for GenAI.
+        if written.intent.has_model or "i32" not in graphs.interface.values():
             calling.try_as_served(last, "ordinary")
         if not graphs.decoder:
-            last.conversion(written.without_export().bench(), "ordinary")
+            last.conversion(written.afresh().bench(), "ordinary")
         try_chats(last)
         if self.templates.tried:
             last.cases("random_chats", "crafted", written.chat_bench(), self.templates.tried)
-        try_stored_settings(last, written.bench(), plan)
-        return _Candidate(draft, repairs, written, alone, last, bad, [*failing_rows, *_failing(last)])
+        try_the_folder(last, plan)
+        return _Candidate(draft, repairs, written, warnings, last, bad, [*failing_rows, *_failing(last)])
 
     def _harm_of(self, candidate: _Candidate) -> tuple[Delta, list[CalledWith]]:
-        """Only an input that differs now can have broken. The others are there to count what is mended."""
-        if not self.old.encoder:
+        """The folder that ships, against what it replaces. Also returns the inputs that broke."""
+        old, new = self.old, candidate.written
+        if not old.saved:
             return Delta(), []
+        progress("Comparing with the export that it replaces")
+        # Only an input that differs now can have broken. The others are there to count what is mended.
         inputs = [
             *candidate.failing,
             *(self.chooser.inputs if self.was_rounded else self.chooser.differing),
             *self._sample,
+            BLANK_BATCHES,
         ]
-        return harm.against(self.unrepaired.with_export(self.old), candidate.graphs_alone, self.budget, inputs)
+        if self.templates.custom:  # It was mended to mean what it did, and not what the model's does.
+            old, new = old.on(template=self.templates.custom), new.on(template=self.templates.custom)
+        assert new.saved
+        if new.saved.decoder and not old.bench().graphs.decoder:  # Nothing that it decodes can be worse.
+            new = new.with_graphs(dataclasses.replace(new.saved, decoder=None))
+        measured = measure(old, new, self.budget, Suite(inputs=inputs, traces=False, examines_the_folder=True))
+        return measured.delta, measured.broken_inputs()
 
     def _trouble_with(self, customised: Session) -> str | None:
         """The last search only saw that this template is not the model's. GenAI must still read it as Jinja does."""
@@ -253,19 +289,19 @@ class _Repairing:
         if trials.ledger.ran_out_of_time:
             raise OutOfTime
         for cause in trials.ledger.causes.values():
-            if cause.found_in == "ordinary" and cause.shown.options.genai == "chat":
+            if cause.found_in == "ordinary" and cause.shown.options.chat:
                 return "GenAI still raises on the export's own chat template, or misreads it."
         return None
 
     def _finish(self, candidate: _Candidate) -> Repaired:
-        draft, final, export = candidate.draft, candidate.written, self.given.export
-        result = Repaired(candidate.repairs, bad=candidate.bad)
-        _judge(candidate.search, self.job, result)
-        if self.templates.custom and not result.unfinished:
-            result.unfinished = self._trouble_with(final.with_template(self.templates.custom))
-        result.warnings += self.templates.warnings
-        left_out = self.chooser.left_out | self.left_out
-        result.warnings += [harm.left_out(did, delta) for did, delta in left_out.items() if result.remaining]
+        draft, final, export = candidate.draft, candidate.written, self.given.saved
+        custom = self.templates.custom
+        trouble = self._trouble_with(final.on(template=custom)) if custom else None
+        result = judge(candidate.search, self.job, candidate.bad, trouble)
+        result.repairs = candidate.repairs
+        result.warnings += [*own_template_note(final), *candidate.warnings, *self.templates.warnings]
+        if result.remaining:
+            result.warnings += [left_out(*each) for each in (self.chooser.left_out | self.left_out).items()]
         self.given.original.configure(self.given.options)
         if (side := self.stock.options.padding_side) != self.given.original.tokenizer.padding_side and export and side:
             result.warnings.append(
@@ -273,7 +309,7 @@ class _Repairing:
             )
         self.chooser.check_the_time()
 
-        assert final.folder.path
+        assert final.export
         why = " ".join(draft.reasons) or "No repair was made. The graphs record that they were checked."
         graphs = [
             Path(graph.path).with_suffix(end).name for graph in final.bench().graphs.each() for end in (".xml", ".bin")
@@ -281,15 +317,8 @@ class _Repairing:
         result.changed = dict.fromkeys(graphs, why) | {name: reason for name, (_, reason) in draft.files.items()}
         for name in result.changed:
             Path(self.job.folder, name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(final.folder.path / name, Path(self.job.folder, name))
+            shutil.copyfile(final.export.folder / name, Path(self.job.folder, name))
         return result
-
-
-def _causes(trials: Trials) -> tuple[list[Cause], list[Cause]]:
-    """The faults, and apart from them our wrapper's straying on inputs of ours, which no graph can mend."""
-    causes = ranked(Plan(), trials.ledger.causes.values())
-    strays = [each for each in causes if each.found_in != "caller" and isinstance(each.fault.kind, WrapperStrays)]
-    return [each for each in causes if each not in strays], strays
 
 
 def _search(
@@ -354,43 +383,6 @@ def _inputs(trials: Trials, job: RepairExport) -> list[CalledWith]:
     return [*searched, CalledWith({}, cases)]
 
 
-def _by_storing_ids(stock: Session, export: Graphs, written: Graphs) -> list[AppliedRepair]:
-    """Its inputs are the model's special token ids."""
-    right = writing.token_ids(stock)
-    before, after = writing.stale_token_ids(export, right), writing.stale_token_ids(written, right)
-    changes = "; ".join(f"{name} is {right[name]}, not {old}" for name, old in before.items())
-    did = f"Stored the model's special token ids in place of the export's: {changes}."
-    return [AppliedRepair(did, [], len(right), len(before), len(after), None, None, _NO_FIX)] if before else []
-
-
-def _judge(last: Trials, job: RepairExport, result: Repaired) -> None:
-    causes, strays = _causes(last)
-    templates = [each for each in causes if each.fault.kind == StoredSettingIsOld("chat_template")]
-    causes = [each for each in causes if each not in templates]
-    result.warnings += [_KEPT_TEMPLATE] if templates else []
-    result.warnings += [_warning_of_wrapper(each) for each in strays if each.found_in != "crafted"][:1]
-    for tally in last.ledger.tallies:
-        if tally.found_in == "crafted" and tally.options and tally.options.pair and tally.states["failed"]:
-            result.warnings.append(
-                f"{tally.states['failed']} of the {tally.total} pairs that we tried differ. They count as made-up "
-                "inputs, so the status leaves them out; see what remains."
-            )
-    result.remaining = conclude(last, causes)
-    result.ordinary_differs = any(cause.found_in != "crafted" for cause in causes)
-    result.rows_differ = any(cause.found_in == "caller" for cause in causes + templates) or any(map(_blocks, causes))
-    result.checked = last.ledger.checks()
-    deciding: list[FoundIn] = ["caller"] if job.spool else ["caller", "checker", "ordinary"]
-    result.unfinished = last.ledger.unfinished(deciding)
-    if job.spool and result.bad.count == job.rows:
-        result.unfinished = "No row of the data could be compared."
-
-
-def _blocks(cause: Cause) -> bool:
-    """No row need show that a graph is missing, or that GenAI raises."""
-    raises = bool(cause.shown.options.genai) and cause.fault.symptom != "mismatch"
-    return cause.found_in != "crafted" and (raises or cause.shown.case == Case())
-
-
 def _try_earlier_failures(trials: Trials, earlier: list[Cause]) -> None:
     """Another seed may miss a fault that the first one showed."""
     missed = [
@@ -399,14 +391,3 @@ def _try_earlier_failures(trials: Trials, earlier: list[Cause]) -> None:
     for options in dict.fromkeys(each.options for each in missed):
         cases = list(dict.fromkeys(each.case for each in missed if each.options == options))
         trials.cases("earlier_failures", "crafted", as_served(trials.session, options), cases)
-
-
-def _warning_of_wrapper(cause: Cause) -> str:
-    kind = cause.fault.kind
-    assert isinstance(kind, WrapperStrays)
-    texts = cause.counts["ordinary"] + cause.counts["checker"]
-    return (
-        f"The graphs differ from {kind.library} on {texts:,} of our ordinary texts, which the status leaves out. So "
-        "does the transformers tokenizer that we must build in order to convert, and no repair mends that. Run audit "
-        "to see whether your own text is affected."
-    )

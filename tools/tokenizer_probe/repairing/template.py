@@ -4,39 +4,31 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..bench.chat import ChatBench
-from ..bench.folder import TEMPLATE_FILE
 from ..bench.saved import stored_settings
 from ..bench.session import Session
 from ..blame.chats import experiments_on
 from ..blame.kinds import TemplateConstruct
 from ..engine.ops import Failure
-from ..original import attempt
+from ..exports import TEMPLATE_FILE, Export
 from ..original.loading import model_folder
 from ..records import CalledWith, Case
 from ..records.auditing import BadRows
-from ..records.comparing import compare, counts
-from ..records.repairing import AppliedRepair
 from ..search.chats import suite_for, variables_of, why_no_chats
 from ..search.spooled import read_spool
 from ..search.trials import SEARCH_SHARE
 from ..support.channel import Budget, progress
 from ..templates.mended import is_mended, mark_of
-from ..templates.requests import NOT_IN_XML, SAMPLES, Chat, as_case, chat_in, without
+from ..templates.requests import NOT_IN_XML, SAMPLES, Chat, UnreadableTemplate, as_case, chat_in, without
 from ..templates.served import served_prompt
 from ..templates.suite import random_chats
-from . import harm
-from .choosing import run_on
-from .folder import Mended
+from .measuring import Mend
 from .writing import Draft
 
-_OWN_FILE_KEPT = (
-    f"The export's {TEMPLATE_FILE} is not the template in its graphs, so it may be yours, and was kept as it is. The "
-    "Model Server uses that file, and GenAI the mended template in the graphs."
-)
+_OWN_FILE_KEPT = f"The export's {TEMPLATE_FILE} may be yours, and was kept. Only the graphs have the mended template."
 _RANDOM_CHATS = 60
 _MOST_ROUNDS = 3
 # So many of the caller's chats that agree are held to, and as many that differ.
@@ -44,7 +36,7 @@ _CALLERS_CHATS = 300
 
 
 @dataclass(frozen=True)
-class Rewritten:
+class RewrittenTemplate:
     original: str
     template: str
     # The names of the constructs that were rewritten.
@@ -61,18 +53,18 @@ class TemplateMender:
     given: Session
     budget: Budget
     spool: str | None
-    write: Callable[[Draft], Session]
     # What the latest draft's notes should say.
     warnings: list[str] = field(default_factory=list)
-    # The random chats that the latest new template was checked on. The last search has to try them too.
+    # The random chats that the latest new template was measured on. The last search has to try them too.
     tried: list[Case] = field(default_factory=list)
     # The export's own template, if it is not the model's.
     custom: str | None = None
 
-    def mend(self, draft: Draft, written: Session) -> Iterator[Mended]:
+    def mend(self, draft: Draft, written: Session) -> Iterator[Mend]:
+        assert written.export
         self.warnings, self.tried = [], []
         self.custom = custom = self._customised(written)
-        before = written.with_template(custom) if custom else written
+        before = written.on(template=custom)
         made = None if why_no_chats(before) else rewrite_template(before, self.budget, self._callers_chats(before))
         if not made:
             return
@@ -83,23 +75,19 @@ class TemplateMender:
             return
         keys = ["chat_template", *draft.settings.keys() & {"simplified_chat_template"}]
         draft = draft.storing(did, **dict.fromkeys(keys, made.template))
-        may_replace = _holds_the_original(written.folder.template, before.chat_bench(), made)
+        may_replace = _holds_the_original(written.export.templates.get("file"), before.chat_bench(), made)
         if may_replace:
-            draft = _keeping_the_original(draft, written, made).with_file(TEMPLATE_FILE, made.template, did)
-        after = self.write(draft)
-        inputs = CalledWith({"genai": "chat"}, made.cases + made.random)
-        sessions = before, after.with_template(custom) if custom else after
-        old, new = (run_on(session, self.budget, [inputs]) for session in sessions)
-        delta = compare(old, new)
-        if delta.mended and delta.is_no_worse:
-            if not may_replace:
-                self.warnings.append(_OWN_FILE_KEPT)
-            self.tried = [] if custom else made.random
-            signatures = [f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs]
-            hint = "GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers."
-            yield draft, AppliedRepair(did, signatures, *counts(old, new), None, None, hint)
-        elif delta.mended:
-            self.warnings.append(harm.left_out(did, delta))
+            draft = _keeping_the_original(draft, written.export, made).with_file(TEMPLATE_FILE, made.template, did)
+        self.tried = [] if custom else made.random
+        yield Mend(
+            did=did,
+            hint="GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers.",
+            draft=draft,
+            inputs=[CalledWith({"genai": "chat"}, made.cases + made.random)],
+            template=custom,
+            signatures=[f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs],
+            caution=None if may_replace else _OWN_FILE_KEPT,
+        )
 
     def _customised(self, written: Session) -> str | None:
         """A stored template that is not the model's may be the user's, so it is mended to mean what it means now.
@@ -110,22 +98,26 @@ class TemplateMender:
         is_the_models = stored in stored_settings(written.original, written.setup, stored).get("chat_template", ())
         if is_the_models and stored and is_mended(stored):  # Its owner may have edited it since.
             is_the_models = _means_the_same(written.chat_bench(), stored, [chat for chat, _ in SAMPLES.values()])
-        is_one_folder = written.template.source and model_folder(self.given.setup) == self.given.folder.path
+        export = self.given.export
+        is_one_folder = written.template.source and export and model_folder(self.given.setup) == export.folder
         return None if is_the_models or is_one_folder else stored
 
     def _callers_chats(self, session: Session) -> list[Chat]:
         bench = session.chat_bench()
-        kept: dict[bool, list[Chat]] = {True: [], False: []}
+        agreeing: list[Chat] = []
+        differing: list[Chat] = []
         for rows in read_spool(session, self.spool, BadRows()) if self.spool else ():
             chats = [row.value for row in rows if isinstance(row.value, dict)]
             if not chats or self.budget.spent(SEARCH_SHARE):
                 break
             for chat, (_, expected, actual) in zip(chats, bench.compare(chats), strict=True):
-                kept[expected == actual] += [chat] * (len(kept[expected == actual]) < _CALLERS_CHATS)
-        return kept[False] + kept[True]
+                group = agreeing if expected == actual else differing
+                if len(group) < _CALLERS_CHATS:
+                    group.append(chat)
+        return differing + agreeing
 
 
-def _holds_the_original(in_file: str | None, bench: ChatBench, made: Rewritten) -> bool:
+def _holds_the_original(in_file: str | None, bench: ChatBench, made: RewrittenTemplate) -> bool:
     """Whether the export's template file, if there is one, means what the new template does."""
     if in_file is None:
         return True
@@ -137,13 +129,13 @@ def _holds_the_original(in_file: str | None, bench: ChatBench, made: Rewritten) 
     return in_file.splitlines() in [each.splitlines() for each in originals]
 
 
-def _keeping_the_original(draft: Draft, written: Session, made: Rewritten) -> Draft:
+def _keeping_the_original(draft: Draft, export: Export, made: RewrittenTemplate) -> Draft:
     """The file that is replaced, byte for byte, under a name that holds nothing else."""
-    file = written.folder.own(TEMPLATE_FILE)
+    file = export.own(TEMPLATE_FILE)
     original = file.read_bytes().decode() if file else made.original
     for number in itertools.count(1):
         name = "chat_template.original.jinja" if number == 1 else f"chat_template.original-{number}.jinja"
-        taken = written.folder.own(name)
+        taken = export.own(name)
         if not taken:
             return draft.with_file(name, original, "The chat template before it was rewritten.")
         if taken.read_bytes() == original.encode():
@@ -151,7 +143,7 @@ def _keeping_the_original(draft: Draft, written: Session, made: Rewritten) -> Dr
     return draft
 
 
-def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> Rewritten | None:
+def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> RewrittenTemplate | None:
     """None if GenAI renders every chat rightly as it is."""
     bench = session.chat_bench()
     ordinary, unusual = suite_for(session, bench)
@@ -159,12 +151,13 @@ def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) ->
     if not any(seen.differs for seen in bench.observe([*map(as_case, chats)])):
         return None
     progress("Mending the chat template")
-    # A template may use a part of Jinja that we cannot print. Its faults then remain, and are reported.
-    made = attempt(lambda: _rewrite(session, budget, bench, chats))
-    return None if isinstance(made, Failure) else made
+    try:
+        return _rewrite(session, budget, bench, chats)
+    except UnreadableTemplate:  # Its faults then remain, and are reported.
+        return None
 
 
-def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Chat]) -> Rewritten:
+def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Chat]) -> RewrittenTemplate:
     from ..templates.mending import as_one, edits_for  # It needs jinja2.
 
     assert bench.model.source
@@ -187,7 +180,7 @@ def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Cha
     of_any_shape = random_chats((), variables, _MOST_ROUNDS + 1, _RANDOM_CHATS)
     cases = [*map(as_case, chats + fresh)]
     objection = _objection(bench, original, template, chats + fresh + of_any_shape)
-    return Rewritten(original, template, constructs, cases[:given], cases[given:], objection)
+    return RewrittenTemplate(original, template, constructs, cases[:given], cases[given:], objection)
 
 
 def _means_the_same(bench: ChatBench, template: str, chats: list[Chat]) -> bool:

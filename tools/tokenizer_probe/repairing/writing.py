@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import converter
-from ..bench.folder import Folder, padding_side_of
+from ..bench.folder import padding_side_of
 from ..bench.saved import RepairRecord, open_export, stored_settings
 from ..bench.session import Session
 from ..converter.conversion import Graphs
+from ..exports import Export
 from ..records import ENCODER_FILE, GRAPH_FILES, Options
 from ..records.repairing import REPAIRS_KEY
 
@@ -25,13 +26,13 @@ _READ_WITH_THE_GRAPHS = (".json", ".jinja", ".xml")
 
 def options_for(given: Session) -> Options:
     """An export keeps its sides, unless the caller or its model needs another. A new one gets an exporter's."""
-    options, export, folder = given.options, given.export, given.folder
+    options, export = given.options, given.saved
     if export and export.encoder:
         pads = options.padding_side or padding_side_of(export)
         return dataclasses.replace(
             options, padding_side=pads, truncation_side=export.encoder.truncation_side or options.truncation_side
         )
-    if folder.generates:
+    if given.intent.generates:
         return dataclasses.replace(options, padding_side=options.padding_side or "left", truncation_side="left")
     return options
 
@@ -62,16 +63,6 @@ def token_ids(session: Session) -> dict[str, str]:
     return {name: values[0] for name, values in settings.items() if name.endswith("_token_id")}
 
 
-def stale_token_ids(export: Graphs, right: dict[str, str]) -> dict[str, str]:
-    """Those that the export stores with another value."""
-    return {
-        name: graph.rt_info[name]
-        for graph in export.each()
-        for name, value in right.items()
-        if graph.rt_info.get(name, value) != value
-    }
-
-
 @dataclass(frozen=True)
 class Draft:
     """An export that is yet to be saved: graphs, what they are to store, and the other files that change."""
@@ -86,7 +77,7 @@ class Draft:
     @classmethod
     def of(cls, graphs: Graphs, record: RepairRecord, given: Session) -> Draft:
         """A template may have been customised, so it is kept. Token ids must fit the new graph's vocabulary."""
-        stored = given.export.encoder.rt_info if given.export and given.export.encoder else {}
+        stored = given.saved.encoder.rt_info if given.saved and given.saved.encoder else {}
         settings: dict[str, Any] = {}
         for key in filter(_is_a_stored_setting, stored):
             group, _, name = key.partition(".")
@@ -95,7 +86,9 @@ class Draft:
         return cls(graphs, settings | ids | {REPAIRS_KEY: json.dumps(dataclasses.asdict(record))})
 
     def storing(self, why: str, **settings: Any) -> Draft:
-        return dataclasses.replace(self, settings=self.settings | settings, reasons=(*self.reasons, why))
+        return dataclasses.replace(
+            self, settings=self.settings | settings, reasons=tuple(dict.fromkeys([*self.reasons, why]))
+        )
 
     def with_file(self, name: str, text: str, why: str) -> Draft:
         return dataclasses.replace(self, files=self.files | {name: (text, why)})
@@ -105,7 +98,7 @@ class Draft:
         import openvino
 
         folder = Path(tempfile.mkdtemp())
-        for file in session.folder.path.iterdir() if session.folder.path else ():
+        for file in session.export.folder.iterdir() if session.export else ():
             if file.suffix in _READ_WITH_THE_GRAPHS and file.name not in GRAPH_FILES and file.is_file():
                 shutil.copyfile(file, folder / file.name)
         for name, (text, _) in self.files.items():
@@ -116,10 +109,8 @@ class Draft:
             for key, value in self.settings.items():
                 model.set_rt_info(value, key)
             openvino.save_model(model, str(folder / name), compress_to_fp16=False)
-        written = session.with_export(open_export(session.runner, folder / ENCODER_FILE, with_detokenizer=True))
-        written.setup = dataclasses.replace(session.setup, exported=str(folder / ENCODER_FILE))
-        written.folder = Folder(written.setup)
-        return written
+        graphs = open_export(session.runner, folder / ENCODER_FILE, with_detokenizer=True)
+        return session.with_graphs(graphs, Export.read(folder))
 
 
 def _is_a_stored_setting(name: str) -> bool:

@@ -30,7 +30,7 @@ def can_be_tried(original: Original, fault: Fault) -> bool:
     if isinstance(fault.kind, kinds.TemplateConstruct):
         return fault.kind.construct.cured is not None
     if isinstance(fault.kind, kinds.FlagDiffers):
-        return fault.kind.for_generation
+        return fault.kind.for_the_task
     in_the_folder = (kinds.SavedCompressed, kinds.OtherTemplate, kinds.StopIdMissing, kinds.MendedTemplateHarms)
     return isinstance(fault.kind, in_the_folder) or _proposer(original, fault) is not None
 

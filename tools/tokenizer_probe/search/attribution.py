@@ -40,13 +40,15 @@ class Attribution:
     def settle(self, seen: Observation) -> Outcome:
         if seen.passes:
             return Outcome(seen.case, "passed")
+        if seen.unsupported and not seen.differs:
+            return Outcome(seen.case, "unsupported")
         failure = seen.original_failure
         if failure and failure.symptom == "exception" and self.found_in != "caller":
             return Outcome(seen.case, "refused")
         features = self._likeness.features(seen)
         is_given = self.found_in in ("caller", "checker")
         # One construct of a template can hide another, so two chats that fail alike need not have the same causes.
-        is_early = (is_given or self.bench.options.genai == "chat") and self._explained < _ALWAYS_EXPLAINED
+        is_early = (is_given or self.bench.options.chat) and self._explained < _ALWAYS_EXPLAINED
         keys = None if is_early else self._likeness.recognise(features, seen.case.texts)
         if keys:
             blamed = tuple(self._known[key] for key in sorted(keys))
@@ -85,7 +87,7 @@ class Attribution:
                 break
             for fault in explain(self.session, bench, part):
                 types = failure_types_of(part, fault.stage == "decoding") | (
-                    {"genai"} if bench.options.genai else set()
+                    {"genai"} if bench.runtime.beneath else set()
                 )
                 found.setdefault(fault.key, FailingInput(fault, part.case, bench.options, frozenset(types)))
         return Outcome(seen.case, "failed", tuple(found.values()), harm_of(bench.original, again))

@@ -6,13 +6,24 @@ from collections.abc import Sequence
 
 from .. import converter
 from ..bench import Bench
-from ..bench.genai import GenaiBench
 from ..bench.session import Session
+from ..blame.folder import blame_folder, stops_genai
+from ..blame.tracer import Tracer
 from ..converter import shipping
 from ..records import Case, FoundIn
 from ..support.sampling import spread
+from .checks import SAVED_BY_COMMAND, KnownCheck
 from .trials import Trials
-from .variants import BATCHES, GENAI_VARIANTS, GRAPH_VARIANTS, Variant
+from .variants import (
+    BATCHES,
+    GENAI,
+    GENAI_BATCHES,
+    GENAI_PAIRS,
+    GENAI_STREAMER,
+    GENAI_VARIANTS,
+    GRAPH_VARIANTS,
+    Variant,
+)
 
 _SAMPLE = 24
 _LONGEST_TEXT = 2000
@@ -20,7 +31,7 @@ _MOST_PREFIXES = 64
 
 
 def sample(trials: Trials, size: int = _SAMPLE) -> list[str]:
-    passed = trials.ledger.passed_texts(trials.session.options)[:400]
+    passed = trials.ledger.passed_texts(trials.session.options, decodes=trials.session.intent.decodes)[:400]
     usable = [text for text in passed if text.strip() and len(text) <= _LONGEST_TEXT]
     return spread(usable, size)
 
@@ -39,7 +50,7 @@ def try_batches(trials: Trials, found_in: FoundIn) -> None:
 def ships_rounded(session: Session) -> bool:
     """Whether this is a fresh conversion, with scores that `convert_tokenizer -o` would round."""
     encoder = session.bench().graphs.encoder
-    if session.export or not encoder:
+    if session.saved or not encoder:
         return False
     return "f32" in shipping.constant_types(encoder.path) and shipping.command_compresses()
 
@@ -47,11 +58,11 @@ def ships_rounded(session: Session) -> bool:
 def try_as_shipped(trials: Trials, found_in: FoundIn, real_text: dict[str, list[str]]) -> None:
     """`convert_tokenizer -o` rounds a graph's scores, so the texts that passed are run on a graph saved that way."""
     session = trials.session
-    if ships_rounded(session) and trials.has_time_for("saved_by_command"):
+    if ships_rounded(session) and trials.has_time_for(SAVED_BY_COMMAND):
         texts = trials.ledger.passed_texts(session.options, ["caller", "checker", "ordinary"])
         group_of = {text: name for name, passages in real_text.items() for text in passages}
         cases, groups = [Case((text,)) for text in texts], [group_of.get(text) for text in texts]
-        trials.cases("saved_by_command", found_in, session.bench(compress_to_fp16=True), cases, groups, batched=True)
+        trials.cases(SAVED_BY_COMMAND, found_in, session.bench(compress_to_fp16=True), cases, groups, batched=True)
 
 
 def try_prefixes(trials: Trials, texts: list[str]) -> None:
@@ -66,7 +77,7 @@ def try_prefixes(trials: Trials, texts: list[str]) -> None:
 def try_ways_of_calling(trials: Trials) -> None:
     texts, session = sample(trials), trials.session
     for variant in GRAPH_VARIANTS:
-        if not any(tally.name == variant.name and tally.repeats for tally in trials.ledger.tallies):
+        if not any(tally.check == variant.check and tally.repeats for tally in trials.ledger.tallies):
             try_variant(trials, variant, "ordinary", texts)
     if trials.has_time_for("blanks_in_batches") and session.bench().check(Case(("",))).passes:
         batches = [("", ""), *[("", text) for text in texts[:1]], *[(text, "", texts[-1]) for text in texts[:1]]]
@@ -75,42 +86,40 @@ def try_ways_of_calling(trials: Trials) -> None:
 
 def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequence[str]) -> None:
     session = trials.session
-    if not trials.has_time_for(variant.name):
+    if not trials.has_time_for(variant.check):
         return
     if why_not := _cannot_be_tried(session, variant) if texts else "no text passes when called plainly":
-        trials.ledger.skip(variant.name, why_not)
+        trials.ledger.skip(variant.check, why_not)
         return
     # Few callers encode pairs, or clean up otherwise than their tokenizer says.
-    found_in = "crafted" if variant.shape == "pair" or variant.switches_clean_up else found_in
-    try_cases(trials, variant.name, found_in, session.bench(**variant.changes(session)), variant.cases(texts))
+    is_rare = variant.switches_clean_up or (variant.shape == "pair" and session.intent.task != "rerank")
+    bench = session.bench(**variant.changes(session))
+    try_cases(trials, variant.check, "crafted" if is_rare else found_in, bench, variant.cases(texts))
     if variant.needs_a_conversion:
         session.release_others()
 
 
 def _cannot_be_tried(session: Session, variant: Variant) -> str | None:
-    if variant.genai:
-        if variant.genai == "stream" and not session.bench().graphs.decoder:
+    if variant.runtime != "graphs":
+        if variant.streams and not session.bench().graphs.decoder:
             return "it needs a detokenizer"
-        return _lacking_in_genai(session, variant.needs)
-    if session.export and session.export.encoder:
-        is_fixed = variant.needs_a_conversion or (variant.shape == "pair" and session.export.encoder.inputs != 2)
+        if session.saved and stops_genai(blame_folder(Tracer(session, session.bench()))):
+            return "GenAI cannot load the export"
+        is_lacking = variant.needs and not session.runner.genai.takes(variant.needs)
+        return f"this release of openvino-genai has no {variant.needs}" if is_lacking else None
+    if session.saved and session.saved.encoder:
+        is_fixed = variant.needs_a_conversion or (variant.shape == "pair" and session.saved.encoder.inputs != 2)
         return "an export's options are fixed" if is_fixed else None
     return "this release cannot convert for pairs" if variant.shape == "pair" and not converter.can_pair() else None
 
 
-def _lacking_in_genai(session: Session, needs: str | None) -> str | None:
-    bench = session.bench(genai="text")
-    assert isinstance(bench, GenaiBench)
-    return f"this release of openvino-genai has no {needs}" if needs and not bench.takes(needs) else None
-
-
-def try_cases(trials: Trials, name: str, found_in: FoundIn, bench: Bench, cases: list[Case]) -> None:
+def try_cases(trials: Trials, check: KnownCheck | str, found_in: FoundIn, bench: Bench, cases: list[Case]) -> None:
     """For a bench with options of its own, which may not convert."""
     if bench.graphs.encoder:
-        trials.cases(name, found_in, bench, cases)
+        trials.cases(check, found_in, bench, cases)
         return
     trials.conversion(bench, found_in)
-    tally = trials.ledger.open(name, found_in, 0, bench.options)
+    tally = trials.ledger.open(check, found_in, 0, bench.options)
     tally.why_left, tally.interface = "conversion fails with these options", {}
 
 
@@ -118,18 +127,21 @@ def try_as_served(trials: Trials, found_in: FoundIn) -> None:
     """The calls that GenAI's pipelines make on an export of this kind of model."""
     session = trials.session
     applies = {
-        "genai": True,
-        "genai_streamer": session.folder.generates is not False,
+        GENAI: True,
+        GENAI_STREAMER: session.intent.generates is not False,
         # With no padding token, each side would choose one of its own.
-        "genai_batches": not session.original.lacks_padding,
-        "genai_pairs": session.folder.takes_pairs,
+        GENAI_BATCHES: not session.original.lacks_padding,
+        GENAI_PAIRS: session.intent.takes_pairs,
     }
-    for variant in GENAI_VARIANTS:
-        if applies.get(variant.name) and not any(tally.name == variant.name for tally in trials.ledger.tallies):
-            try_variant(trials, variant, found_in, sample(trials, 200 if variant is GENAI_VARIANTS[0] else _SAMPLE))
+    for variant, is_made in applies.items():
+        if is_made and not trials.ledger.has(variant.check):
+            _try_in_genai(trials, variant, found_in)
 
 
 def try_genai(trials: Trials, found_in: FoundIn) -> None:
-    texts = sample(trials)
     for variant in GENAI_VARIANTS:
-        try_variant(trials, variant, found_in, sample(trials, 200) if variant is GENAI_VARIANTS[0] else texts)
+        _try_in_genai(trials, variant, found_in)
+
+
+def _try_in_genai(trials: Trials, variant: Variant, found_in: FoundIn) -> None:
+    try_variant(trials, variant, found_in, sample(trials, 200 if variant is GENAI else _SAMPLE))

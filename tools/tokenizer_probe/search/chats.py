@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..bench.chat import ChatBench
 from ..bench.session import Session
+from ..blame.folder import blame_folder, stops_genai
+from ..blame.tracer import Tracer
 from ..engine import health
 from ..engine.ops import Failure
-from ..original import attempt
 from ..records import Case, FoundIn
 from ..support.sampling import spread
 from ..support.wording import clip
 from ..templates import suite
-from ..templates.requests import SAMPLES, Chat, as_case, chat_in
+from ..templates.requests import SAMPLES, Chat, UnreadableTemplate, as_case, chat_in
+from .checks import CHATS, KnownCheck, known
 from .trials import Trials, passable
 
-CHATS = "chats"
 _PROMPTS_ENCODED = 8
 
 
@@ -27,8 +29,10 @@ def why_no_chats(session: Session) -> str | None:
         return "the model has no chat template"
     if missing := health.missing_optional("jinja2"):
         return missing[0]
-    if not graphs.encoder or not (graphs.decoder or session.export):
+    if not graphs.encoder or not (graphs.decoder or session.saved):
         return "GenAI needs both graphs, to spell a template's special tokens"
+    if session.saved and stops_genai(blame_folder(Tracer(session, session.bench()))):
+        return "GenAI cannot load the export"
     picked = session.chat_bench().picked()
     return f"GenAI cannot load the graphs ({clip(picked.message, 200)})" if isinstance(picked, Failure) else None
 
@@ -43,7 +47,7 @@ def refusal(session: Session) -> str | None:
 
 def try_chats(trials: Trials) -> None:
     """The suite, unless it has run."""
-    if not any(tally.name == CHATS for tally in trials.ledger.tallies):
+    if not trials.ledger.has(CHATS):
         trials.once(CHATS, _try_suite)
 
 
@@ -90,25 +94,27 @@ def variables_of(session: Session) -> dict[str, list[Any]]:
     source = session.template.source
     found: dict[str, list[Any]] = {}
     for each in source.values() if isinstance(source, dict) else filter(None, [source]):
-        inputs = attempt(lambda: Template(each).inputs)  # noqa: B023
-        found |= {} if isinstance(inputs, Failure) else inputs
+        with contextlib.suppress(UnreadableTemplate):
+            found |= Template(each).inputs
     return {name: values for name, values in found.items() if not name.endswith("_token")}
 
 
-def try_given_chats(trials: Trials, name: str, found_in: FoundIn, cases: Sequence[Case]) -> None:
+def try_given_chats(trials: Trials, check: KnownCheck | str, found_in: FoundIn, cases: Sequence[Case]) -> None:
     if why_not := why_no_chats(trials.session):
-        trials.ledger.open(name, found_in, len(cases) if found_in == "caller" else 0).why_left = why_not
+        trials.ledger.open(check, found_in, len(cases) if found_in == "caller" else 0).why_left = why_not
     else:
-        _try(trials, name, found_in, trials.session.chat_bench(), [*map(chat_in, cases)])
+        _try(trials, check, found_in, trials.session.chat_bench(), [*map(chat_in, cases)])
 
 
-def _try(trials: Trials, name: str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]) -> None:
-    trials.cases(name, found_in, bench, list(dict.fromkeys(map(as_case, chats))))
+def _try(trials: Trials, check: KnownCheck | str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]) -> None:
+    trials.cases(check, found_in, bench, list(dict.fromkeys(map(as_case, chats))))
     prompts = map(bench.prompt, chats if found_in == "caller" else spread(chats, _PROMPTS_ENCODED))
     texts = dict.fromkeys(passable(prompt) for prompt in prompts if isinstance(prompt, str))
-    trials.cases(f"{name}_ids", found_in, prompt_bench(trials.session), [Case((text,)) for text in texts if text])
+    trials.cases(
+        f"{known(check).name}_ids", found_in, prompt_bench(trials.session), [Case((text,)) for text in texts if text]
+    )
 
 
 def prompt_bench(session: Session) -> Any:
     """The template has put in the special tokens, so GenAI's pipelines add none."""
-    return session.bench(genai="text", add_special_tokens=False)
+    return session.bench(runtime="genai", add_special_tokens=False)

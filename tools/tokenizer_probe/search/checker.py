@@ -21,7 +21,7 @@ _GENAI_STEPS: tuple[CheckerStep, ...] = ("genai", "chat", "padding")
 _PADDING_CASES: dict[str, dict[str, Any]] = {
     "batch/longest/add_special": {},
     "batch/longest/no_special": {"add_special_tokens": False},
-    "batch/max_length=32": {"genai": "untruncated", "use_max_padding": True, "truncation": True, "max_length": 32},
+    "batch/max_length=32": {"untruncated": True, "use_max_padding": True, "truncation": True, "max_length": 32},
     "batch/padding_side=left": {"padding_side": "left"},
     "batch/padding_side=right": {"padding_side": "right"},
 }
@@ -41,8 +41,8 @@ def try_checker(trials: Trials, plan: Plan) -> None:
     encoder = trials.session.bench().graphs.encoder
     assert encoder
     # It hands GenAI graphs that it saved with `save_model`'s default.
-    rounds = not trials.session.export and "f32" in shipping.constant_types(encoder.path)
-    through_genai = {"genai": "text", "compress_to_fp16": rounds, "add_special_tokens": True}
+    rounds = not trials.session.saved and "f32" in shipping.constant_types(encoder.path)
+    through_genai = {"runtime": "genai", "compress_to_fp16": rounds, "add_special_tokens": True}
     if "genai" in steps:
         _try_genai_strings(trials, through_genai)
     if "chat" in steps:
@@ -81,7 +81,7 @@ def _is_shown_as(text: str, shown: str) -> bool:
 def _bench_as_called(trials: Trials, log: CheckerLog, texts: list[str]) -> Bench:
     """Its flags about special tokens reach only the original. A log does not show them, so they are also guessed."""
     session, asked = trials.session, trials.session.setup.options
-    if session.export:
+    if session.saved:
         return session.bench()
     if asked.add_special_tokens is False or asked.skip_special_tokens is False:
         return session.bench(one_sided=True)
@@ -114,7 +114,7 @@ def _try_padding(trials: Trials, through_genai: dict[str, Any], log: CheckerLog)
         if log.cases:
             return any(case.startswith(label) for case in log.cases)
         # The checker converts for itself, so its own mistake is not what went wrong with an export.
-        return not (trials.session.export and "max_length" in label)
+        return not (trials.session.saved and "max_length" in label)
 
     batch, pairs = converter.checker_data("PADDING_BATCH"), converter.checker_data("PAIR_INPUTS")
     if not batch:

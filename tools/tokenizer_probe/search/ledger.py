@@ -14,10 +14,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
-from ..bench.observation import Outputs
+from ..bench.observation import TEXT_OUTPUT, Outputs
 from ..blame.fault import Fault
 from ..records import HARMS, Case, Check, FoundIn, Harm, Options
+from ..records.verdict import Account, Difference
 from ..support.wording import first_few
+from .checks import FOLDER, KnownCheck, known
 
 EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
 Stop = Literal["time", "crashes"]
@@ -51,10 +53,11 @@ class FailingInput:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A failed input with nothing `blamed` was not traced. `refused` is an input that the original will not take."""
+    """A failed input with nothing `blamed` was not traced. `refused` is an input that the original will not take, and
+    `unsupported` one that this release of the runtime will not."""
 
     case: Case
-    state: Literal["passed", "failed", "unconfirmed", "refused"]
+    state: Literal["passed", "failed", "unconfirmed", "refused", "unsupported"]
     blamed: tuple[FailingInput, ...] = ()
     harm: Harm | None = None
     outputs: Outputs = field(default_factory=Outputs)
@@ -62,7 +65,7 @@ class Outcome:
 
 @dataclass
 class Tally:
-    name: str
+    check: KnownCheck
     found_in: FoundIn
     total: int
     options: Options | None = None
@@ -81,6 +84,14 @@ class Tally:
     failed: list[Case] = field(default_factory=list)
     # The inputs, or the code points that they stand for, by their outputs and the keys of their causes.
     alike: dict[tuple[Outputs, tuple[str, ...]], list[Case | int]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.check.name
+
+    @property
+    def compared(self) -> int:
+        return self.states.total() - self.states["refused"] - self.states["unsupported"]
 
     @property
     def left(self) -> int:
@@ -118,11 +129,12 @@ class Tally:
             gaps.append(self.reason)
         if self.states["refused"]:
             gaps.append(f"the original refuses {self.states['refused']}")
+        if self.states["unsupported"]:
+            gaps.append(f"this release does not support {self.states['unsupported']}")
         if self.untraced:
             gaps.append(f"{self.untraced} failures not traced")
-        compared = self.states.total() - self.states["refused"]
         failed, unconfirmed = self.states["failed"], self.states["unconfirmed"]
-        return Check(self.name, compared, failed, "; ".join(gaps) or None, unconfirmed, self.stopped_by == "time")
+        return Check(self.name, self.compared, failed, "; ".join(gaps) or None, unconfirmed, self.stopped_by == "time")
 
 
 class _HarmSeen(NamedTuple):
@@ -175,21 +187,29 @@ class Ledger:
         self.keeps_inputs = True
         self.tallies: list[Tally] = []
         self.causes: dict[str, Cause] = {}
+        # The keys of the causes that lie in the folder itself. None until it has been examined.
+        self.folder: list[str] | None = None
         # How many inputs of each group of real text were compared, and how many of those failed.
         self.group_sizes: Counter[str] = Counter()
         self.group_failures: Counter[str] = Counter()
 
-    def open(self, name: str, found_in: FoundIn, total: int, options: Options | None = None) -> Tally:
-        self.tallies.append(Tally(name, found_in, total, options))
+    def open(self, check: KnownCheck | str, found_in: FoundIn, total: int, options: Options | None = None) -> Tally:
+        self.tallies.append(Tally(known(check), found_in, total, options))
         return self.tallies[-1]
 
-    def skip(self, name: str, reason: str) -> None:
-        self.open(name, "crafted", 0).why_left = reason
+    def skip(self, check: KnownCheck | str, reason: str) -> None:
+        self.open(check, "crafted", 0).why_left = reason
+
+    def has(self, *checks: KnownCheck) -> bool:
+        return any(tally.check in checks for tally in self.tallies)
+
+    def is_of_the_folder(self, cause: Cause) -> bool:
+        return cause.fault.key in (self.folder or ())
 
     def enter(self, tally: Tally, outcome: Outcome, group: str | None = None, point: int | None = None) -> None:
         """`point` is the code point that the input stands for, in a sweep."""
         tally.states[outcome.state] += 1
-        if group is not None and outcome.state != "refused":
+        if group is not None and outcome.state not in ("refused", "unsupported"):
             self.group_sizes[group] += not tally.repeats
             self.group_failures[group] += outcome.state == "failed"
         if self.keeps_inputs:
@@ -244,23 +264,39 @@ class Ledger:
     def checks(self) -> list[Check]:
         return [tally.as_check() for tally in self.tallies]
 
-    def passed_texts(self, options: Options, whose: Collection[FoundIn] = EVERY_INPUT) -> list[str]:
-        tallies = [each for each in self.tallies if each.options == options and each.found_in in whose]
-        return list(dict.fromkeys(text for each in tallies for case in each.passed for text in case.texts))
+    def passed_texts(
+        self, options: Options, whose: Collection[FoundIn] = EVERY_INPUT, decodes: bool = True
+    ) -> list[str]:
+        """Without `decodes`, those too that differ only once they are decoded."""
+        cases: list[Case] = []
+        for tally in self.tallies:
+            if tally.options == options and tally.found_in in whose:
+                cases += tally.passed
+                for (outputs, _), inputs in () if decodes else tally.alike.items():
+                    if outputs.differed == (TEXT_OUTPUT,):
+                        cases += [each for each in inputs if isinstance(each, Case)]
+        return list(dict.fromkeys(text for case in cases for text in case.texts))
 
     def failures(self, whose: Iterable[FoundIn]) -> Counter[tuple[str, ...]]:
         return sum((each.failures for each in self.tallies if each.found_in in whose), Counter())
 
-    def unfinished(self, whose: Collection[FoundIn] = EVERY_INPUT) -> str | None:
-        """Why this is no record of agreement, if it is not. Only failures of `whose` inputs bear on that."""
+    def gaps(self, whose: Collection[FoundIn] = EVERY_INPUT) -> list[str]:
+        """What keeps this from being a record of agreement. Only failures of `whose` inputs bear on that."""
+        gaps = []
         if cut := [each for each in self.tallies if each.was_cut_short]:
             names = first_few([each.name for each in cut], 4)
-            return f"These checks did not finish, because {cut[0].reason}: {names}."
+            gaps.append(f"These checks did not finish, because {cut[0].reason}: {names}.")
         deciding = [each for each in self.tallies if each.found_in in whose]
         if untraced := sum(each.untraced for each in deciding):
-            return f"{untraced} input(s) failed, and were not traced to a cause."
+            gaps.append(f"{untraced} input(s) failed, and were not traced to a cause.")
         if unconfirmed := sum(each.states["unconfirmed"] for each in deciding):
-            return f"{unconfirmed} input(s) differed once, and agreed when they were run again."
-        if not any(each.states["passed"] or each.states["failed"] for each in self.tallies):
-            return "No input was compared."
-        return None
+            gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
+        if unsupported := sum(each.states["unsupported"] for each in deciding if each.found_in == "caller"):
+            gaps.append(f"This release of openvino-genai does not take {unsupported} of your inputs. Upgrade it.")
+        return gaps
+
+    def account(self, differences: list[Difference], whose: Collection[FoundIn] = EVERY_INPUT) -> Account:
+        ran = {tally.name for tally in self.tallies if tally.compared}
+        if ran and self.folder is not None:
+            ran.add(FOLDER.name)
+        return Account(ran, differences, self.gaps(whose))

@@ -18,10 +18,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ..bench.chat import PROMPT
 from ..bench.observation import TEXT_OUTPUT, Observation
 from ..engine.ops import Failure
 from ..original import Original, attempt
+from ..runtimes.base import PROMPT
 from ..support.wording import first_difference
 
 # A feature in general, and exactly.

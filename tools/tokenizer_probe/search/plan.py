@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from .. import converter
 from ..bench import Bench
+from ..bench.session import Session
 from ..blame.folder import blame_folder
 from ..blame.kinds import ExportOfOtherClass, FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
 from ..records import Case, FoundIn, Plan
-from . import calling, generators
+from . import calling, checks, generators
 from .chats import try_chats, try_given_chats
 from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
@@ -16,6 +17,7 @@ from .material import Material, Skipped
 from .starting import checker_texts, corpus_texts
 from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
 from .trials import Trials, passable
+from .variants import GENAI
 from .vocabulary import try_vocabulary
 
 EVERY_SCRIPT = "written_characters"
@@ -29,7 +31,7 @@ def search(trials: Trials, plan: Plan) -> None:
     if not bench.graphs.encoder:
         ledger.skip("inputs", "conversion fails")
         return
-    try_stored_settings(trials, bench, plan)
+    try_the_folder(trials, plan)
     _try_what_was_asked(trials, bench, plan)
 
     is_answered = plan.has_inputs or (plan.reports_a_failure and trials.has_answer and not deep)
@@ -45,9 +47,32 @@ def search(trials: Trials, plan: Plan) -> None:
     if deep:
         _try_harder(trials, bench, plan)
     else:
-        if session.export and (plan.texts or not is_answered):
+        if session.saved and (plan.texts or not is_answered):
             calling.try_as_served(trials, "caller" if plan.texts and not trials.has_answer else "ordinary")
         ledger.skip("ways_of_calling", "only depth=deep tries padding, truncation, pairs and switched special tokens")
+
+
+def required_checks(session: Session, plan: Plan) -> list[str]:
+    """Those without which the question is not answered, whatever else agreed."""
+    asked = {
+        checks.CALLER_TEXTS: plan.texts,
+        checks.CALLER_IDS: plan.ids,
+        checks.CALLER_PAIRS: plan.pairs,
+        checks.CALLER_CHATS: plan.chats,
+    }
+    required = [check for check, inputs in asked.items() if inputs]
+    searches = not plan.has_inputs and not plan.reports_a_failure and not plan.categories
+    if searches:
+        required.append(checks.CORPUS)
+    if searches and plan.real_text:
+        required.append(checks.REAL_TEXT)
+    if searches and session.template.source and (session.saved or session.options.with_detokenizer):
+        required.append(checks.CHATS)
+    if session.saved:
+        required.append(checks.FOLDER)
+    if session.saved and searches and session.intent.has_model:
+        required.append(GENAI.check)
+    return [check.name for check in required]
 
 
 def _whose_conversion(plan: Plan) -> FoundIn:
@@ -61,19 +86,19 @@ def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
     if plan.texts is not None:
         _try_texts(trials, bench, plan)
     if plan.ids and bench.graphs.decoder:
-        trials.cases("caller_ids", "caller", bench, [Case(ids=row) for row in dict.fromkeys(plan.ids)])
+        trials.cases(checks.CALLER_IDS, "caller", bench, [Case(ids=row) for row in dict.fromkeys(plan.ids)])
     elif plan.ids:
-        trials.ledger.open("caller_ids", "caller", len(plan.ids)).why_left = "there is no detokenizer"
+        trials.ledger.open(checks.CALLER_IDS, "caller", len(plan.ids)).why_left = "there is no detokenizer"
     if plan.pairs:
         _try_pairs(trials, plan)
     if plan.chats:
-        try_given_chats(trials, "caller_chats", "caller", [Case((text,)) for text in plan.chats])
+        try_given_chats(trials, checks.CALLER_CHATS, "caller", [Case((text,)) for text in plan.chats])
     if plan.checker or (plan.failure_types and not plan.has_inputs):
         try_checker(trials, plan)
 
 
 def _try_texts(trials: Trials, bench: Bench, plan: Plan) -> None:
-    trials.texts("caller", "caller", bench, plan.texts or ())
+    trials.texts(checks.CALLER_TEXTS, "caller", bench, plan.texts or ())
     # Other ways to run the caller's texts are the answer only if the plain way gives none.
     found_in: FoundIn = "ordinary" if trials.has_answer else "caller"
     calling.try_batches(trials, found_in)
@@ -87,19 +112,21 @@ def _try_pairs(trials: Trials, plan: Plan) -> None:
     cases = [Case(tuple(map(passable, pair))) for pair in dict.fromkeys(plan.pairs)]
     session = trials.session
     # An export with a model is run by GenAI, which adds a second input to a graph that has one.
-    is_served = (
-        session.folder.models and session.export and session.export.encoder and session.export.encoder.inputs == 1
-    )
-    if session.export or converter.can_pair():
-        bench = session.bench(pair=True, genai="text" if is_served else None)
-        calling.try_cases(trials, "caller_pairs", "caller", bench, cases)
+    encoder = session.saved.encoder if session.saved else None
+    is_served = session.intent.has_model and encoder and encoder.inputs == 1
+    if session.saved or converter.can_pair():
+        bench = session.bench(pair=True, runtime="genai" if is_served else "graphs")
+        calling.try_cases(trials, checks.CALLER_PAIRS, "caller", bench, cases)
     else:
-        trials.ledger.open("caller_pairs", "caller", len(cases)).why_left = "this release cannot convert for pairs"
+        trials.ledger.open(checks.CALLER_PAIRS, "caller", len(cases)).why_left = "this release cannot convert for pairs"
 
 
-def try_stored_settings(trials: Trials, bench: Bench, plan: Plan) -> None:
-    """They matter only to GenAI, so they answer a report only if that names GenAI."""
-    for fault in blame_folder(Tracer(trials.session, bench)):
+def try_the_folder(trials: Trials, plan: Plan) -> None:
+    """Its faults matter only to GenAI, so they answer a report only if that names GenAI."""
+    bench = trials.session.bench()
+    faults = blame_folder(Tracer(trials.session, bench))
+    trials.ledger.folder = [fault.key for fault in faults]
+    for fault in faults:
         found_in: FoundIn = "checker" if mentions_genai(plan) else "ordinary"
         asked_for_a_side = isinstance(fault.kind, FlagDiffers) and trials.session.setup.options.padding_side
         if asked_for_a_side or isinstance(fault.kind, IdsElsewhere):
@@ -144,7 +171,10 @@ def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
         trials.texts("checker", "ordinary" if plan.reports_a_failure else "checker", bench, texts)
     else:
         trials.ledger.skip("checker", "this release has no checker, or it has no strings in these categories")
-    trials.texts("corpus", "ordinary", bench, corpus_texts(bench, plan.categories))
+    has_timestamps = trials.session.intent.first_timestamp is not None
+    trials.texts(checks.CORPUS, "ordinary", bench, corpus_texts(bench, plan.categories, not has_timestamps))
+    if has_timestamps:
+        trials.texts("timestamps", "crafted", bench, corpus_texts(bench, ["special_tokens"]))
     calling.try_batches(trials, "ordinary")
     if plan.categories:
         trials.ledger.skip("generators", "failing_categories narrows the inputs")
@@ -158,12 +188,12 @@ def _explore(trials: Trials, bench: Bench, plan: Plan) -> None:
 
 def _try_harder(trials: Trials, bench: Bench, plan: Plan) -> None:
     """It follows the whole of the quick search, so that running out of time loses nothing that `quick` finds."""
-    if not any(tally.name.startswith(("genai", "checker genai")) for tally in trials.ledger.tallies):
+    if not trials.ledger.has(GENAI.check):
         calling.try_genai(trials, "ordinary")
     calling.try_ways_of_calling(trials)
     if plan.has_inputs or plan.categories:
         return
-    _try_passages(trials, bench, "rarer_languages", plan.rarer_text)
+    _try_passages(trials, bench, checks.RARER_LANGUAGES, plan.rarer_text)
     calling.try_prefixes(trials, calling.sample(trials))
     generate(trials, bench, generators.DEEP, plan.seed)
     if bench.graphs.decoder:
@@ -181,15 +211,15 @@ def try_every_character(trials: Trials, bench: Bench) -> None:
 
 
 def try_real_text(trials: Trials, bench: Bench, plan: Plan) -> None:
-    _try_passages(trials, bench, "real_text", plan.real_text)
+    _try_passages(trials, bench, checks.REAL_TEXT, plan.real_text)
 
 
-def _try_passages(trials: Trials, bench: Bench, name: str, by_group: dict[str, list[str]]) -> None:
+def _try_passages(trials: Trials, bench: Bench, check: checks.KnownCheck, by_group: dict[str, list[str]]) -> None:
     groups = [group for group, passages in by_group.items() for _ in passages]
     cases = [Case((passage,)) for passages in by_group.values() for passage in passages]
     if cases:
-        key = (name, *by_group, len(cases))
-        trials.once(key, lambda own: own.cases(name, "ordinary", bench, cases, groups, batched=True))
+        key = (check, *by_group, len(cases))
+        trials.once(key, lambda own: own.cases(check, "ordinary", bench, cases, groups, batched=True))
 
 
 def _try_common_characters(trials: Trials, bench: Bench) -> None:

@@ -10,11 +10,12 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .. import converter
 from ..bench.saved import stored_settings
 from ..bench.session import Session
 from ..blame.signature import signature
-from ..records import CalledWith, Case, Options, Plan
-from ..records.runs import PLAIN, Alike, Run, VariantRun, key_of, packed
+from ..records import CONVERTER_FLAGS, CalledWith, Case, Options, Plan
+from ..records.runs import OF_THE_COMPARISON, PLAIN, Alike, Run, VariantRun, key_of, packed, variant_name
 from ..support.channel import Budget
 from ..support.wording import spans_of
 from . import calling
@@ -23,12 +24,9 @@ from .generators import long_inputs
 from .ledger import Tally
 from .material import Material
 from .pace import pace_of
-from .plan import convert_and_explore, generate, try_every_script
+from .plan import convert_and_explore, generate, try_every_script, try_the_folder
 from .trials import Trials
 from .variants import VARIANTS, Variant
-
-# They decide which outputs are compared, and not how either side is called.
-_OF_THE_COMPARISON = ("with_detokenizer", "skip_missing_outputs")
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,20 @@ class Suite:
     variant_texts: tuple[str, ...] = ()
     is_timed: bool = True
     traces: bool = True
+    examines_the_folder: bool = False
+    # The original is called to match a flag's default, so no input would show that one has changed.
+    pins_the_defaults: bool = False
 
 
 @dataclass(frozen=True)
 class Recording:
     run: Run
     trials: Trials
+
+    def options_of(self, variant: str) -> Options:
+        session = self.trials.session
+        its = (tally.options for tally in self.trials.ledger.tallies if _variant_of(session, tally) == variant)
+        return session.options if variant == PLAIN else next(filter(None, its), session.options)
 
     def inputs(self, variant: str, keys: frozenset[int]) -> list[tuple[Options, Case | int]]:
         """Those with these keys that differed, each with how it was called."""
@@ -70,6 +76,8 @@ def record(session: Session, budget: Budget, suite: Suite) -> Recording:
         convert_and_explore(trials, suite.search)
     else:
         trials.conversion(bench, "ordinary")
+    if suite.examines_the_folder and session.saved:
+        try_the_folder(trials, Plan())
     pace = {}
     if bench.graphs.encoder:
         for given in suite.inputs:
@@ -81,17 +89,15 @@ def record(session: Session, budget: Budget, suite: Suite) -> Recording:
             try_every_script(trials, bench)
         if suite.is_timed and trials.has_time_for("pace"):
             pace = session.remember(("pace", bench.graphs), lambda: pace_of(bench))
-    return Recording(dataclasses.replace(run_of(trials), pace=pace), trials)
+    run = dataclasses.replace(run_of(trials), pace=pace)
+    if suite.pins_the_defaults and (interface := run.variants[PLAIN].interface):
+        interface |= {f"the default of {flag}": str(converter.parameters().get(flag)) for flag in CONVERTER_FLAGS}
+    return Recording(run, trials)
 
 
 def calling_changes(session: Session, options: Options) -> dict[str, bool | int | str]:
     changes = options.changes_from(session.options)
-    return {name: value for name, value in changes.items() if name not in _OF_THE_COMPARISON}
-
-
-def variant_name(changes: dict[str, bool | int | str]) -> str:
-    """For inputs that come with options of their own."""
-    return " ".join(f"{name}={changes[name]}" for name in sorted(changes) if name not in _OF_THE_COMPARISON) or PLAIN
+    return {name: value for name, value in changes.items() if name not in OF_THE_COMPARISON}
 
 
 def try_given(trials: Trials, name: str, given: CalledWith) -> None:
@@ -129,7 +135,7 @@ def run_of(trials: Trials) -> Run:
             run.not_run[tally.name] = tally.stopped_by
         elif tally.states["unconfirmed"]:
             run.not_run[tally.name] = "unconfirmed"
-        elif tally.why_left:
+        elif tally.why_left or tally.states["unsupported"]:
             run.not_run[tally.name] = "unavailable"
         name = _variant_of(session, tally)
         variant = run.variants.setdefault(name, VariantRun(tally.interface))
@@ -142,6 +148,8 @@ def run_of(trials: Trials) -> Run:
             variant.inputs.append(
                 Alike([*outputs.agreed], [*outputs.differed], signatures, packed(cases), spans_of(points))
             )
+    if ledger.folder is not None:
+        run.folder = sorted({signature(ledger.causes[key].fault) for key in ledger.folder})
     stops = [each for each in ledger.causes.values() if each.fault.symptom == "conversion_error"]
     run.variants[PLAIN].unconverted = sorted(
         {signature(each.fault) for each in stops if each.shown.options == session.options}

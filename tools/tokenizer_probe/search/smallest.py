@@ -33,7 +33,7 @@ def find_smallest(session: Session, budget: Budget, shown: FailingInput, earlier
     if shown.fault.symptom in ("hang", "conversion_error") or shown.case == Case():
         return dataclasses.replace(shown, minimal=True)
     problem = _Problem(session, budget, shown)
-    if shown.options.genai == "chat":
+    if shown.options.chat:
         return problem.shrink_chat()
     found = problem.solve(earlier)
     if found.fault.symptom == "crash" or len(found.case.texts) != 1 or not problem.bench.in_turn or budget.spent():
@@ -122,7 +122,7 @@ class _Problem:
         return self._found(self._faults.get((case, afresh)) or self.fault, case, minimal, phrase=phrase)
 
     def shrink_chat(self) -> FailingInput:
-        chat, fault, stop = chat_in(self.start, self.bench.options), self.fault, self._stop(slow=False)
+        chat, fault, stop = chat_in(self.start), self.fault, self._stop(slow=False)
         self.bench.forget()
         while True:
             for less in smaller(chat):

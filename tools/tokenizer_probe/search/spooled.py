@@ -20,6 +20,7 @@ from ..support.channel import progress
 from ..templates.requests import as_case
 from .attribution import Attribution
 from .chats import why_no_chats
+from .checks import ROWS
 from .ledger import Outcome, Tally
 from .trials import SEARCH_SHARE, Trials, passable
 
@@ -45,7 +46,7 @@ def try_rows(
 ) -> Tally:
     """On the session's own bench, unless another is given."""
     session, ledger = trials.session, trials.ledger
-    tally, bench = ledger.open("rows", "caller", total), bench or session.bench()
+    tally, bench = ledger.open(ROWS, "caller", total), bench or session.bench()
     tally.why_left = "its rows are all bad" if bench.graphs.encoder else "conversion fails"
     attribution, chats = None, _Chats(trials)
     for rows in filter(None, read_spool(session, path, bad)) if bench.graphs.encoder else ():
@@ -57,6 +58,8 @@ def try_rows(
             if isinstance(rows[0].value, tuple):
                 bench = as_served(session, dataclasses.replace(bench.options, pair=True))
                 trials.conversion(bench, "caller")
+            if not session.intent.decodes:
+                bench = dataclasses.replace(bench, graphs=dataclasses.replace(bench.graphs, decoder=None))
             attribution = Attribution(session, trials.budget, bench, "caller", exact=True)
         if not bench.graphs.encoder:
             tally.why_left = "conversion for pairs fails"
@@ -99,6 +102,8 @@ class _Chats:
 
 
 def _both(prompt: Outcome, ids: Outcome) -> Outcome:
+    if prompt.state == "unsupported":
+        return prompt if ids.state == "passed" else ids
     if "passed" in (prompt.state, ids.state):
         return ids if prompt.state == "passed" else prompt
     # A row is explained only if both of its differences are.
@@ -110,9 +115,9 @@ def _both(prompt: Outcome, ids: Outcome) -> Outcome:
 
 def as_served(session: Session, options: Options) -> Bench:
     """An export with one input takes pairs only through GenAI, which adds the second."""
-    encoder = session.export and session.export.encoder
+    encoder = session.saved and session.saved.encoder
     needs_genai = options.pair and encoder and encoder.inputs == 1
-    return session.bench_with(dataclasses.replace(options, genai="text") if needs_genai else options)
+    return session.bench_with(options.on("genai") if needs_genai else options)
 
 
 def read_spool(session: Session, path: str, bad: BadRows) -> Iterator[list[SpooledRow]]:
@@ -137,4 +142,4 @@ def _render(session: Session, chat: dict[str, Any]) -> str | Failure:
         raise ProbeError(f"The data holds chats. {missing[0]}")
     if not session.template.source:
         raise ProbeError("The data holds chats, and this tokenizer has no chat template. Pass a column of plain text.")
-    return session.remember(("chat bench", session.export), session.chat_bench).prompt(chat)
+    return session.remember("chat bench", session.chat_bench).prompt(chat)

@@ -29,11 +29,11 @@ def _numbered_tokens(bench: Bench) -> list[str]:
     return [tokens[0] for tokens in series.values() if len(tokens) >= _LONG_SERIES]
 
 
-def corpus_texts(bench: Bench, categories: Sequence[Category]) -> list[str]:
+def corpus_texts(bench: Bench, categories: Sequence[Category], with_numbered: bool = True) -> list[str]:
     texts = []
     for category in categories or CORPUS:
         if category == "special_tokens":
-            tokens = Material(bench).added_tokens[:3] + _numbered_tokens(bench)
+            tokens = Material(bench).added_tokens[:3] + (_numbered_tokens(bench) if with_numbered else [])
             texts += [frame.format(token) for token in tokens for frame in CORPUS[category]]
         else:
             texts += CORPUS[category]

@@ -43,7 +43,7 @@ def framed(letter: str, point: int) -> str:
 def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range], decodes: bool = True) -> None:
     letter = Material(bench).letter
     plain = Case((f"{letter} {letter}{letter}",))
-    if not bench.check(plain).passes and not trials.session.export:
+    if not bench.check(plain).passes and not trials.session.saved:
         # A fault that every text has need not hide those of characters, unless it is in the ids.
         bench = trials.session.bench(with_detokenizer=False, skip_missing_outputs=True)
     if not bench.graphs.encoder or not bench.check(plain).passes:

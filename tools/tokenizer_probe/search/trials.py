@@ -13,7 +13,9 @@ from ..blame.tracer import Tracer
 from ..records import Case, FoundIn
 from ..support.channel import Budget, progress
 from .attribution import Attribution
+from .checks import KnownCheck
 from .ledger import FailingInput, Ledger, Outcome, size_of
+from .task import is_unused
 
 # The share of the budget at which running inputs must stop.
 SEARCH_SHARE = 0.8
@@ -31,19 +33,22 @@ class Trials:
 
     @property
     def has_answer(self) -> bool:
-        """Whether an input of the caller or the checker has shown a fault."""
-        return any(cause.found_in in ("caller", "checker") for cause in self.ledger.causes.values())
+        """Whether an input of the caller or the checker has shown a fault that the model would meet."""
+        asked = [cause for cause in self.ledger.causes.values() if cause.found_in in ("caller", "checker")]
+        return any(not is_unused(self.session, cause) for cause in asked)
 
-    def texts(self, name: str, found_in: FoundIn, bench: Bench, texts: Iterable[str], batched: bool = False) -> None:
+    def texts(
+        self, check: KnownCheck | str, found_in: FoundIn, bench: Bench, texts: Iterable[str], batched: bool = False
+    ) -> None:
         """Leaves out texts that this graph has had, unless they are now batched."""
         unique = dict.fromkeys(map(passable, texts))
         is_new = batched or bench.options != self.session.options
         cases = [Case((text,)) for text in unique if is_new or text not in self.given]
-        self.cases(name, found_in, bench, cases, batched=batched)
+        self.cases(check, found_in, bench, cases, batched=batched)
 
     def cases(
         self,
-        name: str,
+        check: KnownCheck | str,
         found_in: FoundIn,
         bench: Bench,
         cases: Sequence[Case],
@@ -51,7 +56,7 @@ class Trials:
         batched: bool = False,
     ) -> None:
         """`groups` has the name of each case's kind of real text."""
-        tally = self.ledger.open(name, found_in, len(cases), bench.options)
+        tally = self.ledger.open(check, found_in, len(cases), bench.options)
         tally.repeats = bench.options != self.session.options
         tally.traces, tally.interface = self.traces, bench.graphs.interface
         attribution = Attribution(self.session, self.budget, bench, found_in)
@@ -60,7 +65,7 @@ class Trials:
             if self.budget.spent(SEARCH_SHARE) and not is_asked_for:
                 tally.stopped_by = "time"
                 return
-            progress(f"Trying {name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {name}")
+            progress(f"Trying {tally.name}: {start} of {len(cases)}" if len(cases) > _CHUNK else f"Trying {tally.name}")
             if bench.options == self.session.options:
                 self.given.update(dict.fromkeys(text for case in chunk for text in case.texts))
             together = batched or found_in == "crafted" or start >= _RUN_ALONE
@@ -77,16 +82,16 @@ class Trials:
         for fault in blame_conversion(Tracer(self.session, bench)) if self.traces else ():
             self.ledger.blame(FailingInput(fault, Case(), bench.options, frozenset({"conversion_error"})), found_in)
 
-    def has_time_for(self, name: str) -> bool:
+    def has_time_for(self, check: KnownCheck | str) -> bool:
         """If not, the check is entered as one that did not run."""
         if self.budget.spent(SEARCH_SHARE):
-            self.ledger.open(name, "crafted", 0).stopped_by = "time"
+            self.ledger.open(check, "crafted", 0).stopped_by = "time"
             return False
         return True
 
     def once(self, key: Hashable, search: Callable[[Trials], None], traces: bool = True) -> None:
         """For a search whose inputs do not depend on the call. A later call on this session reuses its record."""
-        kept: dict[Hashable, Ledger] = self.session.remember(("searches", self.session.export), dict)
+        kept: dict[Hashable, Ledger] = self.session.remember("searches", dict)
         ledger = kept.get(key)
         if ledger is None:
             own = Trials(self.session, self.budget, traces)
@@ -106,7 +111,9 @@ def _traced(attribution: Attribution, cases: Sequence[Case], batched: bool) -> d
 def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     outcomes = {}
     for seen in bench.observe(cases, batched):
-        state: Any = "passed" if seen.passes else "failed" if seen.differs else "refused"
+        state: Any = "passed" if seen.passes else "failed"
+        if not seen.passes and not seen.differs:
+            state = "unsupported" if seen.unsupported else "refused"
         outcomes[seen.case] = Outcome(seen.case, state, outputs=seen.outputs())
     return outcomes
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..bench.session import Session
-from ..records import Case
+from ..records import Case, RuntimeName
+from .checks import KnownCheck
 
 Side = Literal["left", "right"]
 # A row that is padded to a length and not truncated gets this length, and only texts that fit.
@@ -33,7 +34,8 @@ class Variant:
     # A batch is padded to its longest row, unless `pads_to_length`.
     padding: Side | None = None
     pads_to_length: bool = False
-    genai: Literal["text", "stream"] | None = None
+    runtime: RuntimeName = "graphs"
+    streams: bool = False
     # What a release of GenAI must have for it.
     needs: str | None = None
 
@@ -41,7 +43,11 @@ class Variant:
     def needs_a_conversion(self) -> bool:
         """GenAI takes its settings when it is called. A graph has them built in."""
         settings = (self.switches_special_tokens, self.switches_clean_up, self.truncation, self.padding)
-        return not self.genai and any(settings)
+        return self.runtime == "graphs" and any(settings)
+
+    @property
+    def check(self) -> KnownCheck:
+        return KnownCheck(self.name, is_standard=self.runtime == "graphs" and self is not BATCHES)
 
     def changes(self, session: Session) -> dict[str, Any]:
         """The options that it sets, on top of the caller's."""
@@ -62,8 +68,10 @@ class Variant:
         if self.truncation:
             changes["truncation"] = True
             changes["max_length"] = tokenizer.num_special_tokens_to_add(self.shape == "pair") + self.room
-        if self.genai:
-            return changes | {"genai": self.genai} | ({"skip_special_tokens": True} if self.genai == "stream" else {})
+        if self.streams:
+            changes |= {"streams": True, "skip_special_tokens": True}
+        if self.runtime != "graphs":
+            return changes | {"runtime": self.runtime}
         if self.truncation:
             changes["truncation_side"] = self.truncation
         # Converting is the slow part, so a row that has nothing new to decode goes without a detokenizer.
@@ -107,13 +115,19 @@ GRAPH_VARIANTS = (
     Variant("truncated_pairs", "pair", truncation="right", room=7, padding="left", **_TO_LENGTH),
     Variant("left_truncated_pairs", "pair", truncation="left", room=6, **_CLEAN_UP),
 )
+GENAI = Variant("genai", runtime="genai")
+GENAI_STREAMER = Variant("genai_streamer", runtime="genai", streams=True, needs="TextStreamer")
+GENAI_BATCHES = Variant("genai_batches", "batch", runtime="genai")
+GENAI_PAIRS = Variant("genai_pairs", "pair", runtime="genai", needs="supports_paired_input")
 GENAI_VARIANTS = (
-    Variant("genai", genai="text"),
-    Variant("genai_streamer", genai="stream", needs="TextStreamer"),
-    Variant("genai_special_tokens_switched", genai="text", needs="add_special_tokens", **_SPECIAL),
-    Variant("genai_batches", "batch", genai="text"),
-    Variant("genai_left_padding", "batch", padding="left", genai="text", needs="padding_side"),
-    Variant("genai_max_padding", "batch", truncation="right", room=30, genai="text", needs="truncation", **_TO_LENGTH),
-    Variant("genai_pairs", "pair", genai="text", needs="supports_paired_input"),
+    GENAI,
+    GENAI_STREAMER,
+    Variant("genai_special_tokens_switched", runtime="genai", needs="add_special_tokens", **_SPECIAL),
+    GENAI_BATCHES,
+    Variant("genai_left_padding", "batch", padding="left", runtime="genai", needs="padding_side"),
+    Variant(
+        "genai_max_padding", "batch", truncation="right", room=30, runtime="genai", needs="truncation", **_TO_LENGTH
+    ),
+    GENAI_PAIRS,
 )
 VARIANTS = GRAPH_VARIANTS + GENAI_VARIANTS

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import nodes
 
+from .requests import UnreadableTemplate
+
 # The text of a block that goes through a filter is kept under this name.
 BLOCK_TEXT = "block_text"
 _COMPARISONS = {"eq": "==", "ne": "!=", "gt": ">", "gteq": ">=", "lt": "<", "lteq": "<=", "in": "in", "notin": "not in"}
@@ -80,7 +82,7 @@ def expression(node: Any) -> str:  # noqa: C901, PLR0912  (one case for each kin
             otherwise = f" else {expression(node.expr2)}" if node.expr2 else ""
             test = _operand(node.test, nodes.And, nodes.Or, *_CONDITIONS)
             return f"{_operand(node.expr1, nodes.Filter)} if {test}{otherwise}"
-    raise NotImplementedError(type(node).__name__)
+    raise UnreadableTemplate(type(node).__name__)
 
 
 def _operand(node: Any, *bare: type) -> str:
@@ -129,7 +131,7 @@ def opening(node: Any, keyword: str) -> str:
             defaults = [""] * (len(node.args) - len(node.defaults)) + [f"={expression(each)}" for each in node.defaults]
             parameters = (arg.name + default for arg, default in zip(node.args, defaults, strict=True))
             return f"macro {node.name}({', '.join(parameters)})"
-    raise NotImplementedError(type(node).__name__)
+    raise UnreadableTemplate(type(node).__name__)
 
 
 def closing(node: Any) -> str:

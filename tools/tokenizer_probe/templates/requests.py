@@ -1,7 +1,7 @@
 """A chat is a request as a server gets it: `messages`, and optionally `tools` and `chat_template_kwargs`.
 
-A template need not take every shape of chat. Where it drops one, GenAI fills in with text of its own, which is no
-fault. So a template is asked what it `lacks`, and the sides are compared on the chat `without` those parts.
+A template need not take every shape of chat. Where it drops one, GenAI fills in with text of its own. So a template is
+asked what it `lacks`, and our own chats are made `without` those parts. A caller's chat is compared as it was sent.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ..engine.ops import Failure
-from ..records import Case, Options
+from ..records import Case
 
 Chat = dict[str, Any]
 Rendered = str | Failure
@@ -27,8 +27,14 @@ Shape = Literal[
     "tool results",
     "text arguments",
     "object arguments",
+    # No template lacks this one. GenAI does: it takes an empty list of tools for none.
+    "empty tools",
 ]
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+class UnreadableTemplate(Exception):
+    """It uses a part of Jinja that we cannot take apart or print again."""
 
 
 class Sides(Protocol):
@@ -56,12 +62,8 @@ def as_case(chat: Chat) -> Case:
     return Case((json.dumps({"messages": None} | chat, ensure_ascii=False),))
 
 
-def chat_in(case: Case, options: Options | None = None) -> Chat:
-    if options is None or (len(case.texts) == 1 and case.texts[0].startswith('{"messages": [')):
-        return json.loads(case.texts[0])
-    # A saved report may have a text for each turn.
-    roles = ["system"] * options.system_first + ["user", "assistant"] * len(case.texts)
-    return {"messages": [*map(turn, roles, case.texts)], "add_generation_prompt": options.generation_prompt}
+def chat_in(case: Case) -> Chat:
+    return json.loads(case.texts[0])
 
 
 def turn(role: str, content: Any, **fields: Any) -> dict[str, Any]:
@@ -118,7 +120,7 @@ def lacks(render: Callable[[Chat], Rendered]) -> frozenset[Shape]:
 def without(chat: Chat, lacking: Collection[Shape]) -> Chat:
     """The chat as such a template can take it. Typed parts stay, since GenAI does not fill in for those."""
     chat = copy.deepcopy(chat)
-    if "tools" in lacking:
+    if "tools" in lacking or ("empty tools" in lacking and chat.get("tools") == []):
         chat.pop("tools", None)
     dropped = [role for role, shape in (("system", "system turns"), ("tool", "tool results")) if shape in lacking]
     chat["messages"] = [message for message in chat["messages"] if message.get("role") not in dropped]

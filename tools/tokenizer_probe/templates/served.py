@@ -8,8 +8,8 @@ import json
 from datetime import datetime
 from typing import Any, NoReturn
 
+from ..engine.chat_calls import parts_of
 from ..engine.ops import Failure
-from ..runtimes.chat_calls import parts_of
 from ..support.channel import running
 from ..support.wording import error_text
 from .requests import Chat, Rendered
@@ -19,7 +19,7 @@ def served_prompt(template: str, chat: Chat, tokenizer: Any) -> Rendered:
     messages, tools, cues, variables = parts_of(chat)
     given = {"messages": messages, "add_generation_prompt": cues}
     given |= {"bos_token": tokenizer.bos_token or "", "eos_token": tokenizer.eos_token or ""}
-    if tools:
+    if tools is not None:
         given["tools"] = tools
     with running("template"):
         try:
@@ -30,15 +30,36 @@ def served_prompt(template: str, chat: Chat, tokenizer: Any) -> Rendered:
             return Failure("exception", error_text(error))
 
 
+def syntax_error(template: str) -> str | None:
+    """Why the server could not load it, if it could not."""
+    from jinja2 import TemplateSyntaxError
+
+    with running("template"):
+        try:
+            _compiled(template)
+        except TemplateSyntaxError as error:
+            return f"line {error.lineno}: {error.message}"
+    return None
+
+
 @functools.lru_cache(4)
 def _compiled(template: str) -> Any:
-    from jinja2 import TemplateError, sandbox
+    from jinja2 import TemplateError, ext, sandbox
+
+    class Generation(ext.Extension):
+        """The tag with which a template marks the assistant's words. It changes no text."""
+
+        tags = {"generation"}
+
+        def parse(self, parser: Any) -> Any:
+            next(parser.stream)
+            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
     def raise_exception(message: str) -> NoReturn:
         raise TemplateError(message)
 
     jinja = sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, Generation]
     )
     jinja.filters["tojson"] = lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent)
     jinja.filters["from_json"] = json.loads

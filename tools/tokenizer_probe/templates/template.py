@@ -17,6 +17,7 @@ import jinja2
 from jinja2 import nodes
 
 from .printing import BLOCK_TEXT, KEYWORDS, closing, literal, opening
+from .requests import UnreadableTemplate
 
 # As transformers sets it up. It only parses here; rendering is left to transformers and its sandbox.
 JINJA = jinja2.Environment(trim_blocks=True, lstrip_blocks=True)
@@ -107,14 +108,18 @@ def walk(node: Any) -> list[Any]:
 
 class Template:
     def __init__(self, source: str) -> None:
-        """Raises `jinja2.TemplateSyntaxError` if Jinja cannot read it."""
+        """Raises `UnreadableTemplate` if Jinja cannot read it."""
         self.source = source
-        self.pieces = list(_split(re.sub(r"\r\n?", "\n", source).removesuffix("\n")))
+        try:
+            self.pieces = list(_split(re.sub(r"\r\n?", "\n", source).removesuffix("\n")))
+            for piece in self.pieces:
+                piece.tree = _tree(piece)
+        except jinja2.TemplateSyntaxError as error:
+            raise UnreadableTemplate(str(error)) from error
         # What each name is ever set to. None stands for an item of a loop.
         self.values: dict[str, list[Any]] = defaultdict(list)
         opened: list[Piece] = []
         for place, piece in enumerate(self.pieces):
-            piece.tree = _tree(piece)
             if _opens(piece):
                 opened.append(piece)
             elif piece.keyword.startswith("end") and opened:

@@ -34,8 +34,10 @@ def _repair(result: RepairResult) -> list[str]:
 
 
 def _facts(repair: AppliedRepair) -> list[str]:
-    counts = f"{repair.differed_before:,} before and {repair.differed_after:,} after"
-    facts = [repair.did, f"differing inputs: {counts}, of {repair.inputs:,}"]
+    facts = [repair.did]
+    if repair.inputs is not None:
+        counts = f"{repair.differed_before:,} before and {repair.differed_after:,} after"
+        facts.append(f"differing inputs: {counts}, of {repair.inputs:,}")
     if repair.time_ratio is not None:
         facts.append(f"cost: {repair.time_ratio:g} times the time, {repair.added_bytes:+,} bytes")
     return [*facts, f"for a fixer: {repair.hint}"]

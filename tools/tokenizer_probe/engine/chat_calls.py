@@ -12,7 +12,7 @@ def parts_of(chat: dict[str, Any]) -> tuple[list[Any], Any, bool, dict[str, Any]
     """The messages, the tools, whether the assistant is cued, and the template's variables."""
     variables = dict(chat.get("chat_template_kwargs") or {})
     cues = chat.get("add_generation_prompt", chat["messages"][-1]["role"] != "assistant")
-    return chat["messages"], chat.get("tools") or None, variables.pop("add_generation_prompt", cues), variables
+    return chat["messages"], chat.get("tools"), variables.pop("add_generation_prompt", cues), variables
 
 
 def original_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) -> str:
@@ -24,22 +24,24 @@ def original_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) 
 
 def genai_prompt(tokenizer: Any, chat: dict[str, Any], template: str | None) -> str:
     messages, tools, cues, variables = parts_of(chat)
-    # Old releases take neither.
+    # Old releases take neither, and to GenAI an empty one is the same as none.
     extras = {name: value for name, value in (("tools", tools), ("extra_context", variables)) if value}
     return tokenizer.apply_chat_template(messages, cues, template or "", **extras)
 
 
-def genai_prompts(tokenizer: Any, chats: list[dict[str, Any]], template: str | None) -> list[tuple[bool, str]]:
-    """Whether each was rendered, and its prompt or else minja's own words without the excerpts that follow them."""
-    results: list[tuple[bool, str]] = []
+def genai_prompts(tokenizer: Any, chats: list[dict[str, Any]], template: str | None) -> list[tuple[str, str]]:
+    """How each fared, and its prompt or else minja's own words without the excerpts that follow them."""
+    results: list[tuple[str, str]] = []
     source = template or tokenizer.chat_template
     for chat in chats:
         try:
             known = _unparsed.get(source)
-            results.append((False, known) if known else (True, genai_prompt(tokenizer, chat, template)))
+            results.append(("raised", known) if known else ("rendered", genai_prompt(tokenizer, chat, template)))
+        except TypeError:  # From the binding. minja's errors are RuntimeError.
+            results.append(("unsupported", "this release of openvino-genai takes only plain turns"))
         except Exception as error:
             _, is_from_rendering, words = str(error).rpartition("Minja's error: ")
-            results.append((False, words.partition(" at row ")[0]))
+            results.append(("raised", words.partition(" at row ")[0]))
             if not is_from_rendering and " at row " in words:
                 _unparsed.clear()
                 _unparsed[source] = results[-1][1]

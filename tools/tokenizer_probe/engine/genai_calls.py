@@ -25,19 +25,20 @@ def stream_genai(tokenizer: Any, ids: list[int]) -> str:
 
 def ask_genai(tokenizer: Any, options: dict[str, Any], texts: list[str], ids: list[int]) -> dict[str, Any]:
     """Decodes `ids` if there are any; otherwise encodes `texts`."""
-    if ids and options["genai"] == "stream":
+    if ids and options["streams"]:
         return {"string_output": [stream_genai(tokenizer, ids)]}
     if ids:
         return {"string_output": [tokenizer.decode(ids, skip_special_tokens=options["skip_special_tokens"])]}
     settings = {"add_special_tokens": options["add_special_tokens"]}
-    if options["padding_side"]:
+    if options["padding_side"] and (options["batch"] or options["use_max_padding"]):
         settings["padding_side"] = options["padding_side"]
     if options["use_max_padding"] and options["max_length"]:
         settings.update(max_length=options["max_length"], pad_to_max_length=True)
-    if options["truncation"] and options["genai"] != "untruncated" and "truncation" in tokenizer.encode.__doc__:
+    if options["truncation"] and not options["untruncated"] and "truncation" in tokenizer.encode.__doc__:
         settings["truncation"] = True
     given = [texts] if options["pair"] else texts if options["batch"] else texts[-1]
-    return {"input_ids": tokenizer.encode(given, **settings).input_ids.data.tolist()}
+    encoded = tokenizer.encode(given, **settings)
+    return {"input_ids": encoded.input_ids.data.tolist(), "attention_mask": encoded.attention_mask.data.tolist()}
 
 
 def stop_ids(tokenizer: Any, generation_config: str | None) -> list[int]:

@@ -1,4 +1,4 @@
-"""Checks a fix against a saved report."""
+"""Checks the subject in which a report's findings should be gone: on their inputs, by `check`, and on fresh inputs."""
 
 from __future__ import annotations
 
@@ -7,88 +7,69 @@ import dataclasses
 from ..bench.session import Session
 from ..blame.fault import Fault
 from ..blame.signature import signature
-from ..converter import edited_lines
 from ..findings import conclude
 from ..findings.selection import ranked
-from ..records import IN_CONVERTER, CalledWith, Case, Finding, Plan
-from ..records.comparing import counts, inputs_in
-from ..records.runs import PLAIN, Run
+from ..records import CalledWith, Case, Finding, Plan
+from ..records.comparing import inputs_in
+from ..records.runs import PLAIN
 from ..records.verification import (
-    CheckOtherModel,
-    Replayed,
-    ReplayReport,
+    Before,
     SavedFindingResult,
+    SubjectResult,
+    ToFix,
     is_about_an_export,
     is_about_characters,
 )
 from ..search import calling, generators
 from ..search.ledger import Cause, Tally
 from ..search.plan import generate, try_every_character
-from ..search.runs import Recording, Suite, record, try_given
+from ..search.runs import Recording, Suite, try_given
 from ..search.trials import Trials, passable
 from ..search.variants import PAIRS
 from ..support.channel import Budget
-from .before import Edit, is_plain, run_before
-from .regressions import hold_to
-from .saved_findings import Retrial, found_again, is_same
+from . import Checked, check, was_there
+from .edit import holds, is_plain
+from .saved_findings import Retrial, found_again
 
 _FRESH_SEED = 1
 _FRESH_TEXTS = 60
 
 
-def run(session: Session, budget: Budget, job: ReplayReport | CheckOtherModel) -> Replayed:
-    if isinstance(job, ReplayReport):
-        return _Verification(session, budget, job).run()
-    return _check_other_model(session.without_export(), budget, job)
+def check_fix(
+    given: Session, session: Session, budget: Budget, before: Before, to_fix: ToFix, plan: Plan
+) -> SubjectResult:
+    """`session` is the subject in which the fix should show. `given` has the export, for findings that lie there."""
+    return _Fix(given, session, budget, before, to_fix, plan).run()
 
 
-def _check_other_model(session: Session, budget: Budget, job: CheckOtherModel) -> Replayed:
-    """With no record of it, a fault is a regression if the report has no such bug and it lies in what was edited."""
-    now = record(session, budget, Suite(job.plan, is_timed=False))
-    old = {each.signature for each in job.findings + job.others}.union(job.baseline.signatures if job.baseline else ())
-    held = hold_to(Run(), now, old, Edit(job.baseline, job.findings).holds)
-    result = Replayed([], held.suspects, now.trials.ledger.checks(), held.gaps)
-    result.out_of_time = now.trials.ledger.ran_out_of_time
-    if held.probably_old:
-        result.notes.append(
-            f"It has {held.probably_old} fault(s) outside the edited code, which are taken to be old. To be sure, "
-            "save a report of it before the edit, and pass that in `also`."
-        )
-    if left := sorted(now.run.signatures().intersection(each.signature for each in job.findings)):
-        result.notes.append(f"It still has {left[0]}, a cause that the report names. Diagnose that model.")
-    return result
-
-
-class _Verification:
-    def __init__(self, session: Session, budget: Budget, job: ReplayReport) -> None:
-        self.given, self.budget, self.job = session, budget, job
-        self.session = session if job.on_export else session.without_export()
-        self.result, self.edit = Replayed([], [], []), Edit(job.baseline, job.findings)
+class _Fix:
+    def __init__(
+        self, given: Session, session: Session, budget: Budget, before: Before, to_fix: ToFix, plan: Plan
+    ) -> None:
+        assert before.edit
+        self.given, self.session, self.budget = given, session, budget
+        self.before, self.edit, self.job, self.plan = before, before.edit, to_fix, plan
+        self.result = SubjectResult()
         # Inputs that failed for a cause that seems to be gone, and that now fail for one that was not traced.
         self._maybe_left = 0
+        self._has_regressed = False
 
-    def run(self) -> Replayed:
-        job, result = self.job, self.result
-        if edited_lines.watch(job.baseline.lines if job.baseline else {}):
-            self.session.forget()
-        for saved in job.findings:
+    def run(self) -> SubjectResult:
+        for saved in self.job.findings:
             self._retry(saved)
         self._search()
         self._try_the_callers_inputs()
-        result.untested_lines = edited_lines.untested()
-        return result
+        return self.result
 
     def _was_there(self, fault: Fault) -> bool:
-        job = self.job
-        in_baseline = job.baseline is not None and signature(fault) in job.baseline.signatures
-        return in_baseline or any(is_same(saved, fault) for saved in job.findings + job.others)
+        return was_there(self.before, fault)
 
     def _close(self, trials: Trials, deciding: list[Tally]) -> None:
         """Enters a search's checks in the result, and what the `deciding` ones left undone."""
         self.result.out_of_time |= trials.ledger.ran_out_of_time
         self.result.checked += trials.ledger.checks()
         if any(tally.was_cut_short and tally.stopped_by for tally in deciding):
-            self.result.gaps.append(str(trials.ledger.unfinished()))
+            self.result.gaps += trials.ledger.gaps()[:1]
         if unconfirmed := sum(tally.states["unconfirmed"] for tally in deciding):
             self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
 
@@ -103,21 +84,22 @@ class _Verification:
         """The saved run's suite again, for regressions; then fresh inputs, for the causes that seem to be gone."""
         job, result = self.job, self.result
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
-        sweeps = is_about_characters(gone if job.findings else job.others)
-        suite = Suite(Plan(real_text=job.plan.real_text), sweeps, job.replay.agreeing())
-        now = record(self.session, self.budget, suite)
+        sweeps = is_about_characters(gone if job.findings else self.before.findings)
+        suite = Suite(self.plan, sweeps, job.replay.agreeing(), examines_the_folder=True)
+        checked = check(self.session, self.budget, suite, self.before)
+        now = checked.now
         trials, in_the_run = now.trials, len(now.trials.ledger.tallies)
-        recorded = self._hold_to_the_report(now, gone)
-        if gone and self.session.bench().graphs.encoder and not result.regressions:
+        recorded = self._take(checked, gone)
+        if gone and self.session.bench().graphs.encoder and not self._has_regressed:
             self._search_afresh(trials, gone)
         self._look_for_what_is_left(now, recorded)
         # It takes longest, so it is made only for a fix that nothing else has refused.
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
-        if is_about_characters(gone) and self.session.bench().graphs.encoder and not result.regressions:
+        if is_about_characters(gone) and self.session.bench().graphs.encoder and not self._has_regressed:
             try_every_character(trials, self.session.bench())
             self._look_for_what_is_left(now, recorded)
         # The comparison has accounted for the run's own inputs, if there was a run to compare with.
-        fresh = trials.ledger.tallies[in_the_run if job.baseline and job.baseline.run else 0 :]
+        fresh = trials.ledger.tallies[in_the_run if self.before.run.is_whole else 0 :]
         if gone and (untraced := self._maybe_left + sum(tally.untraced for tally in fresh)):
             result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
         self._close(trials, fresh)
@@ -128,8 +110,8 @@ class _Verification:
             fate = found_again(trials, saved, result.findings[place], self._new_causes(trials, saved, recorded))
             if fate.fate == "fixed" and saved.symptom == "conversion_error" and not saved.options:
                 fate = self._once_it_converts(trials, saved, fate)
-            if job.baseline and job.baseline.run and saved.found_in:
-                fate.failed_before = job.baseline.run.failing_for(saved.signature)
+            if self.before.run.is_whole and saved.found_in:
+                fate.failed_before = self.before.run.failing_for(saved.signature)
                 fate.failed_now = now.run.failing_for(saved.signature)
             result.findings[place] = fate
 
@@ -141,7 +123,7 @@ class _Verification:
             if cause.found_in == "crafted" or (saved.stage == "decoding" and fault.stage != "decoding"):
                 return False
             in_another_step = self.session.original.stages and (fault.site.hf_type or "") != saved.hf_type
-            return not in_another_step or is_plain(cause) or self.edit.holds(cause)
+            return not in_another_step or is_plain(cause) or holds(self.edit, cause)
 
         causes = [cause for cause in ranked(Plan(), trials.ledger.causes.values()) if not self._was_there(cause.fault)]
         if not (left := [*filter(is_of_the_fix, causes)]):
@@ -150,48 +132,19 @@ class _Verification:
         detail = f"It converts now, but {inputs:,} ordinary input(s) differ in {left[0].fault.stage}."
         return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(trials, left[:1])[0])
 
-    def _hold_to_the_report(self, now: Recording, gone: list[Finding]) -> set[str]:
+    def _take(self, checked: Checked, gone: list[Finding]) -> set[str]:
         """Returns the signatures of the faults on inputs that were tried before the fix too."""
-        job, result = self.job, self.result
-        before = run_before(job, passed_here=self.given.export is self.session.export)
-        edit = self.edit
-        result.differed = counts(before, now.run)[1:] if job.baseline and job.baseline.run else None
-        result.edited, result.library_changed = sorted(edit.functions), edit.library_changed
-        old = {signature(cause.fault) for cause in now.trials.ledger.causes.values() if self._was_there(cause.fault)}
-        old.update(
-            [each.signature for each in job.findings + job.others], job.baseline.signatures if job.baseline else ()
-        )
-        stages, was_cut_short = {saved.stage for saved in gone}, "time" in before.not_run.values()
-
-        def is_suspect(cause: Cause) -> bool:
-            return was_cut_short or edit.holds(cause) or (is_plain(cause) and cause.fault.stage in stages)
-
-        def is_decisive(cause: Cause) -> bool:
-            """A new export has the converter's faults where the old one had none by chance."""
-            return not cause.fault.is_skew and not (self.session.export and cause.fault.layer in IN_CONVERTER)
-
-        held = hold_to(before, now, old, is_suspect, is_decisive)
+        result, delta = self.result, checked.delta
+        result.run, result.regressions, result.suspects = checked.run, checked.regressions, checked.suspects
+        result.taken_for_old = checked.taken_for_old
+        result.gaps += checked.gaps
+        self._has_regressed = checked.has_regressed
         # With no graph every input fails, so those that still do say nothing of that cause.
         fixed = {saved.signature for saved in gone if saved.symptom != "conversion_error"}
-        self._maybe_left = inputs_in([each for each in held.delta.still if not each.after and fixed & {*each.before}])
-        for finding in held.regressions:
-            if self.session.export and finding.location in IN_CONVERTER and finding.found_in:
-                result.still_failing.append(finding)
-            elif finding.known_as == "unicode_version_skew" and finding.found_in == "crafted":
-                # No fix can follow both sides' tables where they disagree.
-                result.notes.append(f"Some recent characters that agreed now differ. {finding.why}")
-            else:
-                result.regressions.append(finding)
-        result.gaps += held.gaps
-        for finding in held.suspects:
-            result.still_failing.append(finding)
-            result.gaps.append(
-                f"An input fails in {finding.stage}, and the report has no record of whether it agreed before. Undo "
-                "the edit, save a new report on the command line, and verify with that."
-            )
-        if before.variant(PLAIN).lacks_a_graph:
+        self._maybe_left = inputs_in([each for each in delta.still if not each.after and fixed & {*each.before}])
+        if self.before.run.variant(PLAIN).lacks_a_graph:
             return set()
-        return {name for change in held.delta.broke + held.delta.still for name in change.after}
+        return {name for change in delta.broke + delta.still for name in change.after}
 
     def _new_causes(self, trials: Trials, saved: Finding, recorded: set[str]) -> list[Cause]:
         """Those that cannot have been there before: the earlier run would have met them, or they had no handler.
@@ -202,7 +155,7 @@ class _Verification:
         return [
             each
             for each in causes
-            if signature(each.fault) in recorded or (self.job.baseline and self.edit.holds(each))
+            if signature(each.fault) in recorded or (self.edit.is_known and holds(self.edit, each))
         ]
 
     def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
@@ -216,7 +169,7 @@ class _Verification:
             # The suite of chats has run already.
             if (
                 way.graphs.encoder
-                and way.options.genai != "chat"
+                and not way.options.chat
                 and trials.has_time_for("fresh inputs with the finding's options")
             ):
                 cases = [Case((text,)) for text in texts] if way.in_turn else PAIRS.cases(texts)
@@ -232,5 +185,5 @@ class _Verification:
         try_given(trials, "caller", CalledWith({}, cases))
         try_given(trials, "caller_pairs", CalledWith({"pair": True}, [Case(pair) for pair in plan.pairs]))
         try_given(trials, "caller_chats", CalledWith({"genai": "chat"}, [Case((text,)) for text in plan.chats]))
-        self.result.still_failing[:0] = conclude(trials, list(trials.ledger.causes.values()))
+        self.result.still_failing = conclude(trials, list(trials.ledger.causes.values()))
         self._close(trials, trials.ledger.tallies)

@@ -1,0 +1,47 @@
+"""What a report's baseline records, and `verify_fix` checks, of the report's own tokenizer."""
+
+import dataclasses
+
+from tokenizer_probe.records.runs import Run
+from tokenizer_probe.records.verification import (
+    Before,
+    Edit,
+    ToCheck,
+    is_about_an_export,
+    is_about_characters,
+    run_from_replay,
+)
+
+from ..calls.call import Call
+from ..results.report import Report
+
+OWN, ITS_CONVERSION = "this tokenizer", "its fresh conversion"
+
+
+def subjects_to_record(report: Report, call: Call) -> dict[str, ToCheck]:
+    """A fix to the converter shows in a fresh conversion, never in an export made before it. So a report about an
+    export has both."""
+    assert report.replay
+    own = ToCheck(
+        "conversion", sweeps_every_script=is_about_characters(report.findings), inputs=report.replay.agreeing()
+    )
+    if not call.setup.exported or not is_about_an_export(report.findings):
+        return {OWN: own}
+    return {OWN: dataclasses.replace(own, which="export"), ITS_CONVERSION: own}
+
+
+def subjects_to_check(report: Report, call: Call, edit: Edit) -> dict[str, ToCheck]:
+    """Each with its record. A fresh conversion beside an export is left out while the converter is as it was."""
+    subjects, baseline = subjects_to_record(report, call), report.baseline
+    known = report.findings + report.other_findings
+    signatures = baseline.signatures if baseline else []
+    run = baseline.run if baseline else None
+    if not run:
+        is_of_these_graphs = not call.setup.exported or subjects[OWN].which == "export"
+        run = run_from_replay(known, report.replay if is_of_these_graphs else None)
+    checked = {OWN: dataclasses.replace(subjects[OWN], before=Before(run, signatures, known, edit))}
+    if ITS_CONVERSION in subjects and edit.changes_anything:
+        its_run = (baseline.conversion_run if baseline else None) or Run()
+        before = Before(its_run, [*signatures, *its_run.signatures()], known, edit)
+        checked[ITS_CONVERSION] = dataclasses.replace(subjects[ITS_CONVERSION], before=before)
+    return checked

@@ -1,0 +1,88 @@
+"""What the checks of every subject come to, for a fix."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding
+from tokenizer_probe.records.verdict import Account, Difference, Excuse, ExcuseName, Verdict, verdict
+from tokenizer_probe.records.verification import Breakage, SavedFindingResult, SubjectResult
+
+FixOutcome = Literal["fixed", "improved", "unchanged", "regressed", "incomplete"]
+
+
+@dataclass
+class Verified:
+    """Each subject's result is added to it."""
+
+    # The subjects that must be checked, and those that were.
+    required: list[str] = field(default_factory=list)
+    ran: set[str] = field(default_factory=set)
+    findings: list[SavedFindingResult] = field(default_factory=list)
+    regressions: list[Finding] = field(default_factory=list)
+    broken: list[Breakage] = field(default_factory=list)
+    # Causes that are not of the fix's making, or that may be.
+    still_failing: list[Finding] = field(default_factory=list)
+    excused: list[tuple[ExcuseName, Finding]] = field(default_factory=list)
+    checked: list[Check] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    tokenizers: int = 0
+    # The small tokenizers that convert to the same graphs as before, and so were not run.
+    unchanged: int = 0
+    is_edited: bool = True
+    untested_lines: list[str] | None = None
+    # How many inputs of the report's tokenizer differed in the saved run, and how many do now.
+    differed: tuple[int, int] | None = None
+    # Whether any of the gaps is for lack of time.
+    out_of_time: bool = False
+
+    def add(self, name: str, result: SubjectResult, other: str | None = None, is_an_export: bool = False) -> None:
+        """`other` is the tokenizer's name, unless it is the report's."""
+        if result.run or result.findings or result.is_unchanged:
+            self.ran.add(name)
+        self.out_of_time |= result.out_of_time
+        self.gaps += result.gaps
+        if result.untested_lines is not None:
+            before = result.untested_lines if self.untested_lines is None else self.untested_lines
+            self.untested_lines = [line for line in before if line in result.untested_lines]
+        for finding in result.regressions:
+            if is_an_export and finding.location in IN_CONVERTER and finding.found_in:
+                # A new export has the converter's faults where the old one had none by chance.
+                self.add_older(finding)
+            elif finding.known_as == "unicode_version_skew" and (other or finding.found_in == "crafted"):
+                # No fix can follow both sides' tables where they disagree.
+                self.excused.append(("unicode_skew", finding))
+                self.notes.append(f"Some recent characters that agreed now differ. {finding.why}")
+            elif other:
+                self.broken.append(Breakage(other, finding))
+            else:
+                self.regressions.append(finding)
+        for finding in result.suspects:
+            self.still_failing.append(finding)
+            self.gaps.append(
+                f"An input fails in {finding.stage}{f' on {other}' if other else ''}, and the report has no record of "
+                "whether it agreed before. Undo the edit, save a new report on the command line, and verify with that."
+            )
+
+    def add_older(self, finding: Finding) -> None:
+        self.still_failing.append(finding)
+        self.excused.append(("older_fault", finding))
+
+    def verdict(self) -> Verdict:
+        differences = [Difference(f"broke {each.cause}", each.count) for each in self.regressions]
+        differences += [Difference(f"broke {each.tokenizer}", each.finding.count) for each in self.broken]
+        for fate in self.findings:
+            if fate.fate != "fixed":
+                differences.append(Difference(fate.cause, weight="doubt" if fate.example_passes is None else "fault"))
+        excuses = []
+        for place, (name, finding) in enumerate(self.excused):
+            differences.append(Difference(f"excused {place}", finding.count))
+            excuses.append(Excuse(name, [differences[-1].name]))
+        return verdict(Account(self.ran, differences, self.gaps), self.required, excuses)
+
+    def outcome(self, decided: Verdict) -> FixOutcome:
+        if decided.outcome != "failed":
+            return "fixed" if decided.passed else "incomplete"
+        if self.regressions or self.broken:
+            return "regressed"
+        return "improved" if any(fate.example_passes for fate in self.findings) else "unchanged"

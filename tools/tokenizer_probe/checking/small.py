@@ -1,0 +1,150 @@
+"""Checks one of the small tokenizers, before a fix or after it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections import defaultdict
+from typing import Any
+
+from .. import converter
+from ..bench.session import Session
+from ..bench.subject import Conversion
+from ..converter import digests
+from ..engine.ops import Failure
+from ..engine.runner import Runner
+from ..original import Original, attempt
+from ..records import IN_CONVERTER, CalledWith, Case, Check, Finding, Options, Plan, Setup
+from ..records.runs import PLAIN
+from ..records.verification import Edit, FamilyBaseline, SmallTokenizer, SubjectResult, ToCheck, Variation
+from ..search.attribution import TRACE_SHARE
+from ..search.corpus import CORPUS, sentences
+from ..search.runs import Suite
+from ..search.variants import BATCHES, EVERYTHING_AT_ONCE, PAIRS, VARIANTS
+from ..small_tokenizers import FAMILIES, SPECIAL_TOKENS, build, variations
+from ..support.channel import Budget
+from ..support.sampling import spread
+from . import check
+from .result import result_of
+from .saved_findings import left_in_variation
+
+# The groups of real text that the families' vocabularies and inputs take a passage or two from.
+_GROUPS = (
+    *("Python code", "HTML", "Tables", "Informal messages", "Decomposed accents", "Chats with tool calls"),
+    *("Greek", "German", "Turkish", "Thai", "Korean", "Japanese", "Hindi", "Arabic", "Russian"),
+)
+# Spaces, and characters that are special to a pattern, a replacement or a normalizer.
+_EDGES = (
+    *("", " ", "a", " a", "a ", "a  b", "a   b", "  a  ", "a\nb", "\na", "a\tb\r\n", "a\xa0b\u3000c", "a\u200bb\x07c"),
+    *(
+        "a.b*c+d?",
+        "$1 \\1 [a-z] (x.y) {2,} ^|$",
+        "``so''",
+        "a_b-c",
+        "1234567 12.5",
+        "ÀÉÎ İı ẞß ΟΔΟΣ µ",
+        "ﬁ…™ ３！",
+        "▁a▁▁b",
+    ),
+)
+_VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
+_FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES)
+
+
+def vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation]:
+    stages = session.original.stages
+    found: dict[str, Variation] = {}
+    for finding in findings if stages else ():
+        assert stages
+        types = (finding.hf_type or "").split("+")
+        steps = [step for its in stages.steps.values() for step in its if step.stage == finding.stage]
+        # A character map is too large to copy, and has no settings.
+        configs: list[tuple[str, dict[str, Any]]] = [
+            (step.section, step.config) for step in steps if step.type in types and step.type != "Precompiled"
+        ]
+        if finding.stage == "special_tokens":
+            shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
+            configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
+        for section, config in configs if finding.location in IN_CONVERTER else ():
+            for name, variation in variations.of_step(section, config, every_model=True).items():
+                # Two steps can be of one type.
+                number = sum(key.startswith(f"this model's {name}") for key in found)
+                found[f"this model's {name}" + f" ({number + 1})" * bool(number)] = dataclasses.replace(
+                    variation, cause=finding.cause
+                )
+    return found
+
+
+def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, plan: Plan) -> SubjectResult:
+    small = subject.which
+    assert isinstance(small, SmallTokenizer)
+    variation, label = small.variation, f"small tokenizer: {name}"
+    family = variations.family_of(variation) if variation else FAMILIES[name]
+    texts = list(dict.fromkeys([*variations.texts_for(variation), *_FOR_VARIATIONS])) if variation else _inputs(plan)
+    tokenizer = attempt(lambda: build(family, texts))
+    if isinstance(tokenizer, Failure):
+        gaps = [f"The {label} can no longer be built ({tokenizer.message})."] if small.record else []
+        return SubjectResult(gaps=gaps)
+
+    setup = Setup("", {}, options=Options(with_detokenizer=family.decodes))
+    # After a fix, most turn out not to need running.
+    session = Session.open(setup, runner, Original(tokenizer)).on(conversion=Conversion(compiles_at_once=False))
+    suite = Suite(
+        inputs=[CalledWith({}, [Case((text,)) for text in texts])],
+        variants=() if variation else _VARIANTS[family.variants],
+        is_timed=not variation,
+        traces=False,
+        pins_the_defaults=True,
+    )
+    with contextlib.closing(session):
+        record = FamilyBaseline(_digest_of_graphs(session, suite), _runs_through(session))
+        if subject.before and not _needs_running(record, small, subject.before.edit):
+            return SubjectResult(record=record, is_unchanged=True)
+        checked = check(session, budget, suite, subject.before)
+        result = result_of(checked)
+        if subject.to_fix and variation and not result.regressions:
+            result.left = left_in_variation(subject.to_fix.findings[0], variation, checked.now, checked.delta)
+    inputs, failures = sum(each.inputs for each in result.checked), sum(each.failures for each in result.checked)
+    result.record, result.checked = record, [Check(label, inputs, failures)]
+    result.out_of_time |= budget.spent(TRACE_SHARE)
+    return result
+
+
+def _needs_running(now: FamilyBaseline, small: SmallTokenizer, edit: Edit | None) -> bool:
+    before = small.record
+    if small.variation and small.variation.cause:
+        # A fix that leaves its graphs as they were leaves its faults too.
+        earlier = before.run if before else None
+        if not earlier or not earlier.is_whole or earlier.differing() or earlier.variant(PLAIN).lacks_a_graph:
+            return True
+    if not edit or edit.library_changed:
+        return True
+    return before.graphs != now.graphs if before else any(map(edit.has, now.runs_through))
+
+
+def _digest_of_graphs(session: Session, suite: Suite) -> str:
+    converted = [
+        each for each in suite.variants if each.runtime == "graphs" and (each.shape != "pair" or converter.can_pair())
+    ]
+    benches = [session.bench(), *(session.bench(**variant.changes(session)) for variant in converted)]
+    return digests.of_graphs(bench.graphs for bench in benches)
+
+
+def _runs_through(session: Session) -> dict[str, list[str]]:
+    graphs, stages = session.bench().graphs, session.original.stages
+    served: dict[str, set[str]] = defaultdict(set)
+    for step in graphs.provenance.steps:
+        types = {each.type for each in stages.with_keys(step.hf_steps)} if stages else set()
+        builders = [origin.builder for origin in graphs.provenance.origins.values() if origin.step is step]
+        for place in filter(None, [*step.frames[:2], step.made_by, *step.altered_by, *builders]):
+            served[place.symbol] |= types
+    ops: dict[str, list[str]] = {name: [] for graph in graphs.each() for name in graph.op_types}
+    return {symbol: sorted(types) for symbol, types in served.items()} | ops
+
+
+def _inputs(plan: Plan) -> list[str]:
+    passages = [text for name in _GROUPS for text in plan.real_text.get(name, [])[:2]]
+    framed = [
+        frame.format(token) for token in (SPECIAL_TOKENS[2], SPECIAL_TOKENS[4]) for frame in CORPUS["special_tokens"]
+    ]
+    return list(dict.fromkeys([*sentences(), *_EDGES, *framed, *passages]))

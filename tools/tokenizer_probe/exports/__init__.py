@@ -1,0 +1,123 @@
+"""An export's folder, read once and with the standard library alone, so that it can be read where it does not load."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from xml.etree import ElementTree
+
+from ..records import ENCODER_FILE, MODEL_GRAPHS
+
+GENERATION_FILE = "generation_config.json"
+TEMPLATE_FILE = "chat_template.jinja"
+# The settings that GenAI or the Model Server parses, if the folder has them.
+SETTINGS_FILES = (
+    *("config.json", GENERATION_FILE, "tokenizer_config.json", "special_tokens_map.json"),
+    *("chat_template.json", "processor_config.json", "preprocessor_config.json"),
+)
+# GenAI prefers the template in the graphs, and the Model Server the file.
+TemplateSource = Literal["graphs", "file"]
+
+
+@dataclass(frozen=True)
+class ModelGraph:
+    """The interface of one of the model's graphs."""
+
+    file: str
+    inputs: frozenset[str]
+    outputs: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    folder: Path
+    # The tokenizer's graph. None if the exporter skipped it.
+    encoder: Path | None
+    # Empty if the tokenizer's graphs have no model beside them.
+    models: tuple[ModelGraph, ...]
+    # Each file of settings that parses, and the error of each file that does not.
+    settings: dict[str, dict[str, Any]]
+    unreadable: dict[str, str]
+    templates: dict[TemplateSource, str]
+    # The release of each package that made the tokenizer's graph.
+    made_by: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path, encoder_file: str = ENCODER_FILE) -> Export:
+        encoder = folder / encoder_file
+        settings, unreadable, models = {}, {}, []
+        for path in (folder / name for name in SETTINGS_FILES if os.path.isfile(folder / name)):
+            try:
+                settings[path.name] = parse_settings(path)
+            except ValueError as error:
+                unreadable[path.name] = str(error)
+        for path in sorted(folder.glob(MODEL_GRAPHS)):
+            try:
+                models.append(_interface_of(path))
+            except ElementTree.ParseError as error:
+                models.append(ModelGraph(path.name, frozenset(), frozenset()))
+                unreadable[path.name] = str(error)
+
+        stored = _stored_in(encoder)
+        templates: dict[TemplateSource, str] = {}
+        if "chat_template" in stored:
+            templates["graphs"] = stored["chat_template"]
+        if os.path.isfile(folder / TEMPLATE_FILE):
+            try:
+                templates["file"] = (folder / TEMPLATE_FILE).read_text(encoding="utf-8-sig")
+            except UnicodeDecodeError as error:
+                unreadable[TEMPLATE_FILE] = str(error)
+        return cls(
+            folder=folder,
+            encoder=encoder if encoder.is_file() else None,
+            models=tuple(models),
+            settings=settings,
+            unreadable=unreadable,
+            templates=templates,
+            made_by={
+                name.removesuffix("_version").replace("_", "-"): value.partition("-")[0]
+                for name, value in stored.items()
+                if name.endswith("_version")
+            },
+        )
+
+    def own(self, name: str) -> Path | None:
+        return self.folder / name if os.path.isfile(self.folder / name) else None
+
+
+def parse_settings(path: Path) -> dict[str, Any]:
+    """Raises ValueError for what a runtime's parser would refuse."""
+    document = json.loads(path.read_text(encoding="utf-8-sig"))
+    if not isinstance(document, dict):
+        raise ValueError("it is not a JSON object")
+    return document
+
+
+def _interface_of(path: Path) -> ModelGraph:
+    root = ElementTree.parse(path).getroot()
+    layers = {layer.get("id"): layer for layer in root.iterfind("layers/layer")}
+
+    def names(layer: ElementTree.Element, port: str = "") -> list[str]:
+        ports = layer.iterfind(f"output/port[@id='{port}']" if port else "output/port")
+        return [name for each in ports for name in each.get("names", "").split(",") if name]
+
+    inputs, outputs = set(), set()
+    for layer in layers.values():
+        if layer.get("type") == "Parameter":
+            inputs.update(names(layer) or [layer.get("name", "")])
+    for edge in root.iterfind("edges/edge"):
+        if layers[edge.get("to-layer")].get("type") == "Result":
+            outputs.update(names(layers[edge.get("from-layer")], edge.get("from-port", "")))
+    return ModelGraph(path.name, frozenset(inputs), frozenset(outputs))
+
+
+def _stored_in(graph: Path) -> dict[str, str]:
+    """Empty for a graph that is missing or damaged, which whoever opens it will name."""
+    try:
+        entries = ElementTree.parse(graph).iterfind("rt_info/*[@value]")
+    except (OSError, ElementTree.ParseError):
+        return {}
+    return {each.get("name", each.tag): each.attrib["value"] for each in entries}
