@@ -88,7 +88,7 @@ def test_a_rewritten_template_renders_other_chats_rightly(with_template, templat
     session = with_template(template)
     bench, made = session.chat_bench(), rewrite_template(session, Budget(600), [])
     assert made.objection is None
-    chats = suite.random_chats(bench.model.lacking, {}, seed=99, count=30)
+    chats = suite.random_chats(bench.model.lacking, suite.Extras(), seed=99, count=30)
     chats = [chat for chat in chats if isinstance(bench.prompt(chat), str)]
     assert chats and bench.genai(chats, made.template) == [*map(bench.prompt, chats)]
 

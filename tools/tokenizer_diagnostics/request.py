@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from tokenizer_probe.records import OPTION_ARGUMENTS, Category, Depth, Options
+from tokenizer_probe.records import OPTION_ARGUMENTS, Category, Depth, Options, Target
 from tokenizer_probe.support.wording import clip, visible
 
 from .errors import DiagnosisError
@@ -111,6 +111,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
         description=f"Seconds. By default {MCP_TIME_BUDGET:.0f} over MCP; otherwise no limit.",
     )
     exported: Name | None = Field(None, description="A saved export: its folder, or openvino_tokenizer.xml.")
+    runtime: Target = Field("genai", description="What the export must be right in: GenAI, or the Model Server too.")
     texts: list[Text] = Field([], max_length=MAX_TEXTS, description="Inputs to try.")
     texts_file: Name | None = Field(None, description="A file of inputs: lines, JSON, JSON Lines, CSV, TSV or Parquet.")
     column: Name | None = Field(None, description="The file's column or field with the text.")

@@ -61,7 +61,7 @@ class Worker:
                 # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
                 self.runner.tell("ready")
                 threading.Thread(target=_module_for, args=(job,), daemon=True).start()
-                self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [])
+                self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [], depth=2)
                 self.session = Session.open(setup, self.runner, self.load(setup))
         except Unconvertible as reason:
             return unconvertible.answer(job, reason)

@@ -32,7 +32,7 @@ from tokenizer_probe.support.wording import first_few, quote
 Given = dict[str, Any]
 
 _VERDICTS = {"match": "Matches the original", "diverges": "Differs from the original", "inconclusive": "No verdict"}
-_LOCATIONS = {"python": "converter", "cpp": "C++ op", "usage": "options", "genai": "GenAI"}
+_LOCATIONS = {"python": "converter", "cpp": "C++ op", "usage": "options", "genai": "GenAI", "server": "Model Server"}
 _ITEM = re.compile(r'"((?:\\.|[^"\\])*)"|([^\s,\[\]]+)')
 _INPUTS = ("texts", "texts_file", "column", "failure_types", "failing_categories", "depth")
 

@@ -91,7 +91,8 @@ class Call(ConverterCall):
         )
         options = Options(**{option.name: getattr(request, option.name) for option in OPTION_ARGUMENTS})
         model = find_model(request, self.workspace, sample or self.texts or sentences())
-        self.setup = dataclasses.replace(model, options=options, exported=find_export(request, self.workspace))
+        exported = find_export(request, self.workspace)
+        self.setup = dataclasses.replace(model, options=options, exported=exported, runtime=request.runtime)
 
     @functools.cached_property
     def plan(self) -> Plan:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.converter import shipping
-from tokenizer_probe.engine import chat_calls, genai_calls, single_op
+from tokenizer_probe.engine import chat_calls, genai_calls, server_calls, single_op
 from tokenizer_probe.records import Case, Finding, OpCase, Options, Setup
 from tokenizer_probe.templates.requests import chat_in
 
@@ -53,10 +53,15 @@ def pipeline_script(
     quiet = {name: QUIET[name] for name in _NO_TELEMETRY}
     if finding and finding.template_example and not as_test:
         return f"{_FIRST_LINE}\n{chat_script(finding, chat_in(Case(tuple(texts))), quiet)}"
-    if finding and not as_test and (short := short_script(setup, options, finding, texts, quiet)):
+    if (
+        finding
+        and not as_test
+        and finding.location != "server"
+        and (short := short_script(setup, options, finding, texts, quiet))
+    ):
         return f"{_FIRST_LINE}\n{short}"
-    from_export = not finding or finding.location in ("export", "usage", "genai")
-    if from_export and setup.is_gguf:
+    from_export = not finding or finding.location in ("export", "usage", "genai", "server")
+    if from_export and setup.is_gguf and options.runtime != "server":
         options = dataclasses.replace(options, runtime="genai")
     arguments = setup.arguments | ({"sample": texts} if "sample" in setup.arguments else {})
     case = {
@@ -84,7 +89,13 @@ def pipeline_script(
         helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
     if options.compress_to_fp16:
         helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]
-    code = [_module_body(loader), *map(inspect.getsource, helpers)]
+    modules = [loader]
+    if finding and finding.location == "server":
+        modules.append(server_calls)
+        calls = [chat_calls.parts_of, chat_calls.original_prompt, parts.processors_template]
+        helpers = [parts.prepare, *calls, parts.compare_server]
+        case["unparsed"] = finding.signature.split(":")[1] if finding.signature.endswith("cannot-parse") else None
+    code = [*map(_module_body, modules), *map(inspect.getsource, helpers)]
     return _assemble(_literal(case), code, f"{helpers[-1].__name__}(load, CASE)", finding, as_test)
 
 

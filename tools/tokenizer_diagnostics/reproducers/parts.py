@@ -5,8 +5,17 @@ import sys
 from typing import Any
 
 from tokenizer_probe.converter.shipping import run_command_on_a_tiny_tokenizer
-from tokenizer_probe.engine.chat_calls import genai_prompt, original_prompt
+from tokenizer_probe.engine.chat_calls import genai_prompt, original_prompt, parts_of
 from tokenizer_probe.engine.genai_calls import ask_genai, open_genai
+from tokenizer_probe.engine.server_calls import (
+    original_pair,
+    rerank_frame,
+    server_pair,
+    server_prompt,
+    settings_in,
+    templates_in,
+    told_by_genai,
+)
 from tokenizer_probe.engine.single_op import build_op
 
 
@@ -135,6 +144,36 @@ def compare_genai(load: Any, case: dict[str, Any]) -> Any:
         if len(texts) == 1 and ids[0]:
             text = tokenizer.decode(ids[0], skip_special_tokens=options["skip_special_tokens"])
             yield f"text of {ids[0]}", {"string_output": [text]}, ask_genai(genai, options, [], ids[0])
+
+
+def compare_server(load: Any, case: dict[str, Any]) -> Any:
+    import json
+    from pathlib import Path
+
+    import openvino_genai
+
+    tokenizer, _ = prepare(load, case)
+    folder = Path(case["exported"]).parent if case["exported"] else None
+    genai = openvino_genai.Tokenizer(case["exported"] if case["is_gguf"] else folder) if folder else None
+    yield "conversion", "succeeds", "succeeds"
+    if folder and case["unparsed"]:
+        yield case["unparsed"], dict, type(settings_in(folder / case["unparsed"]))
+    elif not case["options"]["chat"]:
+        pair = case["texts"] or ["a", "b"]
+        actual = server_pair(genai, rerank_frame(genai, str(folder)), *pair)
+        for name, expected in original_pair(tokenizer, *pair).items():
+            yield f"{name} of {pair!a}", expected, actual.get(name, expected)
+    else:
+        chat = json.loads(case["texts"][0])
+        own = None if tokenizer.chat_template else processors_template(case["load"])
+        expected = original_prompt(tokenizer, chat, own)
+        if folder:
+            stored, tokens = told_by_genai(genai)
+            templates = [source for _, source in templates_in(folder, stored)]
+        else:
+            tokens = {"bos_token": tokenizer.bos_token or "", "eos_token": tokenizer.eos_token or ""}
+            templates = [tokenizer.get_chat_template(own, chat.get("tools"))] * 2
+        yield "prompt", expected, server_prompt(templates, tokens, chat, parts_of(chat)[2])
 
 
 def processors_template(load: dict[str, Any]) -> str:

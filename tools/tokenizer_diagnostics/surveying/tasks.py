@@ -67,6 +67,7 @@ def fingerprint(arguments: dict[str, Any]) -> str:
     call = _call(arguments)
     # What a file's own library does is not in its wrapper, so such a model is like no other.
     loading = "" if call.setup.loader == "pretrained" else ascii([call.setup.loader, call.setup.arguments])
+    loading += call.setup.runtime if call.setup.runtime != "genai" else ""
     return ascii([call.run(Fingerprint()), loading, dataclasses.astuple(call.setup.options)])
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tokenizer_probe.records import Target
 from tokenizer_probe.records.auditing import MOST_BAD_ROWS, Audit, Audited
 from tokenizer_probe.records.verdict import Account
 
@@ -46,6 +47,7 @@ def audit(
     ] = MOST_BAD_ROWS,
     failures_to: Annotated[Name | None, Field(description="A file for the failing rows, as JSON Lines.")] = None,
     save_to: str | None = None,
+    runtime: Target = "genai",
     **shared: Any,
 ) -> AuditResult:
     """Run every row of the user's own data through both sides: how many differ, why, and how badly?
@@ -53,6 +55,7 @@ def audit(
     Use this to decide whether an export is safe to ship, or as a CI gate with `baseline` or `max_rate`. A column of
     chat messages goes through the chat template, in GenAI too.
     """
+    shared["runtime"] = runtime
     call = Call({**shared, "model_id": model_id, "exported": exported, "column": column, "save_to": save_to})
     for name, rate in {"max_rate": max_rate or 0, "max_bad_rate": max_bad_rate}.items():
         if not 0 <= rate <= 1:

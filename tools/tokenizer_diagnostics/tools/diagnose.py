@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.records import Category, Depth
+from tokenizer_probe.records import Category, Depth, Target
 
 from ..calls.call import Call
 from ..diagnosing import report_for
@@ -26,6 +26,7 @@ def diagnose(
     pairs: Sequence[Sequence[str]] = (),
     column: str | None = None,
     chats: Sequence[dict[str, Any]] = (),
+    runtime: Target = "genai",
     **shared: Any,
 ) -> Report:
     """Find out why a tokenizer converted by openvino-tokenizers differs: the stage, the input, the layer and the file.
@@ -38,7 +39,7 @@ def diagnose(
     inputs = {"texts": texts, "texts_file": texts_file, "column": column, "ids": ids, "pairs": pairs, "chats": chats}
     reported = {"checker_output": checker_output, "failure_types": failure_types}
     search = {"failing_categories": failing_categories, "depth": depth, "exported": exported, "save_to": save_to}
-    call = Call({**shared, **inputs, **reported, **search, "model_id": model_id})
+    call = Call({**shared, **inputs, **reported, **search, "model_id": model_id, "runtime": runtime})
     target = Path(call.request.save_to) if call.request.save_to else None
     if target:
         check_target(target, is_report)

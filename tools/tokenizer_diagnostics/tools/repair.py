@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records import Check, Finding, Plan, Target
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.support.wording import shell_command
@@ -68,6 +68,7 @@ def repair(
     data: Annotated[Name | None, Field(description="Rows of your own text that must agree too, as for audit.")] = None,
     column: str | None = None,
     pair_column: PairColumn = None,
+    runtime: Target = "genai",
     **shared: Any,
 ) -> RepairResult:
     """Write an export that agrees with the original today, mended with the stock ops.
@@ -78,7 +79,7 @@ def repair(
     """
     if shared.get("max_length") and shared.get("truncation") is None:
         shared["truncation"] = True  # As convert_tokenizer's own flag does.
-    call = Call({**shared, "model_id": model_id, "exported": exported, "column": column})
+    call = Call({**shared, "model_id": model_id, "exported": exported, "column": column, "runtime": runtime})
     folder = locate(str(output), call.workspace)
     if (column or pair_column) and not data:
         raise DiagnosisError("column and pair_column are for `data`, and there is none. Pass it, or leave them out.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Harm, Location, Source, Stage
+from tokenizer_probe.records import Harm, Location, Source, Stage, Target
 from tokenizer_probe.records.verdict import EXIT_CODES, Account, Difference, Excuse, Verdict, verdict
 
 from ..calls.call import ConverterCall
@@ -102,6 +102,7 @@ def survey(
         int | None, Field(ge=1, le=_MOST_JOBS, description="Models at once. By default, one a core.")
     ] = None,
     scheduler: Annotated[Name | None, Field(description="The address of a Dask scheduler to run on.")] = None,
+    runtime: Target = "genai",
     **shared: Any,
 ) -> SurveyResult:
     """Diagnose many models and group the faults by cause; with `base_venv`, say which are new, fixed or remaining.
@@ -112,9 +113,9 @@ def survey(
         raise DiagnosisError("models is a list. Pass the one model inside a list.")
     if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
         raise DiagnosisError(f"jobs must be from 1 to {_MOST_JOBS}. Correct it, or leave it out.")
-    call = ConverterCall({**shared, "model_id": "survey"})
+    call = ConverterCall({**shared, "model_id": "survey", "runtime": runtime})
     deadline, workspace = time.monotonic() + call.seconds, call.workspace
-    arguments = call.request.model_dump(include=set(SHARED) - {"time_budget"}, exclude_defaults=True)
+    arguments = call.request.model_dump(include={*SHARED, "runtime"} - {"time_budget"}, exclude_defaults=True)
     file = locate(str(models_file), workspace) if models_file else None
     entries = read_entries([str(model) for model in models], file, arguments)
     base = str(locate(str(base_venv), workspace)) if base_venv else None

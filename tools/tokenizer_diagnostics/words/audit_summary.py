@@ -135,6 +135,8 @@ def next_step(found: Audited, gate: Gate) -> str:
 def _past_blocker(finding: Finding) -> str:
     if finding.location == "unconvertible":
         return "Tokenize before the model when serving."
+    if finding.location == "server" and not finding.workaround:
+        return "No export mends this. Serve the model through GenAI, or take the finding to the Model Server."
     if finding.location == "genai":
         return "Try repair, which can rewrite a template, and audit its output as `exported`."
     if not _is_in_converter(finding):

@@ -16,6 +16,7 @@ _ELSEWHERE = {
     "export": ("The saved export is at fault", "Export the tokenizer again, then call verify_fix or diagnose."),
     "original": ("The original is at fault", "Tell the user: the tokenizer itself, or its HF form, needs attention."),
     "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
+    "server": ("The difference shows only in the Model Server", "Take the finding to openvinotoolkit/model_server."),
     "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
 }
 _STAGES = {

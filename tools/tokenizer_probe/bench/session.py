@@ -32,6 +32,7 @@ from ..runtimes import RUNTIMES
 from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
 from .folder import without_graphs
+from .server import ServerChatBench, ServerPairBench
 from .subject import Conversion, Subject, subject_of
 from .through_runtime import RuntimeBench
 
@@ -108,6 +109,8 @@ class Session:
         runtime = RUNTIMES[options.runtime]
         if runtime.beneath:
             graphs = self.bench_with(runtime.conversion_for(options, self.options)).graphs
+            if options.runtime == "server":
+                return self._in_the_server(graphs, options)
             if not options.chat:
                 return RuntimeBench(self.original, graphs, options)
             # An exporter stores the processor's template, so a conversion that stands in for one is given it.
@@ -122,6 +125,25 @@ class Session:
 
     def chat_bench(self) -> ChatBench:
         return cast(ChatBench, self.bench(runtime="genai", chat=True))
+
+    def server_bench(self) -> ServerChatBench:
+        return cast(ServerChatBench, self.bench(runtime="server", chat=True))
+
+    def _in_the_server(self, graphs: Graphs, options: Options) -> Bench:
+        if options.chat:
+            return ServerChatBench(self.original, graphs, options, self.template, has_files=bool(self.saved))
+        models = self.export.models if self.export else ()
+        return ServerPairBench(self.original, graphs, options, any("token_type_ids" in each.inputs for each in models))
+
+    @property
+    def server_renders_chats(self) -> bool:
+        return self.intent.runtime == "server" and self.intent.decodes
+
+    @property
+    def server_joins_pairs(self) -> bool:
+        """It takes the ids that go round a pair from the export's settings."""
+        has_settings = self.saved and self.export and self.export.own("config.json")
+        return self.intent.runtime == "server" and self.intent.takes_pairs and bool(has_settings)
 
     @property
     def template(self) -> ModelTemplate:

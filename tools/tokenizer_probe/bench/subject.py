@@ -60,7 +60,7 @@ class Subject:
 def subject_of(setup: Setup, runner: Runner) -> Subject:
     path = Path(setup.exported) if setup.exported else None
     export = Export.read(path.parent, path.name) if path and not setup.is_gguf else None
-    intent = intent_of(_model_files(setup, export), setup.options)
+    intent = intent_of(_model_files(setup, export), setup.options, setup.runtime)
     saved = None
     if path and path.is_file():
         encoder = graphs_of_gguf(runner, path) if setup.is_gguf else path

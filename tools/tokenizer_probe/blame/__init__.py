@@ -7,6 +7,8 @@ it stays to the end, `graph` looks inside.
 
 from __future__ import annotations
 
+import functools
+
 from ..bench import Bench
 from ..bench.observation import Observation
 from ..bench.session import Session
@@ -18,6 +20,7 @@ from .exports import explain_export, explain_export_in_runtime
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
+from .server import explain_server
 from .tracer import Tracer
 
 
@@ -30,11 +33,11 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
     if not seen.differs:
         return []
 
-    def look_further(other: Bench, again: Observation) -> list[Fault]:
-        return explain(session, other, again)
-
+    look_further = functools.partial(explain, session)
     if options.one_sided:
         faults = elsewhere.explain_one_sided(tracer, seen, look_further)
+    elif options.runtime == "server":
+        faults = explain_server(tracer, seen, look_further)
     elif options.chat:
         faults = explain_chat(tracer, seen)
     elif bench.runtime.beneath:

@@ -20,10 +20,15 @@ if TYPE_CHECKING:
     from ..templates.experiments import Experiments
 
 
+def special_tokens(bench: ChatBench) -> dict[str, str]:
+    """Those that transformers gives a template."""
+    return {name: token for name, token in bench.original.tokenizer.special_tokens_map.items() if type(token) is str}
+
+
 def experiments_on(session: Session, bench: ChatBench, template: str) -> Experiments:
     from ..templates.experiments import Experiments  # It needs jinja2.
 
-    tokens = {name: token for name, token in bench.original.tokenizer.special_tokens_map.items() if type(token) is str}
+    tokens = special_tokens(bench)
     key = ("chat experiments", template, bench.graphs)
     return session.remember(key, lambda: Experiments(bench, template, bench.model.lacking, tokens))
 

@@ -42,6 +42,10 @@ Experiment = Literal[
     "file_parsed",
     "part_left_out",
     "vocabularies_read",
+    "request_prepared",
+    "server_given_template",
+    "server_construct_rewritten",
+    "pair_joined",
 ]
 
 

@@ -22,6 +22,7 @@ from . import kinds
 from .exports import blame_flags, flag_differs, in_effect
 from .fault import Fault, Site, prove
 from .mended_template import blame_mended_template
+from .server import blame_server_folder
 from .stop_ids import blame_stop_ids
 from .tracer import Tracer
 
@@ -40,7 +41,7 @@ def _examine(tracer: Tracer) -> list[Fault]:
     if not stops_genai(faults):
         faults += _loading(tracer)
     if not stops_genai(faults):
-        faults += [*blame_stop_ids(tracer), *blame_mended_template(tracer)]
+        faults += [*blame_stop_ids(tracer), *blame_mended_template(tracer), *blame_server_folder(tracer)]
     return [*faults, *_stored_settings(tracer), *_padding_side(tracer), *_special_tokens(tracer), *_detokenizer(tracer)]
 
 
@@ -108,7 +109,7 @@ def _loading(tracer: Tracer) -> Iterator[Fault]:
 def _special_tokens(tracer: Tracer) -> Iterator[Fault]:
     """Those that the task needs, whatever the graph records."""
     session = tracer.session
-    if session.intent.add_special_tokens and session.setup.options.add_special_tokens is None:
+    if session.intent.add_special_tokens is not None and session.setup.options.add_special_tokens is None:
         seen = tracer.bench.check(Case(("a",)))
         if seen.differs:
             faults, _ = blame_flags(tracer, seen)

@@ -476,6 +476,44 @@ class MendedTemplateHarms(Kind, code="mended-template-harms"):
 
 
 @dataclass(frozen=True)
+class ServerConstruct(Kind, code="server-construct"):
+    """Its `gap` continues "The Model Server …"."""
+
+    construct: Construct
+
+
+@dataclass(frozen=True)
+class ServerChangesRequest(Kind, code="server-changes-request"):
+    step: str
+
+
+@dataclass(frozen=True)
+class ServerTakesOtherTemplate(Kind, code="server-other-template"):
+    where: str
+
+
+@dataclass(frozen=True)
+class ServerLoadsNoTemplate(Kind, code="server-loads-no-template"):
+    error: str
+
+
+@dataclass(frozen=True)
+class ServerCannotParse(Kind, code="server-cannot-parse"):
+    file: str
+    error: str
+
+
+@dataclass(frozen=True)
+class ServerJoinsPair(Kind, code="server-joins-pair"):
+    how: Literal["frame", "type-ids", "padding"]
+
+
+@dataclass(frozen=True)
+class ServerDiffers(Kind, code="server-differs"):
+    way: Literal["chat", "pair"]
+
+
+@dataclass(frozen=True)
 class OriginalFails(Kind, code="original-fails"):
     failure: Failure
 

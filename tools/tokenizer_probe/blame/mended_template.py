@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..bench.chat import ChatBench
 from ..engine.ops import Failure
 from ..exports import TEMPLATE_FILE
+from ..runtimes.server import loaded
 from ..templates.mended import is_mended, upgraded
 from ..templates.requests import SAMPLES, TIMETABLE, Chat, turn, without
 from ..templates.served import served_prompt
@@ -46,12 +47,12 @@ def _switched_off(tracer: Tracer, bench: ChatBench, where: str, template: str) -
 
 
 def _raises_in_the_server(tracer: Tracer, bench: ChatBench, where: str, template: str) -> Iterator[Fault]:
-    mended, tokenizer = upgraded(template), bench.original.tokenizer
+    mended, tokens = upgraded(template), loaded(bench.graphs).tokens
     if mended == template:
         return
     for sample, _ in SAMPLES.values():
         chat = without(sample, bench.model.lacking)
-        actual, expected = served_prompt(template, chat, tokenizer), served_prompt(mended, chat, tokenizer)
+        actual, expected = (served_prompt([each] * 2, tokens, chat) for each in (template, mended))
         if isinstance(actual, Failure) and isinstance(expected, str):
             kind, proof = kinds.MendedTemplateHarms("server", where), prove("template_upgraded", actual, expected)
             yield tracer.fault(("export", "conversion"), kind, Site(), ("mended", kind.how), (expected, actual), proof)

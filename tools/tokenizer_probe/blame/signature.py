@@ -89,6 +89,12 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.FileUnreadable: lambda fault, kind: [kind.file],
     kinds.ChatFilledIn: lambda fault, kind: [kind.shape.replace(" ", "-")],
     kinds.GenaiDiffers: lambda fault, kind: [kind.way, fault.stage],
+    kinds.ServerConstruct: lambda fault, kind: [kind.construct.name],
+    kinds.ServerChangesRequest: lambda fault, kind: [kind.step.replace(" ", "-")],
+    kinds.ServerTakesOtherTemplate: lambda fault, kind: [kind.where.removeprefix("the ")],
+    kinds.ServerCannotParse: lambda fault, kind: [kind.file],
+    kinds.ServerJoinsPair: lambda fault, kind: [None, kind.how],
+    kinds.ServerDiffers: lambda fault, kind: [kind.way],
     kinds.OriginalFails: lambda fault, kind: [fault.stage, kind.failure.symptom],
     kinds.WrapperStrays: lambda fault, kind: [kind.library, fault.stage],
 }

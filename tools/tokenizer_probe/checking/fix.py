@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from ..bench.session import Session
 from ..blame.fault import Fault
@@ -21,6 +22,7 @@ from ..records.verification import (
     is_about_characters,
 )
 from ..search import calling, generators
+from ..search.chats import IN_THE_SERVER
 from ..search.ledger import Cause, Tally
 from ..search.plan import generate, try_every_character
 from ..search.runs import Recording, Suite, try_given
@@ -183,7 +185,10 @@ class _Fix:
             return
         cases = [Case((passable(text),)) for text in plan.texts or ()] + [Case(ids=row) for row in plan.ids]
         try_given(trials, "caller", CalledWith({}, cases))
-        try_given(trials, "caller_pairs", CalledWith({"pair": True}, [Case(pair) for pair in plan.pairs]))
+        as_pairs: dict[str, Any] = {"pair": True} | ({"runtime": "server"} if self.session.server_joins_pairs else {})
+        try_given(trials, "caller_pairs", CalledWith(as_pairs, [Case(pair) for pair in plan.pairs]))
         try_given(trials, "caller_chats", CalledWith({"genai": "chat"}, [Case((text,)) for text in plan.chats]))
+        if self.session.server_renders_chats:
+            try_given(trials, "caller_chats", CalledWith(IN_THE_SERVER, [Case((text,)) for text in plan.chats]))
         self.result.still_failing = conclude(trials, list(trials.ledger.causes.values()))
         self._close(trials, trials.ledger.tallies)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..records import Options, Side
+from ..records import Options, Side, Target
 from . import ModelGraph
 
 Task = Literal["generate", "embed", "rerank", "classify", "transcribe", "unknown"]
@@ -53,13 +53,14 @@ class Intent:
     padding_side: Side | None = None
     # The ids from this one on stand for times, and are never shown as text.
     first_timestamp: int | None = None
+    runtime: Target = "genai"
 
     @property
     def decodes(self) -> bool:
         return self.task not in _ONLY_ENCODE
 
 
-def intent_of(model: ModelFiles, asked: Options) -> Intent:
+def intent_of(model: ModelFiles, asked: Options, runtime: Target = "genai") -> Intent:
     """
     >>> graph = ModelGraph("openvino_model.xml", frozenset({"input_ids"}), frozenset({"last_hidden_state"}))
     >>> intent = intent_of(ModelFiles((graph,)), Options())
@@ -72,6 +73,8 @@ def intent_of(model: ModelFiles, asked: Options) -> Intent:
     task = _task(model, generates, takes_pairs)
 
     add_special_tokens = asked.add_special_tokens
+    if add_special_tokens is None and takes_pairs and runtime == "server":  # It puts them round the pair itself.
+        add_special_tokens = False
     if add_special_tokens is None and task in _ONLY_ENCODE:
         add_special_tokens = True
     # GenAI continues each row of a batch from its last place. Graphs on their own may be for another use.
@@ -79,6 +82,7 @@ def intent_of(model: ModelFiles, asked: Options) -> Intent:
     padding_side = asked.padding_side or ("left" if generates and is_served else None)
     last_word = (model.generation or {}).get("no_timestamps_token_id")
     return Intent(
+        runtime=runtime,
         has_model=bool(model.graphs),
         task=task,
         generates=generates,

@@ -37,10 +37,13 @@ def own_template_note(session: Session) -> Iterator[str]:
     templates = session.export.templates if session.export else {}
     source = session.template.source
     others = [templates.get("graphs"), *(source.values() if isinstance(source, dict) else [source])]
+    if session.server_renders_chats and source:  # Then its prompts are checked.
+        return
     if "file" in templates and templates["file"].splitlines() not in [each.splitlines() for each in others if each]:
         yield (
             f"The export's {TEMPLATE_FILE} is not the model's template, nor the one in its graphs. The Model Server "
-            "uses that file, so its prompts were not checked. If you did not put it there on purpose, delete it."
+            "uses that file, so its prompts were not checked; runtime=server checks them. "
+            "If you did not put it there on purpose, delete it."
         )
 
 

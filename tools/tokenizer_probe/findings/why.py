@@ -72,6 +72,10 @@ PROOFS = {
     "template_given": "GenAI gives another result when it is handed the model's template.",
     "template_reduced": "The template was cut down for as long as GenAI and transformers still differed on it.",
     "template_upgraded": "The template renders once the lines that repair added are brought up to date.",
+    "request_prepared": "transformers gives another prompt for the request as the server passes it on.",
+    "server_given_template": "The server's Jinja gives another result when it is handed the model's template.",
+    "server_construct_rewritten": "The server's Jinja agrees once this is written in another way that means the same.",
+    "pair_joined": "The original's ids for the two texts, joined in the server's way, are not its ids for the pair.",
     "word_changed": "GenAI renders the chat rightly when one word of the message is changed.",
     "construct_rewritten": "GenAI's result changes when only this piece is written in another way that means the same.",
 }
@@ -446,6 +450,11 @@ def _(kind: kinds.Unexplained, facts: _Facts) -> str:
 
 @_say.register
 def _(kind: kinds.FlagDiffers, facts: _Facts) -> str:
+    if kind.for_the_task and kind.name == "add_special_tokens" and kind.exported:
+        return (
+            "The export adds special tokens, and the Model Server's /rerank puts its own round the pair, so the model "
+            f"would get them twice. The server needs {facts.expected}, and the graph gives {facts.actual}."
+        )
     if kind.for_the_task and kind.name == "add_special_tokens":
         return (
             "The export adds no special tokens, and its model was trained with them: the original gives "
@@ -606,10 +615,10 @@ def _(kind: kinds.TemplateConstruct, facts: _Facts) -> str:
     return f"The chat template, {template_text(kind)} {result}"
 
 
-def template_text(kind: kinds.TemplateConstruct) -> str:
-    construct = kind.construct
+def template_text(kind: kinds.TemplateConstruct | kinds.ServerConstruct) -> str:
+    construct, who = kind.construct, "GenAI" if isinstance(kind, kinds.TemplateConstruct) else "The Model Server"
     excerpt = " ".join(construct.excerpt.split()) if construct.excerpt.strip() else construct.excerpt
-    return f"line {construct.line}: `{visible(clip(excerpt, 120))}`. GenAI {construct.gap}."
+    return f"line {construct.line}: `{visible(clip(excerpt, 120))}`. {who} {construct.gap}."
 
 
 @_say.register
@@ -643,6 +652,67 @@ def _(kind: kinds.GenaiDiffers, facts: _Facts) -> str:
         return "It differs through openvino_genai, and the converter makes no graph that could be called directly."
     through = "its TextStreamer" if kind.way == "stream" else "its Tokenizer"
     return f"A fresh conversion agrees when it is called directly. Through openvino_genai, {through} differs."
+
+
+def _in_the_server(facts: _Facts) -> str:
+    if facts.fault.symptom == "exception":
+        return f"The server gives no prompt: it {facts.actual.rstrip('.')}."
+    return f"transformers renders {facts.expected}, and the server {facts.actual}."
+
+
+@_say.register
+def _(kind: kinds.ServerConstruct, facts: _Facts) -> str:
+    return f"The chat template, {template_text(kind)} {_in_the_server(facts)}"
+
+
+@_say.register
+def _(kind: kinds.ServerChangesRequest, facts: _Facts) -> str:
+    steps = {
+        "other fields": "keeps only a message's role, content, name, tool_calls, tool_call_id and reasoning_content",
+        "empty parts": "drops an empty list of tools, calls or parts, and gives a message with no content an empty one",
+        "text parts": "joins a message's text parts into one string",
+        "text arguments": "parses a call's arguments that come as text",
+    }
+    return f"Before the template sees a request, the Model Server {steps[kind.step]}. {_in_the_server(facts)}"
+
+
+@_say.register
+def _(kind: kinds.ServerTakesOtherTemplate, facts: _Facts) -> str:
+    return f"The Model Server takes the template in {kind.where}, which is not the model's. {_in_the_server(facts)}"
+
+
+@_say.register
+def _(kind: kinds.ServerLoadsNoTemplate, facts: _Facts) -> str:
+    return f"The Model Server loads no chat template ({clip(kind.error, 200)}), so it refuses every chat."
+
+
+@_say.register
+def _(kind: kinds.ServerCannotParse, facts: _Facts) -> str:
+    losses = {
+        "config.json": "the model's length limit and token ids",
+        "tokenizer_config.json": "its chat template, and a reranker's special tokens",
+    }
+    lost = losses.get(kind.file, "the model's pooling")
+    return f"The Model Server cannot parse the export's {kind.file} ({clip(kind.error, 200)}), and goes without {lost}."
+
+
+@_say.register
+def _(kind: kinds.ServerJoinsPair, facts: _Facts) -> str:
+    hows = {
+        "frame": "joins a pair itself: as BOS, query, EOS, SEP, document and EOS, with the ids in the export's "
+        "config.json, or as one text if tokenizer_config.json has add_bos_token false",
+        "type-ids": "gives every token the type id 0, and the model was trained with another for the document",
+        "padding": "ends a document at the first padding token in it",
+    }
+    values = f"The original gives {facts.expected}, and the server {facts.actual}."
+    return f"The Model Server's /rerank {hows[kind.how]}. {values}"
+
+
+@_say.register
+def _(kind: kinds.ServerDiffers, facts: _Facts) -> str:
+    if kind.way == "chat":
+        return f"The Model Server's Jinja renders the chat template otherwise. {_in_the_server(facts)}"
+    return f"For this pair the original gives {facts.expected}, and the Model Server's /rerank {facts.actual}."
 
 
 @_say.register

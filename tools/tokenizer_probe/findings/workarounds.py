@@ -26,6 +26,8 @@ def advice(fault: Fault) -> str | None:
             return (
                 f"Export again, padding on the {expected} ({flag}). If {exported} is meant, pass that as padding_side."
             )
+        case kinds.FlagDiffers("add_special_tokens", True, _, True, True):
+            return "Export again with add_special_tokens=False, or run repair with runtime=server."
         case kinds.FlagDiffers("add_special_tokens", _, _, True, True):
             return "Export again with special tokens, or run repair. If none are meant, pass add_special_tokens=false."
         case kinds.FlagDiffers(name, exported, expected, True):
@@ -41,7 +43,11 @@ def advice(fault: Fault) -> str | None:
             return f"Export the tokenizer again.{left}"
         case kinds.DetokenizerMissing():
             return f"Export the tokenizer again, with --with-detokenizer.{left}"
-    return _advice_on_the_folder(fault.kind) or _other_advice(fault.kind) if fault.proof else None
+    return (
+        _advice_on_the_folder(fault.kind) or _advice_on_the_server(fault.kind) or _other_advice(fault.kind)
+        if fault.proof
+        else None
+    )
 
 
 def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
@@ -56,6 +62,17 @@ def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
             return f"Send chats without {shape}."
         case kinds.MendedTemplateHarms():
             return "Run repair with this folder as `exported`, and deploy what it writes."
+    return None
+
+
+def _advice_on_the_server(kind: kinds.Kind) -> str | None:
+    match kind:
+        case kinds.ServerConstruct():
+            return "Run repair with runtime=server, and deploy what it writes."
+        case kinds.ServerTakesOtherTemplate(where):
+            return f"Put the model's template in {where}. If that one is meant, pass the export's folder as model_id."
+        case kinds.ServerCannotParse(file):
+            return f"Save {file} as plain JSON, in UTF-8 with no byte order mark."
     return None
 
 

@@ -13,7 +13,7 @@ Stage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
 ]
 Section = Literal["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
-Location = Literal["python", "cpp", "usage", "export", "original", "genai", "unconvertible"]
+Location = Literal["python", "cpp", "usage", "export", "original", "genai", "server", "unconvertible"]
 Evidence = Literal["proven", "inferred"]
 FoundIn = Literal["caller", "checker", "ordinary", "crafted"]
 Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
@@ -24,7 +24,9 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 Side = Literal["left", "right"]
-RuntimeName = Literal["graphs", "genai"]
+RuntimeName = Literal["graphs", "genai", "server"]
+# What an export must be right in. The server is held to GenAI too, which encodes for it.
+Target = Literal["genai", "server"]
 
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # A folder that has one of these holds a model.
@@ -137,6 +139,7 @@ class Setup:
     options: Options = Options()
     # A tokenizer's graph, which may be missing from its folder, or a GGUF file.
     exported: str | None = None
+    runtime: Target = "genai"
 
     @property
     def is_gguf(self) -> bool:

@@ -68,6 +68,8 @@ def what_mended(fault: Fault) -> str:
             return (
                 f"Padded on the {side}, as {'a model that generates needs' if for_the_task else 'padding_side asks'}."
             )
+        case kinds.FlagDiffers(name="add_special_tokens", exported=True):
+            return "Left out the special tokens, which the Model Server puts round a pair itself."
         case kinds.FlagDiffers(name="add_special_tokens"):
             return "Added the special tokens that the model was trained with."
         case kinds.StoredSettingIsOld(name) if name.endswith("_id"):

@@ -43,10 +43,12 @@ from ..search.trials import Trials
 from ..search.variants import PAIRS
 from ..support.channel import Budget, progress
 from ..support.sampling import spread
+from ..templates.requests import as_case, chat_in
 from . import folder, writing
 from .choosing import Chooser, Target
 from .judging import causes_to_mend, judge
 from .measuring import BLANK_BATCHES, NO_FIX, OutOfTime, applied, left_out, measure, on_inputs, ties
+from .server import remove_byte_order_marks
 from .template import TemplateMender
 from .writing import Draft
 
@@ -228,6 +230,7 @@ class _Repairing:
         repairs = repairs + self._by_storing_anew(written)
         draft = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs))
         for propose in (
+            remove_byte_order_marks,
             folder.add_processor_template,
             folder.upgrade_template,
             self.templates.mend,
@@ -258,6 +261,10 @@ class _Repairing:
         try_chats(last)
         if self.templates.tried:
             last.cases("random_chats", "crafted", written.chat_bench(), self.templates.tried)
+        if self.templates.tried and written.server_renders_chats:
+            server = written.server_bench()
+            chats = server.ours(map(chat_in, self.templates.tried))
+            last.cases("random_server_chats", "crafted", server, [*map(as_case, chats)])
         try_the_folder(last, plan)
         return _Candidate(draft, repairs, written, warnings, last, bad, [*failing_rows, *_failing(last)])
 

@@ -1,4 +1,5 @@
-"""Mends the chat template. The new one must mean what the old one does in Jinja, and be no worse in GenAI."""
+"""Mends the chat template. The new one must mean what the old one does in Jinja, and be no worse in GenAI
+or in the Model Server, whichever of them is asked for."""
 
 from __future__ import annotations
 
@@ -9,21 +10,24 @@ from dataclasses import dataclass, field
 
 from ..bench.chat import ChatBench
 from ..bench.saved import stored_settings
+from ..bench.server import ServerChatBench
 from ..bench.session import Session
 from ..blame.chats import experiments_on
-from ..blame.kinds import TemplateConstruct
+from ..blame.kinds import ServerConstruct, TemplateConstruct
+from ..blame.server import server_experiments
 from ..engine.ops import Failure
+from ..engine.server_calls import TOOL_TEMPLATE_FILE
 from ..exports import TEMPLATE_FILE, Export
 from ..original.loading import model_folder
 from ..records import CalledWith, Case
 from ..records.auditing import BadRows
-from ..search.chats import suite_for, variables_of, why_no_chats
+from ..search.chats import IN_THE_SERVER, chat_benches, extras_of, suite_for, why_no_chats
 from ..search.spooled import read_spool
 from ..search.trials import SEARCH_SHARE
 from ..support.channel import Budget, progress
+from ..templates.marks import marks_in, with_marks_of
 from ..templates.mended import is_mended, mark_of
 from ..templates.requests import NOT_IN_XML, SAMPLES, Chat, UnreadableTemplate, as_case, chat_in, without
-from ..templates.served import served_prompt
 from ..templates.suite import random_chats
 from .measuring import Mend
 from .writing import Draft
@@ -69,7 +73,8 @@ class TemplateMender:
         if not made:
             return
         of = f", with these constructs written another way: {', '.join(made.constructs)}" if made.constructs else ""
-        did = f"Stored a chat template that GenAI renders as transformers renders the original{of}."
+        who = "GenAI and the Model Server render" if before.server_renders_chats else "GenAI renders"
+        did = f"Stored a chat template that {who} as transformers renders the original{of}."
         if made.objection:
             self.warnings.append(f"A rewritten chat template was left out, since {made.objection}.")
             return
@@ -78,14 +83,16 @@ class TemplateMender:
         may_replace = _holds_the_original(written.export.templates.get("file"), before.chat_bench(), made)
         if may_replace:
             draft = _keeping_the_original(draft, written.export, made).with_file(TEMPLATE_FILE, made.template, did)
+        if before.server_renders_chats and _serves_the_models_tool_template(before, made):
+            draft = draft.with_file(TOOL_TEMPLATE_FILE, made.template, did)
         self.tried = [] if custom else made.random
         yield Mend(
             did=did,
             hint="GenAI's template engine must read these constructs as Jinja does. diagnose gives reproducers.",
             draft=draft,
-            inputs=[CalledWith({"genai": "chat"}, made.cases + made.random)],
+            inputs=[CalledWith({"genai": "chat"}, made.cases + made.random), _in_the_server(before, made)],
             template=custom,
-            signatures=[f"genai:{name}:{TemplateConstruct.code}" for name in made.constructs],
+            signatures=[*map(_signature, made.constructs)],
             caution=None if may_replace else _OWN_FILE_KEPT,
         )
 
@@ -103,18 +110,40 @@ class TemplateMender:
         return None if is_the_models or is_one_folder else stored
 
     def _callers_chats(self, session: Session) -> list[Chat]:
-        bench = session.chat_bench()
+        benches = chat_benches(session)
         agreeing: list[Chat] = []
         differing: list[Chat] = []
         for rows in read_spool(session, self.spool, BadRows()) if self.spool else ():
             chats = [row.value for row in rows if isinstance(row.value, dict)]
             if not chats or self.budget.spent(SEARCH_SHARE):
                 break
-            for chat, (_, expected, actual) in zip(chats, bench.compare(chats), strict=True):
-                group = agreeing if expected == actual else differing
+            for chat, *results in zip(chats, *(bench.compare(chats) for bench in benches), strict=True):
+                group = agreeing if all(each.expected == each.actual for each in results) else differing
                 if len(group) < _CALLERS_CHATS:
                     group.append(chat)
         return differing + agreeing
+
+
+def _signature(construct: str) -> str:
+    if construct.startswith("server-"):
+        return f"server:{construct.removeprefix('server-')}:{ServerConstruct.code}"
+    return f"genai:{construct}:{TemplateConstruct.code}"
+
+
+def _in_the_server(session: Session, made: RewrittenTemplate) -> CalledWith:
+    """Where the server was not asked for, only the chats that it has to go on getting right."""
+    server = session.server_bench()
+    chats = server.ours(map(chat_in, made.cases + made.random), made.template)
+    if not session.server_renders_chats:
+        chats = [chat for chat, expected, actual in server.compare(chats) if expected == actual]
+    return CalledWith(IN_THE_SERVER, [*map(as_case, chats)])
+
+
+def _serves_the_models_tool_template(session: Session, made: RewrittenTemplate) -> bool:
+    """The server prefers that one for a chat with tools. The new template chooses for itself, so it can stand there."""
+    used = session.server_bench().used_for({"tools": True})
+    is_its_own = used and used[0] in (TOOL_TEMPLATE_FILE, "tokenizer_config.json")
+    return bool(used and is_its_own and _holds_the_original(used[1], session.chat_bench(), made))
 
 
 def _holds_the_original(in_file: str | None, bench: ChatBench, made: RewrittenTemplate) -> bool:
@@ -144,11 +173,15 @@ def _keeping_the_original(draft: Draft, export: Export, made: RewrittenTemplate)
 
 
 def rewrite_template(session: Session, budget: Budget, given: Sequence[Chat]) -> RewrittenTemplate | None:
-    """None if GenAI renders every chat rightly as it is."""
+    """None if every chat is rendered rightly as it is."""
     bench = session.chat_bench()
     ordinary, unusual = suite_for(session, bench)
     chats = [*ordinary, *given, *unusual]
-    if not any(seen.differs for seen in bench.observe([*map(as_case, chats)])):
+    observed = bench.observe([*map(as_case, chats)])
+    if session.server_renders_chats:
+        server = session.server_bench()
+        observed += server.observe([*map(as_case, server.ours(chats))])
+    if not any(seen.differs for seen in observed):
         return None
     progress("Mending the chat template")
     try:
@@ -161,13 +194,18 @@ def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Cha
     from ..templates.mending import as_one, edits_for  # It needs jinja2.
 
     assert bench.model.source
-    original, variables, lacking = as_one(bench.model.source), variables_of(session), bench.model.lacking
+    original, extras, lacking = as_one(bench.model.source), extras_of(session), bench.model.lacking
     experiments = experiments_on(session, bench, original)
     # The narrow rules are applied wherever they match, for the sake of the chats that nobody tried.
-    edits, fresh = experiments.narrow, random_chats(lacking, variables, 0, _RANDOM_CHATS)
-    given = len(chats)
+    edits, fresh = experiments.narrow, random_chats(lacking, extras, 0, _RANDOM_CHATS)
+    given, server = len(chats), session.server_bench()
+    # These also have the shapes that the template does not take.
+    of_any_shape = random_chats((), extras, _MOST_ROUNDS + 1, _RANDOM_CHATS)
+    if session.server_renders_chats:
+        served = server.ours(chats + fresh + of_any_shape, original)
+        edits = server_experiments(session, server, original).edits_for(served, [*map(bench.prompt, served)]) + edits
     for seed in range(1, _MOST_ROUNDS + 1):
-        chats, fresh = chats + fresh, random_chats(lacking, variables, seed, _RANDOM_CHATS)
+        chats, fresh = chats + fresh, random_chats(lacking, extras, seed, _RANDOM_CHATS)
         prompts = [(less, bench.prompt(less)) for less in (without(chat, lacking) for chat in chats)]
         edits = edits_for(experiments, [(chat, text) for chat, text in prompts if isinstance(text, str)], edits)
         results = zip(map(bench.prompt, fresh), bench.genai(fresh, experiments.source(edits)), strict=True)
@@ -175,11 +213,10 @@ def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Cha
             break
     constructs = experiments.names(edits)
     listed = textwrap.fill(f"It renders the same text. Rewritten: {', '.join(constructs) or 'nothing'}. #}}", 116)
-    template = f"{mark_of(bench.model.source)}\n{listed}\n{experiments.source(edits, is_final=True)}"
-    # These also have the shapes that the template does not take.
-    of_any_shape = random_chats((), variables, _MOST_ROUNDS + 1, _RANDOM_CHATS)
+    body = with_marks_of(_analysed(bench), experiments.source(edits, is_final=True))
+    template = f"{mark_of(bench.model.source)}\n{listed}\n{body}"
     cases = [*map(as_case, chats + fresh)]
-    objection = _objection(bench, original, template, chats + fresh + of_any_shape)
+    objection = _objection(bench, server, original, template, chats + fresh + of_any_shape)
     return RewrittenTemplate(original, template, constructs, cases[:given], cases[given:], objection)
 
 
@@ -192,18 +229,27 @@ def _means_the_same(bench: ChatBench, template: str, chats: list[Chat]) -> bool:
     return True
 
 
-def _objection(bench: ChatBench, original: str, template: str, chats: list[Chat]) -> str | None:
+def _analysed(bench: ChatBench) -> str:
+    """The template in which the Model Server looks for the marks of its parsers."""
+    return bench.model.chosen_for({}) or ""
+
+
+def _objection(
+    bench: ChatBench, server: ServerChatBench, original: str, template: str, chats: list[Chat]
+) -> str | None:
     if NOT_IN_XML.search(template):
         return "it needs a control character that a graph's XML cannot hold"
     if not _means_the_same(bench, template, chats):
         return "transformers renders it otherwise than the original"
+    if marks_in(template) != marks_in(_analysed(bench)):
+        return "the Model Server might pick another tool or reasoning parser for it"
+    # Whether it gets worse where it was right is measured with the folder.
+    for before, after in zip(server.genai(chats, original), server.genai(chats, template), strict=True):
+        if isinstance(before, str) and isinstance(after, Failure):
+            return "the Model Server's Jinja raises on it, where it rendered the original"
     refused = []
     for chat in chats:
         before = bench.prompt(chat)
-        served = served_prompt(original, chat, bench.original.tokenizer)
-        served_now = served_prompt(template, chat, bench.original.tokenizer)
-        if isinstance(served, str) and (isinstance(served_now, Failure) or served_now not in (served, before)):
-            return "the Model Server's Jinja renders it otherwise than the original"
         # On purpose, that is; and GenAI fills in for some shapes before the template can refuse them.
         is_refusal = isinstance(before, Failure) and before.message.startswith("TemplateError")
         refused += [chat] if is_refusal and without(chat, bench.model.lacking) == chat else []

@@ -15,6 +15,7 @@ from ..bench.folder import padding_side_of
 from ..bench.saved import RepairRecord, open_export, stored_settings
 from ..bench.session import Session
 from ..converter.conversion import Graphs
+from ..engine.server_calls import TOOL_TEMPLATE_FILE
 from ..exports import Export
 from ..records import ENCODER_FILE, GRAPH_FILES, Options
 from ..records.repairing import REPAIRS_KEY
@@ -22,6 +23,7 @@ from ..records.repairing import REPAIRS_KEY
 _SWITCHES = ("streaming_detokenizer", "add_attention_mask", "add_prefix_space", "handle_special_tokens_with_re")
 # The files of an export that GenAI's tokenizer, or a check of ours, may read.
 _READ_WITH_THE_GRAPHS = (".json", ".jinja", ".xml")
+_READ_BY_THE_SERVER = (TOOL_TEMPLATE_FILE, "1_Pooling/config.json")
 
 
 def options_for(given: Session) -> Options:
@@ -101,6 +103,10 @@ class Draft:
         for file in session.export.folder.iterdir() if session.export else ():
             if file.suffix in _READ_WITH_THE_GRAPHS and file.name not in GRAPH_FILES and file.is_file():
                 shutil.copyfile(file, folder / file.name)
+        for name in _READ_BY_THE_SERVER:
+            if session.export and (own := session.export.own(name)):
+                (folder / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(own, folder / name)
         for name, (text, _) in self.files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(text.encode())

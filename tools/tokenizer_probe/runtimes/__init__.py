@@ -6,5 +6,6 @@ from ..records import RuntimeName
 from .base import Runtime
 from .genai import GenaiTokenizer
 from .graphs import CompiledGraphs
+from .server import ModelServer
 
-RUNTIMES: dict[RuntimeName, Runtime] = {"graphs": CompiledGraphs(), "genai": GenaiTokenizer()}
+RUNTIMES: dict[RuntimeName, Runtime] = {"graphs": CompiledGraphs(), "genai": GenaiTokenizer(), "server": ModelServer()}

@@ -13,6 +13,7 @@ from ..converter import shipping
 from ..records import Case, FoundIn
 from ..support.sampling import spread
 from .checks import SAVED_BY_COMMAND, KnownCheck
+from .server import does_not_suit, try_server_pairs
 from .trials import Trials
 from .variants import (
     BATCHES,
@@ -100,6 +101,8 @@ def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequ
 
 
 def _cannot_be_tried(session: Session, variant: Variant) -> str | None:
+    if does_not_suit(session, variant):
+        return "the Model Server adds a reranker's special tokens itself"
     if variant.runtime != "graphs":
         if variant.streams and not session.bench().graphs.decoder:
             return "it needs a detokenizer"
@@ -136,11 +139,13 @@ def try_as_served(trials: Trials, found_in: FoundIn) -> None:
     for variant, is_made in applies.items():
         if is_made and not trials.ledger.has(variant.check):
             _try_in_genai(trials, variant, found_in)
+    try_server_pairs(trials, found_in, sample(trials))
 
 
 def try_genai(trials: Trials, found_in: FoundIn) -> None:
     for variant in GENAI_VARIANTS:
         _try_in_genai(trials, variant, found_in)
+    try_server_pairs(trials, found_in, sample(trials))
 
 
 def _try_in_genai(trials: Trials, variant: Variant, found_in: FoundIn) -> None:

@@ -12,15 +12,18 @@ from ..blame.folder import blame_folder, stops_genai
 from ..blame.tracer import Tracer
 from ..engine import health
 from ..engine.ops import Failure
+from ..engine.server_calls import has_media
 from ..records import Case, FoundIn
 from ..support.sampling import spread
 from ..support.wording import clip
 from ..templates import suite
 from ..templates.requests import SAMPLES, Chat, UnreadableTemplate, as_case, chat_in
-from .checks import CHATS, KnownCheck, known
+from ..templates.served import NO_MEDIA
+from .checks import CHATS, SERVER_CHATS, KnownCheck, known
 from .trials import Trials, passable
 
 _PROMPTS_ENCODED = 8
+IN_THE_SERVER: dict[str, bool | int | str] = {"runtime": "server", "chat": True}
 
 
 def why_no_chats(session: Session) -> str | None:
@@ -72,13 +75,17 @@ def _try_suite(trials: Trials) -> None:
         ordinary, unusual = suite_for(session, bench)
         _try(trials, CHATS, "ordinary", bench, ordinary)
         _try(trials, "unusual_chats", "crafted", bench, unusual)
+        if session.server_renders_chats:
+            server = session.server_bench()
+            _compare(trials, SERVER_CHATS, "ordinary", server, server.ours(ordinary))
+            _compare(trials, "unusual_server_chats", "crafted", server, server.ours(unusual))
 
 
 def suite_for(session: Session, bench: ChatBench) -> tuple[list[Chat], list[Chat]]:
     """The ordinary chats and the unusual ones."""
     lacking, picked = bench.model.lacking, bench.picked()
     takes: Callable[[Chat], bool] = bool if isinstance(picked, Failure) or picked[2] else _is_plain
-    ordinary, unusual = suite.ordinary_chats(lacking, variables_of(session)), suite.unusual_chats(lacking)
+    ordinary, unusual = suite.ordinary_chats(lacking, extras_of(session)), suite.unusual_chats(lacking)
     return [*filter(takes, ordinary)], [*filter(takes, unusual)]
 
 
@@ -88,15 +95,32 @@ def _is_plain(chat: Chat) -> bool:
     return is_text and not chat.keys() & {"tools", "chat_template_kwargs"}
 
 
-def variables_of(session: Session) -> dict[str, list[Any]]:
-    from ..templates.template import Template  # It needs jinja2.
+def extras_of(session: Session) -> suite.Extras:
+    """The variables and message fields that the template reads, with the values that it makes sense of."""
 
-    source = session.template.source
-    found: dict[str, list[Any]] = {}
-    for each in source.values() if isinstance(source, dict) else filter(None, [source]):
-        with contextlib.suppress(UnreadableTemplate):
-            found |= Template(each).inputs
-    return {name: values for name, values in found.items() if not name.endswith("_token")}
+    def study() -> suite.Extras:
+        from ..templates.reading import reads_of  # It needs jinja2.
+
+        source = session.template.source
+        variables: dict[str, list[Any]] = {}
+        fields: dict[str, list[Any]] = {}
+        for each in source.values() if isinstance(source, dict) else filter(None, [source]):
+            with contextlib.suppress(UnreadableTemplate, RecursionError):
+                reads = reads_of(each)
+                variables, fields = variables | reads.variables, fields | reads.fields
+        variables = {name: values for name, values in variables.items() if not name.endswith("_token")}
+        return suite.extras_for(session.chat_bench().prompt, session.template.lacking, variables, fields)
+
+    return session.remember("chat extras", study)
+
+
+def chat_benches(session: Session) -> list[ChatBench]:
+    return [session.chat_bench(), *([session.server_bench()] if session.server_renders_chats else [])]
+
+
+def note_media(trials: Trials, chats: Sequence[Chat]) -> None:
+    if trials.session.server_renders_chats and any(has_media(each) for chat in chats for each in chat["messages"]):
+        trials.ledger.why_unsupported = NO_MEDIA
 
 
 def try_given_chats(trials: Trials, check: KnownCheck | str, found_in: FoundIn, cases: Sequence[Case]) -> None:
@@ -104,10 +128,19 @@ def try_given_chats(trials: Trials, check: KnownCheck | str, found_in: FoundIn, 
         trials.ledger.open(check, found_in, len(cases) if found_in == "caller" else 0).why_left = why_not
     else:
         _try(trials, check, found_in, trials.session.chat_bench(), [*map(chat_in, cases)])
+        if trials.session.server_renders_chats:
+            note_media(trials, [*map(chat_in, cases)])
+            trials.cases(f"{known(check).name}_in_server", found_in, trials.session.server_bench(), cases)
+
+
+def _compare(
+    trials: Trials, check: KnownCheck | str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]
+) -> None:
+    trials.cases(check, found_in, bench, list(dict.fromkeys(map(as_case, chats))))
 
 
 def _try(trials: Trials, check: KnownCheck | str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]) -> None:
-    trials.cases(check, found_in, bench, list(dict.fromkeys(map(as_case, chats))))
+    _compare(trials, check, found_in, bench, chats)
     prompts = map(bench.prompt, chats if found_in == "caller" else spread(chats, _PROMPTS_ENCODED))
     texts = dict.fromkeys(passable(prompt) for prompt in prompts if isinstance(prompt, str))
     trials.cases(

@@ -186,6 +186,8 @@ class Ledger:
         # Without this it only counts, and does not grow.
         self.keeps_inputs = True
         self.tallies: list[Tally] = []
+        # Why some of the caller's inputs could not be run, if the release of GenAI is not the reason.
+        self.why_unsupported: str | None = None
         self.causes: dict[str, Cause] = {}
         # The keys of the causes that lie in the folder itself. None until it has been examined.
         self.folder: list[str] | None = None
@@ -292,7 +294,8 @@ class Ledger:
         if unconfirmed := sum(each.states["unconfirmed"] for each in deciding):
             gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
         if unsupported := sum(each.states["unsupported"] for each in deciding if each.found_in == "caller"):
-            gaps.append(f"This release of openvino-genai does not take {unsupported} of your inputs. Upgrade it.")
+            upgrade = f"This release of openvino-genai does not take {unsupported} of your inputs. Upgrade it."
+            gaps.append(self.why_unsupported or upgrade)
         return gaps
 
     def account(self, differences: list[Difference], whose: Collection[FoundIn] = EVERY_INPUT) -> Account:

@@ -14,6 +14,7 @@ from .chats import try_chats, try_given_chats
 from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
 from .material import Material, Skipped
+from .server import server_checks
 from .starting import checker_texts, corpus_texts
 from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
 from .trials import Trials, passable
@@ -68,6 +69,8 @@ def required_checks(session: Session, plan: Plan) -> list[str]:
         required.append(checks.REAL_TEXT)
     if searches and session.template.source and (session.saved or session.options.with_detokenizer):
         required.append(checks.CHATS)
+    if searches:
+        required += server_checks(session)
     if session.saved:
         required.append(checks.FOLDER)
     if session.saved and searches and session.intent.has_model:
@@ -114,7 +117,9 @@ def _try_pairs(trials: Trials, plan: Plan) -> None:
     # An export with a model is run by GenAI, which adds a second input to a graph that has one.
     encoder = session.saved.encoder if session.saved else None
     is_served = session.intent.has_model and encoder and encoder.inputs == 1
-    if session.saved or converter.can_pair():
+    if session.server_joins_pairs:
+        calling.try_cases(trials, checks.CALLER_PAIRS, "caller", session.bench(pair=True, runtime="server"), cases)
+    elif session.saved or converter.can_pair():
         bench = session.bench(pair=True, runtime="genai" if is_served else "graphs")
         calling.try_cases(trials, checks.CALLER_PAIRS, "caller", bench, cases)
     else:

@@ -19,7 +19,7 @@ from ..records.auditing import BadRows, RowValue
 from ..support.channel import progress
 from ..templates.requests import as_case
 from .attribution import Attribution
-from .chats import why_no_chats
+from .chats import chat_benches, note_media, why_no_chats
 from .checks import ROWS
 from .ledger import Outcome, Tally
 from .trials import SEARCH_SHARE, Trials, passable
@@ -80,25 +80,29 @@ def try_rows(
 
 
 class _Chats:
-    """Has GenAI render the rows that are chats."""
+    """Has GenAI render the rows that are chats, and the Model Server too if it is asked for."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
 
     @cached_property
-    def _attribution(self) -> Attribution | None:
+    def _attributions(self) -> list[Attribution]:
         session = self._trials.session
         if why_not := why_no_chats(session):
             self._trials.ledger.open("chats in GenAI", "caller", 1).why_left = why_not
-            return None
-        return Attribution(session, self._trials.budget, session.chat_bench(), "caller", exact=True)
+            return []
+        return [Attribution(session, self._trials.budget, each, "caller", exact=True) for each in chat_benches(session)]
 
     def settle(self, rows: list[SpooledRow]) -> dict[int, Outcome]:
         cases = {row.number: as_case(row.value) for row in rows if isinstance(row.value, dict)}
-        if not cases or not self._attribution:
-            return {}
-        settled = self._attribution.settle_all(list(cases.values()))
-        return {number: settled[case][1] for number, case in cases.items()}
+        outcomes: dict[int, Outcome] = {}
+        note_media(self._trials, [row.value for row in rows if isinstance(row.value, dict)])
+        for attribution in self._attributions if cases else ():
+            settled = attribution.settle_all(list(cases.values()))
+            for number, case in cases.items():
+                outcome = settled[case][1]
+                outcomes[number] = _both(outcome, outcomes[number]) if number in outcomes else outcome
+        return outcomes
 
 
 def _both(prompt: Outcome, ids: Outcome) -> Outcome:
@@ -115,6 +119,8 @@ def _both(prompt: Outcome, ids: Outcome) -> Outcome:
 
 def as_served(session: Session, options: Options) -> Bench:
     """An export with one input takes pairs only through GenAI, which adds the second."""
+    if options.pair and session.server_joins_pairs:
+        return session.bench_with(options.on("server"))
     encoder = session.saved and session.saved.encoder
     needs_genai = options.pair and encoder and encoder.inputs == 1
     return session.bench_with(options.on("genai") if needs_genai else options)

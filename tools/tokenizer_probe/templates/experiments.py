@@ -62,7 +62,7 @@ class Experiments:
     @cached_property
     def sites(self) -> dict[Rule, list[Edit]]:
         """For the rules that apply to this template, and that this GenAI needs."""
-        found = {rule: self.rewriter.sites(rule) for rule in RULES}
+        found = {rule: self.rewriter.sites(rule) for rule in RULES if not rule.is_for_the_server}
         return {
             rule: edits
             for rule, edits in found.items()

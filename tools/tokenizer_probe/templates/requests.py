@@ -30,6 +30,8 @@ Shape = Literal[
     # No template lacks this one. GenAI does: it takes an empty list of tools for none.
     "empty tools",
 ]
+# transformers copies a message's reasoning from the first of these that it has to the first two.
+REASONING_NAMES = ("reasoning_content", "thinking", "reasoning")
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 

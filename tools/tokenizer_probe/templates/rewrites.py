@@ -222,13 +222,39 @@ def special_token(node: Any, where: Where) -> Any:
     return None
 
 
+def served_token(node: Any, where: Where) -> Any:
+    """The server gives only the first and the last token, as GenAI spells them."""
+    if not isinstance(node, nodes.Name) or node.name in where.template.values or node.name not in where.tokens:
+        return None
+    token = nodes.Const(where.tokens[node.name])
+    if node.name in ("bos_token", "eos_token"):
+        return token
+    # GenAI gives a pad_token, which may be empty.
+    source = "X | default(T) if none is defined else T" if node.name == "pad_token" else "X | default(T)"
+    return filled(source, X=node, T=token)
+
+
+def plain_tojson(node: Any, where: Where) -> Any:
+    """No macro can escape non-ASCII text, so a call that may ask for that is kept for when it does."""
+    if not isinstance(node, nodes.Filter) or node.name != "tojson" or node.dyn_args or node.dyn_kwargs:
+        return None
+    given = dict(zip(("ensure_ascii", "indent", "separators", "sort_keys"), node.args, strict=False))
+    given |= {str(each.key): each.value for each in node.kwargs}
+    escapes = given.pop("ensure_ascii", nodes.Const(False))
+    rest: Any = ([], [nodes.Keyword(name, value) for name, value in given.items()])
+    plain = filled("X | tojson(*REST)" if given.keys() <= {"indent"} else "ov_json(X, *REST)", X=node.node, REST=rest)
+    if isinstance(escapes, nodes.Const):
+        return None if escapes.value else plain
+    return filled("F if E else P", F=node, E=escapes, P=filled("ov_json(X, *REST)", X=node.node, REST=rest))
+
+
 def mentions(words: list[str], takes: str | None) -> Rewrite:
     """For a rule about the whole template: the node that it is shown at, if the template `takes` that shape."""
 
     def rewrite(node: Any, where: Where) -> Any:
         field = _field_of(node)
         said = field[1].value if field else node.value if isinstance(node, nodes.Const) else None
-        is_said = said in words or (node == nodes.Name("tools", "load") and "tools" in words)
+        is_said = said in words or any(node == nodes.Name(name, "load") for name in {"tools", "documents"} & {*words})
         return node if is_said and takes not in where.lacking else None
 
     return rewrite

@@ -16,7 +16,7 @@ from .patterns import Rewrite, patterns
 @dataclass(frozen=True, eq=False)
 class Rule:
     name: str
-    # Continues "GenAI …".
+    # Continues "GenAI …", or "The Model Server …".
     gap: str
     # A tiny template that shows the gap. A GenAI that renders it rightly does not need the rule.
     sample: str | None
@@ -26,6 +26,10 @@ class Rule:
     # In place of rewriting the node: statements to put before the template, or which of minja's test chats to answer.
     preamble: str | None
     answers: str | None
+
+    @property
+    def is_for_the_server(self) -> bool:
+        return self.name.startswith("server-")
 
 
 def _read(name: str, entry: configparser.SectionProxy) -> Rule:
@@ -41,3 +45,4 @@ def _read(name: str, entry: configparser.SectionProxy) -> Rule:
 _TABLE = configparser.ConfigParser(interpolation=None)
 _TABLE.read_string(Path(__file__).with_name("rules.ini").read_text(encoding="utf-8"))
 RULES = tuple(_read(name, _TABLE[name]) for name in _TABLE.sections())
+SERVER_RULES = tuple(rule for rule in RULES if rule.is_for_the_server)

@@ -1,33 +1,46 @@
-"""Renders a chat as the Model Server does. Its Jinja is not transformers': `tojson` takes only `indent`, and `tools` is
-undefined unless it was sent. See src/llm/servable_initializer.cpp in openvinotoolkit/model_server."""
+"""Chats in the Model Server, whose Jinja is not transformers'. `engine.server_calls` says what it does."""
 
 from __future__ import annotations
 
-import functools
-import json
-from datetime import datetime
-from typing import Any, NoReturn
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..engine.chat_calls import parts_of
-from ..engine.ops import Failure
+from ..engine.ops import Failure, Unsupported
+from ..engine.server_calls import compiled, has_media, passed_on, server_prompt
 from ..support.channel import running
 from ..support.wording import error_text
-from .requests import Chat, Rendered
+from .requests import Chat, Rendered, Shape
+
+NO_MEDIA = "A chat with an image or sound cannot be tried for the Model Server, which needs the model to prepare it."
 
 
-def served_prompt(template: str, chat: Chat, tokenizer: Any) -> Rendered:
-    messages, tools, cues, variables = parts_of(chat)
-    given = {"messages": messages, "add_generation_prompt": cues}
-    given |= {"bos_token": tokenizer.bos_token or "", "eos_token": tokenizer.eos_token or ""}
-    if tools is not None:
-        given["tools"] = tools
+def served_prompt(templates: Sequence[str], tokens: Mapping[str, str], chat: Chat) -> Rendered:
+    """`templates` are those for a chat without tools and with them."""
+    if any(map(has_media, chat["messages"])):
+        return Unsupported("exception", NO_MEDIA)
     with running("template"):
         try:
-            return _compiled(template).render(given | variables)
+            return server_prompt([*templates], dict(tokens), chat, parts_of(chat)[2])
         except MemoryError:
             raise
         except Exception as error:
             return Failure("exception", error_text(error))
+
+
+def for_the_server(chats: Iterable[Chat], template: str, lacking: Collection[Shape]) -> list[Chat]:
+    """Chats of ours as the server passes them on, so that what it does to every request fails no sound export.
+
+    A template that takes only typed parts keeps them: it can be served no chat at all, and that has to show.
+    """
+    served = []
+    for chat in (each for each in chats if not any(map(has_media, each["messages"]))):
+        with running("template"):
+            passed = passed_on(chat, template)
+        for message, sent in zip(passed["messages"], chat["messages"], strict=True):
+            if "plain text" in lacking and isinstance(sent.get("content"), list):
+                message["content"] = sent["content"]
+        served.append(passed)
+    return served
 
 
 def syntax_error(template: str) -> str | None:
@@ -36,33 +49,7 @@ def syntax_error(template: str) -> str | None:
 
     with running("template"):
         try:
-            _compiled(template)
+            compiled(template)
         except TemplateSyntaxError as error:
             return f"line {error.lineno}: {error.message}"
     return None
-
-
-@functools.lru_cache(4)
-def _compiled(template: str) -> Any:
-    from jinja2 import TemplateError, ext, sandbox
-
-    class Generation(ext.Extension):
-        """The tag with which a template marks the assistant's words. It changes no text."""
-
-        tags = {"generation"}
-
-        def parse(self, parser: Any) -> Any:
-            next(parser.stream)
-            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-    def raise_exception(message: str) -> NoReturn:
-        raise TemplateError(message)
-
-    jinja = sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, Generation]
-    )
-    jinja.filters["tojson"] = lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent)
-    jinja.filters["from_json"] = json.loads
-    jinja.globals["raise_exception"] = raise_exception
-    jinja.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
-    return jinja.from_string(template)

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from .requests import QUESTION, SAMPLES, TIMETABLE, Chat, Shape, exchange, tool, turn, typed, without
+from .requests import QUESTION, SAMPLES, TIMETABLE, Chat, Rendered, Shape, exchange, tool, turn, typed, without
 
-# The values to try for each variable that a template reads.
-Variables = Mapping[str, Sequence[Any]]
+
+class Extras(NamedTuple):
+    """What to try, of all that a template reads beyond the usual."""
+
+    variables: Mapping[str, Sequence[Any]] = {}
+    # Each is a role, and a field for the messages of that role.
+    fields: Sequence[tuple[str, dict[str, Any]]] = ()
+
 
 _SYSTEM, _ANSWER = turn("system", "You work at the harbour."), turn("assistant", "At 9:40, from pier 2.")
 _NEXT = turn("user", "Und zurück? 帰りは？")
@@ -45,8 +51,60 @@ _ODD_TEXTS = (
     *(_THOUGHT, 'It\'s "{{ x }}" <b>&\\n %s\r\n\r\nÉ'),
 )
 
+# The chats that are given each variable, and those that are given each field.
+_WITH_VARIABLES: list[Chat] = [
+    {"messages": [QUESTION]},
+    {"messages": [_SYSTEM, QUESTION, _ANSWER | _REASONING, _NEXT, *exchange(_LOOKING)], "tools": _TOOLS[:1]},
+]
+_WITH_FIELDS: list[Chat] = [
+    {"messages": [_SYSTEM, QUESTION, _ANSWER, _NEXT, *exchange(_LOOKING)], "tools": _TOOLS[:1]},
+    {"messages": [_SYSTEM, QUESTION, _ANSWER, _NEXT, _ANSWER]},
+]
 
-def ordinary_chats(lacking: Collection[Shape], variables: Variables) -> list[Chat]:
+
+def extras_for(
+    render: Callable[[Chat], Rendered],
+    lacking: Collection[Shape],
+    variables: Mapping[str, Sequence[Any]],
+    fields: Mapping[str, Sequence[Any]],
+) -> Extras:
+    """The values were guessed, so transformers is asked. No client sends one that the template refuses, or prints as
+    a Python object. A field goes on the likeliest role for which it changes the prompt."""
+
+    def prompts(chats: list[Chat], value: Any) -> list[Rendered | None]:
+        rendered = [render(without(chat, lacking)) for chat in chats]
+        return [each if isinstance(each, str) and not _is_printed_raw(value, each) else None for each in rendered]
+
+    def is_taken(name: str, value: Any) -> bool:
+        chats = [chat | {"chat_template_kwargs": {name: value}} for chat in _WITH_VARIABLES]
+        return any(each is not None for each in prompts(chats, value))
+
+    def changes_a_prompt(role: str, name: str, value: Any) -> bool:
+        changed = prompts([_with_field(chat, role, {name: value}) for chat in _WITH_FIELDS], value)
+        return any(after not in (None, before) for before, after in zip(plain, changed, strict=True))
+
+    plain = prompts(_WITH_FIELDS, None) if fields else []
+    placed = []
+    for name, values in fields.items():
+        for value in values:
+            roles = (role for role in ("assistant", "system", "user", "tool") if changes_a_prompt(role, name, value))
+            if role := next(roles, None):
+                placed.append((role, {name: value}))
+    taken = {name: [each for each in values if is_taken(name, each)] for name, values in variables.items()}
+    return Extras({name: values for name, values in taken.items() if values}, placed)
+
+
+def _is_printed_raw(value: Any, prompt: str) -> bool:
+    if isinstance(value, list):
+        return any(_is_printed_raw(each, prompt) for each in value)
+    return isinstance(value, dict) and bool(value) and str(value) in prompt
+
+
+def _with_field(chat: Chat, role: str, field: dict[str, Any]) -> Chat:
+    return chat | {"messages": [each | field if each["role"] == role else each for each in chat["messages"]]}
+
+
+def ordinary_chats(lacking: Collection[Shape], extras: Extras) -> list[Chat]:
     talks = [[QUESTION], [_SYSTEM, QUESTION], [QUESTION, _ANSWER], [QUESTION, _ANSWER, _NEXT]]
     talks += [[_SYSTEM, QUESTION, _ANSWER, _NEXT], [QUESTION, _ANSWER | _REASONING, _NEXT]]
     talks.append([QUESTION, turn("assistant", _THOUGHT), _NEXT])
@@ -61,9 +119,9 @@ def ordinary_chats(lacking: Collection[Shape], variables: Variables) -> list[Cha
     chats: list[Chat] = [{"messages": messages} for messages in talks]
     chats += [{"messages": messages, "tools": _TOOLS[:2]} for messages in with_tools]
     chats.append(SAMPLES["text arguments"][0])
-    for name, values in variables.items():
-        for chat in (chats[0], {"messages": [_SYSTEM, *talks[5], *exchange(_LOOKING)], "tools": _TOOLS[:1]}):
-            chats += [chat | {"chat_template_kwargs": {name: value}} for value in values]
+    for name, values in extras.variables.items():
+        chats += [chat | {"chat_template_kwargs": {name: value}} for chat in _WITH_VARIABLES for value in values]
+    chats += [_with_field(chat, role, field) for role, field in extras.fields for chat in _WITH_FIELDS]
     return [without(chat, lacking) for chat in chats]
 
 
@@ -84,7 +142,7 @@ def unusual_chats(lacking: Collection[Shape]) -> list[Chat]:
     return [without(chat, lacking) for chat in chats]
 
 
-def random_chats(lacking: Collection[Shape], variables: Variables, seed: int, count: int) -> list[Chat]:
+def random_chats(lacking: Collection[Shape], extras: Extras, seed: int, count: int) -> list[Chat]:
     chooser = random.Random(seed)
 
     def text() -> str:
@@ -103,8 +161,11 @@ def random_chats(lacking: Collection[Shape], variables: Variables, seed: int, co
                 calls = chooser.sample([_LOOKING, _BOOKING, *_ODD_CALLS], chooser.randint(1, 2))
                 messages += exchange(*calls, content=chooser.choice((None, "", text())), **reasoning)
             messages.append(said("assistant") | reasoning)
+        for role, field in extras.fields:
+            if chooser.random() < 0.2:
+                messages = _with_field({"messages": messages}, role, field)["messages"]
         tools = chooser.sample(_TOOLS, chooser.randint(0, 3))
-        given = {name: chooser.choice(values) for name, values in variables.items() if chooser.random() < 0.3}
+        given = {name: chooser.choice(values) for name, values in extras.variables.items() if chooser.random() < 0.3}
         request = {
             "messages": messages[: chooser.choice((-1, -1, None))],
             "tools": tools,

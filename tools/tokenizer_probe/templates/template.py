@@ -22,7 +22,6 @@ from .requests import UnreadableTemplate
 # As transformers sets it up. It only parses here; rendering is left to transformers and its sandbox.
 JINJA = jinja2.Environment(trim_blocks=True, lstrip_blocks=True)
 BLOCKS = ("if", "for", "macro", "filter", "call", "with", "generation", "block", "autoescape")
-_FOR_LISTS = ("join", "length", "items", "list", "map", "select", "reject", "selectattr", "rejectattr")
 _WIDEST_EXCERPT = 24
 # What transformers gives every template, or takes as an argument of its own.
 _GIVEN = (
@@ -145,30 +144,18 @@ class Template:
             for name, value in given:
                 self.values[name].append(value)
 
-    def _read_inputs(self) -> dict[str, list[Any]]:
-        """What a caller may set: each name that is read before it is set, with values that the template hints at."""
+    def _read_inputs(self) -> set[str]:
+        """What a caller may set: each name that is read before it is set."""
         known = {*_GIVEN, BLOCK_TEXT, *(node.name for node in self.nodes if isinstance(node, nodes.Macro))}
-        found: dict[str, list[Any]] = {}
+        found: set[str] = set()
         for piece in self.pieces:
             names = [node for node in piece.nodes if isinstance(node, nodes.Name)]
             known |= {
                 node.name for node in names if node.ctx == "param" or (piece.keyword == "for" and node.ctx == "store")
             }
-            found |= {node.name: [] for node in names if node.ctx == "load" and node.name not in known}
+            found |= {node.name for node in names if node.ctx == "load" and node.name not in known}
             known |= {node.name for node in names}
-        for node in self.nodes:
-            # No value can be made up for one that is a list or a mapping.
-            is_taken_apart = isinstance(node, (nodes.Getattr, nodes.Getitem)) or getattr(node, "name", "") in _FOR_LISTS
-            whole = (
-                node.iter if isinstance(node, nodes.For) else getattr(node, "node", None) if is_taken_apart else None
-            )
-            found.pop(getattr(whole, "name", ""), None)
-            inner = walk(node) if isinstance(node, (nodes.Compare, nodes.Filter, nodes.Assign)) else []
-            for name in {each.name for each in inner if isinstance(each, nodes.Name)} & found.keys():
-                found[name] += [
-                    each.value for each in inner if isinstance(each, nodes.Const) and type(each.value) is str
-                ]
-        return {name: [False, True, *list(dict.fromkeys(hints))[:4]] for name, hints in found.items()}
+        return found
 
     def written(self, trees: dict[int, Any]) -> list[str]:
         """Each piece's source, with those that have a place in `trees` printed again."""
