@@ -31,7 +31,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# They take most of the time of saving and verifying a report. The command and the server always try them.
+# They take most of the time of saving and verifying a report. test_verify.py switches them on again, and a command or
+# a server in a process of its own has them, as it has every language and fresh workers.
 SMALL_TOKENIZERS, small_tokenizers._tokenizers = small_tokenizers._tokenizers, lambda call, findings, deadline: {}
 
 
@@ -64,3 +65,14 @@ def command(monkeypatch, capsys, tmp_path):
         return SimpleNamespace(code=ended.value.code, error=printed.err, **json.loads(printed.out or "{}"))
 
     return run
+
+
+# The pure rules, and one real call of each main tool.
+QUICK = ("test_core", "test_each_tool", "test_rows", "test_formats", "test_signatures")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.module.__name__ in QUICK or item.originalname == "test_it_opens_whole":
+            item.add_marker(pytest.mark.quick)

@@ -67,7 +67,7 @@ def test_a_call_during_which_the_converter_is_edited_is_made_again(tmp_path, her
 
 
 def test_calls_go_on_after_the_temporary_folder_is_deleted(tmp_path):
-    from clients import connect, stdio
+    from clients import connect, stdio, wait_until
 
     scratch = tempfile.mkdtemp()
     arguments = {"model_id": save(byte_level(), tmp_path), "texts": ["an owl"], "venv": sys.executable}
@@ -75,4 +75,5 @@ def test_calls_go_on_after_the_temporary_folder_is_deleted(tmp_path):
         assert server.result("diagnose", **arguments)["status"] == "match"
         shutil.rmtree(scratch)
         assert server.result("diagnose", **arguments)["status"] == "match"
-    assert not os.path.exists(scratch) or not shutil.rmtree(scratch)
+    wait_until(lambda: not os.path.exists(scratch) or not os.listdir(scratch))
+    shutil.rmtree(scratch, ignore_errors=True)

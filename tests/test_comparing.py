@@ -71,8 +71,8 @@ def add_to(package, code):
 def plant(variant, packages):
     """A fault that shows in this way of calling."""
     pair, special, to_length = variant.shape == "pair", variant.switches_special_tokens, variant.pads_to_length
-    if variant.genai:
-        called = (variant.genai, variant.shape, special, variant.padding == "left", to_length)
+    if variant.runtime == "genai":
+        called = ("stream" if variant.streams else "text", variant.shape, special, variant.padding == "left", to_length)
         add_to(packages / "openvino_genai", AROUND_GENAI.format(called=called))
         return
     called = (
@@ -138,7 +138,7 @@ def test_every_variant_is_run_and_compared(tmp_path):
     """The same graphs, held to an original that has changed."""
     session = session_for(save(word_piece(), tmp_path, pad_token="[PAD]"))
     before = record(session, Budget(600), Suite(is_timed=False)).run
-    session._remembered.clear()
+    session._store.remembered.clear()
     session.original.tokenizer.add_tokens(["the", "a"])
     after = record(session, Budget(600), Suite(is_timed=False)).run
     assert {change.variant for change in compare(before, after).broke} >= {variant.name for variant in VARIANTS}

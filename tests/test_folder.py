@@ -22,7 +22,7 @@ from tokenizer_diagnostics import DiagnosisError, audit, diagnose, trace
 TEXTS = ["an owl", "two owls at dusk"]
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<done>\n{% endfor %}"
 END, DONE = 261, 262
-GENERATING = '<net><layer id="0" name="beam_idx" type="Parameter"/></net>'
+GENERATING = '<net><layers><layer id="0" name="beam_idx" type="Parameter"/></layers></net>'
 
 
 def chat_model(folder, **config):
@@ -43,7 +43,7 @@ def export(model, target, side="right", files=(), **flags):
 def faults(model, exported, **options):
     found = diagnosis(model, TEXTS, exported=exported, **options)
     assert not found.verdict.gaps
-    return {each.signature: each for each in found.findings + found.other_findings}
+    return {each.signature: each for each in found.findings + ([] if exported else found.other_findings)}
 
 
 @pytest.fixture(scope="module")

@@ -140,6 +140,7 @@ def test_saving_whole_is_left_out_if_it_breaks_a_row_and_the_rows_decide_the_exi
     original, stock = AutoTokenizer.from_pretrained(model), graph(tmp_path / "old")
     rows = [start + "3" * length for start in ("0.", ".", "00", "p0.") for length in range(2, 40)]
     rows = [row for row in rows if stock([row])["input_ids"][0].tolist() == original(row).input_ids]
+    assert len(rows) > 10
     (tmp_path / "rows.txt").write_text("\n".join(rows))
     result = repair(model, exported=str(tmp_path / "old"), output=tmp_path / "new", data=tmp_path / "rows.txt", **here)
     encode = graph(tmp_path / "new")

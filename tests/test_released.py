@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from tokenizer_diagnostics.diagnosing import small_tokenizers
 from tokenizer_diagnostics.results.audit_result import load_audit
 from tokenizer_diagnostics.surveying.store import ModelRecord
 from tokenizer_probe.bench.saved import recorded_repairs
+from tokenizer_probe.records.runs import Alike
 from tokenizer_probe.small_tokenizers import FAMILIES
 
 PROJECT = Path(__file__).parent / "released" / "project"
@@ -42,13 +44,20 @@ def moved(converter, tmp_path):
     return {"workspace": str(shutil.copytree(PROJECT, tmp_path / "project")), "venv": sys.executable}
 
 
+# What `upgrade` turns into a run; and three options that no report had with another value.
+MIGRATED = re.compile(
+    r"/options/(genai|system_first|generation_prompt)|/baseline/(families/.*/)?(agreed|signatures)"
+    r"|/baseline/(failing_characters|batches_agreed|had_detokenizer|unfinished)"
+)
+
+
 def lost(opened, stored, path=""):
     """The places of the stored values that are gone or changed."""
     if isinstance(stored, dict) and isinstance(opened, dict):
         return [place for key, value in stored.items() for place in lost(opened.get(key), value, f"{path}/{key}")]
     if isinstance(stored, list) and isinstance(opened, list) and len(stored) == len(opened):
         return [place for pair in zip(opened, stored, strict=True) for place in lost(*pair, path)]
-    return [] if opened == stored else [path]
+    return [] if opened == stored or (opened is None and MIGRATED.fullmatch(path)) else [path]
 
 
 @pytest.mark.parametrize(
@@ -63,6 +72,24 @@ def lost(opened, stored, path=""):
 def test_it_opens_whole(name, load):
     stored = json.loads((PROJECT / name).read_bytes())
     assert lost(load(PROJECT / name).model_dump(mode="json"), stored) == []
+
+
+def test_what_agreed_in_an_old_baseline_is_in_its_runs():
+    stored, opened = json.loads((PROJECT / "report.json").read_bytes()), load_report(PROJECT / "report.json").baseline
+    old = stored["baseline"]
+    assert Alike([], digests=old["agreed"]).input_keys() <= opened.run.tried() and not opened.run.differing()
+    assert ord("z") in opened.run.tried() and ord("q") not in opened.run.tried()
+    for name, family in old["families"].items():
+        assert opened.families[name].run.tried() == Alike([], digests=family["agreed"]).input_keys()
+
+
+def test_an_old_chat_with_a_text_for_each_turn_becomes_a_request(tmp_path):
+    stored = json.loads((PROJECT / "report.json").read_bytes())
+    stored["findings"][0] |= {"texts": ["a", "b"], "options": {"genai": "chat", "system_first": True}}
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    finding = load_report(tmp_path / "report.json").findings[0]
+    turns = [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}]
+    assert (finding.options, json.loads(*finding.texts)["messages"]) == ({"genai": "chat"}, turns)
 
 
 def test_the_report_verifies_against_its_baseline(converter, moved, monkeypatch):

@@ -25,9 +25,11 @@ from tokenizer_diagnostics import DiagnosisError, audit, diagnose, repair
 from tokenizer_probe.bench.saved import RepairRecord
 from tokenizer_probe.bench.session import Session
 from tokenizer_probe.blame import explain
-from tokenizer_probe.records import CalledWith, Case, Setup
+from tokenizer_probe.records import CalledWith, Case, Plan, Setup
+from tokenizer_probe.records.auditing import BadRows
+from tokenizer_probe.records.repairing import RepairExport
 from tokenizer_probe.repairing import choosing, writing
-from tokenizer_probe.repairing import repair as job
+from tokenizer_probe.repairing.judging import judge
 from tokenizer_probe.repairs import normal_forms, proposals
 from tokenizer_probe.repairs.base import Mending
 from tokenizer_probe.search.trials import Trials
@@ -87,7 +89,7 @@ def chooser_for(folder, text):
 def write(chooser):
     session, did = chooser.session, [each.did for each in chooser.applied]
     record = RepairRecord(did, sorted(chooser.mended), session.original.fingerprint)
-    return writing.Draft.of(session.bench().graphs, record, session).write(session).setup.exported
+    return writing.Draft.of(session.bench().graphs, record, session).write(session).saved.encoder.path
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -243,7 +245,7 @@ def test_a_repaired_export_keeps_its_settings_agrees_and_is_not_called_stale(tmp
     checked = {check.name: check for check in result.checked}
     assert (checked["rows"].inputs, checked["rows"].failures) == (2, 0) and checked["pairs"].inputs
     assert "chat template differs" in " ".join(result.notes) and result.next_step.startswith("Read the notes")
-    assert "eos_token_id is 262, not 261" in result.repairs[-1].did
+    assert "eos_token_id, 262, in place of the export's, 261" in result.repairs[-1].did
 
     model = openvino.Core().read_model(tmp_path / "new/openvino_tokenizer.xml")
     assert len(model.inputs) == 2 and model.get_rt_info("chat_template").astype(str) == "{{ 1 }}"
@@ -289,8 +291,12 @@ def test_our_own_wrapper_straying_is_a_warning_and_not_a_fault_that_no_repair_he
     session = Session.open(Setup("sentencepiece_model", arguments), runner())
     trials = Trials(session, Budget(600))
     trials.texts("real_text", "ordinary", session.bench(), ["a <s>"])
-    faults, (strays,) = job._causes(trials)
-    assert faults == [] and "on 1 of our ordinary texts" in job._warning_of_wrapper(strays)
+    judged = judge(trials, RepairExport(Plan(), ""), BadRows())
+    assert (
+        judged.remaining == []
+        and judged.verdict.standing == []
+        and "on 1 of our ordinary texts" in str(judged.warnings)
+    )
 
 
 def test_a_fault_that_no_repair_mends_is_not_called_repaired(tmp_path, here):

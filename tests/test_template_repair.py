@@ -94,7 +94,7 @@ def test_a_rewritten_template_renders_other_chats_rightly(with_template, templat
 
 
 def test_a_sound_template_is_left_alone_and_a_rewrite_that_changes_the_meaning_is_refused(with_template, monkeypatch):  # noqa: F811
-    assert rewrite_template(with_template(turns()), Budget(600), [SAMPLES["tools"][0]]) is None
+    assert rewrite_template(with_template(turns()), Budget(600), [SAMPLES["system turns"][0]]) is None
     # A planted fault in the rewriting: it loses a refusal.
     monkeypatch.setattr(mending, "as_one", lambda source: source.replace("raise_exception", "range"))
     refusing = turns("{{ raise_exception(0) if m.role == 'system' }}{{ m.content | trim }}")

@@ -11,6 +11,7 @@ from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as
 from tokenizers import normalizers, pre_tokenizers
 
 from conftest import SMALL_TOKENIZERS
+from test_released import lost
 from tiny import byte_level, edit, planted, replace_handler, save, scratch_converter, word_piece
 from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
 from tokenizer_diagnostics.diagnosing import small_tokenizers
@@ -259,16 +260,10 @@ def test_the_small_tokenizers_reach_every_handler():
     assert {(section, name) for section, names in maps.items() for name in names} <= used
 
 
-def _holds(whole, part):
-    if isinstance(part, dict):
-        return all(_holds(whole[name], value) for name, value in part.items())
-    return len(whole) == len(part) and all(map(_holds, whole, part)) if isinstance(part, list) else whole == part
-
-
 @pytest.mark.parametrize("name", ["python-finding", "cpp-finding", "conversion-finding", "report-version-1"])
 def test_a_report_of_the_first_release_loads_whole_and_hands_off(name):
     path = RELEASED / f"{name}.json"
-    assert _holds(load_report(path).model_dump(mode="json"), json.loads(path.read_text(encoding="utf-8")))
+    assert lost(load_report(path).model_dump(mode="json"), json.loads(path.read_text(encoding="utf-8"))) == []
     assert "### Finding 1" in handoff(path)
 
 

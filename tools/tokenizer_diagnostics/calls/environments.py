@@ -134,7 +134,7 @@ def survey(candidate: FoundEnvironment, workspace: Path) -> Installation:
     if not candidate.python:
         return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
     try:
-        worker = Worker(Converter(str(candidate.python), workspace), "health")
+        worker = Worker(Converter(str(candidate.python), workspace), "engine.health")
         try:
             return worker.wait_for("installation", time.monotonic() + _SURVEY_SECONDS)
         finally:

@@ -9,12 +9,22 @@ from pydantic import BaseModel
 from tokenizer_probe.records import CalledWith, Case
 from tokenizer_probe.records.runs import PLAIN, Alike, Run, VariantRun
 from tokenizer_probe.records.verification import EVERY_OUTPUT, is_about_an_export, run_from_replay
-from tokenizer_probe.search.sweep import COMMON_CHARACTERS, WRITTEN_CHARACTERS
 from tokenizer_probe.support.wording import spans_of
 
 from .report import Report
 
 _OF_A_CHAT_IN_TURNS = ("system_first", "generation_prompt")
+# The code points that 0.1.0 swept, each as a range's start and stop. It recorded only those that failed.
+_SWEPT = {
+    "common_characters": (
+        *((1, 0x530), (0x1E00, 0x2200), (0x3000, 0x3100)),
+        *((0xFB00, 0xFB07), (0xFE00, 0xFE70), (0xFF00, 0xFFF0)),
+    ),
+    "written_characters": (
+        *((1, 0x3440), (0x4DB0, 0x4E40), (0x9FA0, 0xAC40), (0xD780, 0xD800), (0xF8F0, 0x12040)),
+        *((0x16A00, 0x17040), (0x1D000, 0x20040), (0x2F800, 0x2F840), (0xE0000, 0xE0200)),
+    ),
+}
 _MISRENDERED = re.compile(r"GenAI renders some ordinary chats otherwise \((\S+)\)\. Only rows count here\.")
 
 
@@ -81,7 +91,7 @@ def _make_runs(report: Report, first: _FirstBaseline) -> None:
     if not run.variant(PLAIN).lacks_a_graph:
         points: set[int] = set()
         for sweep, failing in first.failing_characters.items():
-            swept = set().union(*(WRITTEN_CHARACTERS if sweep == "written_characters" else COMMON_CHARACTERS))
+            swept = {point for bounds in _SWEPT.get(sweep, ()) for point in range(*bounds)}
             points |= swept - Alike([], characters=failing).input_keys()
         outputs = EVERY_OUTPUT if first.had_detokenizer else EVERY_OUTPUT[:-1]
         run.variants[PLAIN].inputs.append(Alike([*outputs], digests=first.agreed, characters=spans_of(list(points))))

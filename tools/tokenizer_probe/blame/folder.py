@@ -93,11 +93,13 @@ def loading_failure(graphs: Graphs) -> Failure | None:
 def _loading(tracer: Tracer) -> Iterator[Fault]:
     session, graphs = tracer.session, tracer.bench.graphs
     assert graphs.encoder
-    # With no model beside them, graphs of another name or element type were never meant for GenAI.
-    is_for_genai = Path(graphs.encoder.path).name == ENCODER_FILE and "i32" not in graphs.interface.values()
-    if (is_for_genai or session.intent.has_model) and (failure := loading_failure(graphs)):
-        fresh = _fresh(tracer)
+    has_model = session.intent.has_model
+    is_named_for_genai = Path(graphs.encoder.path).name == ENCODER_FILE and "i32" not in graphs.interface.values()
+    if (is_named_for_genai or has_model) and (failure := loading_failure(graphs)):
+        fresh = _fresh(tracer, **session.recorded)
         afresh = loading_failure(fresh) if fresh.encoder else failure
+        if afresh and not has_model:  # GenAI takes no graphs with these flags, so they are for another use.
+            return
         where: Location = "genai" if afresh else "export"
         made_by = session.export.made_by.get("openvino-tokenizers") if session.export else None
         kind = kinds.GenaiCannotLoad(failure, session.runner.genai.version, made_by)

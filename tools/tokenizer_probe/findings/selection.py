@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..bench.session import Session
-from ..blame.kinds import MissingOutput, WrapperStrays
-from ..records import HARMS, FoundIn, Plan
+from ..blame.kinds import ForeignExport, MissingOutput, WrapperStrays
+from ..records import HARMS, Case, FoundIn, Plan
 from ..records.verdict import Excuse, ExcuseName
 from ..search.checker import mentions_genai
 from ..search.ledger import EVERY_INPUT, Cause
@@ -61,6 +61,8 @@ def _is_only_on_made_up_texts(cause: Cause) -> bool:
 def foremost(standing: list[Cause]) -> list[Cause]:
     """Of the causes that have no excuse, those that go in `findings`. It is empty only if there are none."""
     chosen = [cause for cause in standing if cause.found_in != "crafted"] or standing
+    if any(isinstance(cause.fault.kind, ForeignExport) for cause in chosen):  # What it stores is then foreign too.
+        chosen = [cause for cause in chosen if cause.shown.case != Case()]
     # Every input lacks a missing output, so it is the answer only when nothing else is.
     return [cause for cause in chosen if not isinstance(cause.fault.kind, MissingOutput)] or chosen
 

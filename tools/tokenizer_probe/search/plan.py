@@ -8,9 +8,9 @@ from ..bench.session import Session
 from ..blame.folder import blame_folder
 from ..blame.kinds import ExportOfOtherClass, FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
-from ..records import Case, FoundIn, Plan
+from ..records import Case, FoundIn, Options, Plan
 from . import calling, checks, generators
-from .chats import try_chats, try_given_chats
+from .chats import try_chats, try_given_chats, why_no_chats
 from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
 from .material import Material, Skipped
@@ -66,13 +66,20 @@ def required_checks(session: Session, plan: Plan) -> list[str]:
         required.append(checks.CORPUS)
     if searches and plan.real_text:
         required.append(checks.REAL_TEXT)
-    if searches and session.template.source and (session.saved or session.options.with_detokenizer):
+    if searches and session.template.source and _is_for_genai(session):
         required.append(checks.CHATS)
     if session.saved:
         required.append(checks.FOLDER)
     if session.saved and searches and session.intent.has_model:
         required.append(GENAI.check)
     return [check.name for check in required]
+
+
+def _is_for_genai(session: Session) -> bool:
+    """Without a model, graphs that GenAI cannot take for their flags are for another use."""
+    if session.intent.has_model:
+        return True
+    return not why_no_chats(session) if session.saved else session.setup.options == Options()
 
 
 def _whose_conversion(plan: Plan) -> FoundIn:

@@ -49,12 +49,14 @@ def take_pipes() -> tuple[BinaryIO, BinaryIO]:
 
 def send(event: str, value: Any = None) -> None:
     if _replies:
-        message = json.dumps([event, value], default=_fields)
+        message = json.dumps([event, value], default=_plain)
         _replies.write(MARK + message.encode() + b"\n")
         _replies.flush()
 
 
-def _fields(record: Any) -> dict[str, Any]:
+def _plain(record: Any) -> Any:
+    if isinstance(record, set):
+        return sorted(record)
     return {item.name: getattr(record, item.name) for item in dataclasses.fields(record)}
 
 
