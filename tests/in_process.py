@@ -14,11 +14,12 @@ from tokenizer_probe.support.channel import Budget
 runner = cache(Runner)
 
 
-def session_for(folder, exported=None, **options):
+def session_for(folder, exported=None, runtime="genai", **options):
     if runner().memory_damaged:
         runner.cache_clear()
     arguments = {"model_id": str(folder), "subfolder": None, "use_fast": True, "trust_remote_code": False}
-    return Session.open(Setup("pretrained", arguments, options=Options(**options), exported=exported), runner())
+    setup = Setup("pretrained", arguments, options=Options(**options), exported=exported, runtime=runtime)
+    return Session.open(setup, runner())
 
 
 def diagnosis(folder, texts=None, plan=None, **options):

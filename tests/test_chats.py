@@ -15,7 +15,8 @@ from tokenizer_diagnostics import DiagnosisError, diagnose, generate_reproducer,
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.findings.chats import fill_in_notes, first_lines
 from tokenizer_probe.records import Plan
-from tokenizer_probe.search.chats import try_chats
+from tokenizer_probe.repairing.template import rewrite_template
+from tokenizer_probe.search.chats import extras_of, try_chats
 from tokenizer_probe.search.trials import Trials
 from tokenizer_probe.support.channel import Budget
 from tokenizer_probe.templates.experiments import Experiments
@@ -38,11 +39,11 @@ def turns(said="{{ m.content if m.content is string }}", before=""):
 def with_template(tmp_path_factory):
     """Makes a session on a model with a template, and on an export that stores it."""
     graphs = tmp_path_factory.mktemp("graphs")
-    encoder = export(save(byte_level(), graphs, eos_token="<end>"), graphs)
+    encoder = export(save(byte_level(), graphs, eos_token="<end>", pad_token="<end>"), graphs)
 
-    def make(template, stored=None, processors=None):
+    def make(template, stored=None, processors=None, runtime="genai", files=None):
         folder = tmp_path_factory.mktemp("model")
-        save(byte_level(), folder, eos_token="<end>", chat_template=template)
+        save(byte_level(), folder, eos_token="<end>", pad_token="<end>", chat_template=template)
         if processors:
             (folder / "chat_template.json").write_text(json.dumps({"chat_template": processors}))
         for name in ("openvino_tokenizer.xml", "openvino_detokenizer.xml"):
@@ -50,7 +51,10 @@ def with_template(tmp_path_factory):
             if stored or template:
                 graph.set_rt_info(stored or template, "chat_template")
             openvino.save_model(graph, folder / "export" / name)
-        return session_for(folder, exported=str(folder / "export/openvino_tokenizer.xml"))
+        for name, content in (files or {}).items():
+            (folder / "export" / name).parent.mkdir(exist_ok=True)
+            (folder / "export" / name).write_text(content, encoding="utf-8")
+        return session_for(folder, exported=str(folder / "export/openvino_tokenizer.xml"), runtime=runtime)
 
     return make
 
@@ -109,6 +113,40 @@ def test_replacing_the_templates_tool_calls_is_a_fault_and_filling_in_for_none_i
     plain = with_template(turns())
     assert findings_of(plain) == []
     assert "does not take tools, tool calls" in next(fill_in_notes(plain))
+
+
+@pytest.mark.parametrize(
+    ("before", "said"),
+    [
+        ("{% for d in documents or [] %}{{ d.title | title }}{% endfor %}", ""),
+        ("{% for key, value in (style or {}).items() %}{{ value | title }}{% endfor %}", ""),
+        ("{% if 'search' in (plugins or []) %}{{ 'on' | title }}{% endif %}", ""),
+        ("{% if persona and persona.kind == 'pilot' %}{{ persona.name | title }}{% endif %}", ""),
+        ("{% macro cite(all) %}{% for c in all %}{{ c['url'] | title }}{% endfor %}{% endmacro %}", "{{ cite(m.get('sources', [])) }}"),
+        ("{% set ns = namespace(last=none) %}", "{% set ns.last = m %}{{ ns.last.stamp | title if ns.last.stamp }}"),
+        ("", "{% if m.role == 'system' and 'pinned' in m %}{{ 'pinned' | title }}{% endif %}"),
+    ],
+    ids=["list", "mapping", "member", "record", "field in a macro", "field in a namespace", "field of one role"],
+)
+def test_all_that_a_template_reads_is_tried(with_template, before, said):
+    findings = findings_of(with_template(turns("{{ m.content if m.content is string }}" + said, before)))
+    assert [each.signature for each in findings] == ["genai:filter-title:template-construct"]
+
+
+def test_reasoning_is_tried_and_mended_under_each_of_its_names(with_template):
+    said = "{{ m.content if m.content is string }}{{ m.reasoning_content if m.reasoning_content }}"
+    session = with_template(turns(said))
+    chat = {"messages": [*HELLO["messages"], {"role": "assistant", "content": "Yes.", "reasoning": "Hm."}]}
+    assert "genai:reasoning-names:template-construct" in [each.signature for each in findings_of(session)]
+    mended = rewrite_template(session, Budget(600), []).template
+    assert session.chat_bench().genai([chat], mended) == [session.chat_bench().prompt(chat)]
+
+
+def test_no_value_is_tried_that_a_client_would_not_send(with_template):
+    before = "{{ raise_exception('No.') if level is defined and level != 'low' and level in ['low', 'high'] }}"
+    said = "{{ m.note if m.note is defined and m.note.text is defined }}{% set unused = m.mood %}"
+    extras = extras_of(with_template(turns(said, before + "{{ day | default('Monday') }}")))
+    assert (extras.variables, extras.fields) == ({"level": ["low"], "day": ["Monday"]}, [])
 
 
 def test_the_template_that_genai_picks_is_the_one_that_is_judged(with_template):

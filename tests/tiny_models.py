@@ -61,7 +61,7 @@ def _encoder(folder, config, parts, **flags):
         single="<s> $A </s>", pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 262), ("</s>", 263)]
     )
     names = ["input_ids", "attention_mask", "token_type_ids"]
-    tokenizer = byte_level(special=("<pad>", "<s>", "</s>"), post_processor=frame, **parts or {})
+    tokenizer = byte_level(special=("<pad>", "<s>", "</s>"), **{"post_processor": frame} | (parts or {}))
     save(tokenizer, folder / "model", pad_token="<pad>", model_input_names=names, model_max_length=64)
     export = _export(folder, config | {"model_type": "bert", "max_position_embeddings": 64}, **flags)
     inputs = _rows(*names)

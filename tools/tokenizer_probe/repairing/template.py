@@ -26,7 +26,7 @@ from ..search.spooled import read_spool
 from ..search.trials import SEARCH_SHARE
 from ..support.channel import Budget, progress
 from ..templates.marks import marks_in, with_marks_of
-from ..templates.mended import is_mended, mark_of
+from ..templates.mended import is_mended, is_mended_for_the_server, mark_of
 from ..templates.requests import NOT_IN_XML, SAMPLES, Chat, UnreadableTemplate, as_case, chat_in, without
 from ..templates.suite import random_chats
 from .measuring import Mend
@@ -201,7 +201,9 @@ def _rewrite(session: Session, budget: Budget, bench: ChatBench, chats: list[Cha
     given, server = len(chats), session.server_bench()
     # These also have the shapes that the template does not take.
     of_any_shape = random_chats((), extras, _MOST_ROUNDS + 1, _RANDOM_CHATS)
-    if session.server_renders_chats:
+    # What an earlier repair did for the server is done again, whatever is asked for now.
+    earlier = session.export.templates.values() if session.export else ()
+    if session.server_renders_chats or any(map(is_mended_for_the_server, earlier)):
         served = server.ours(chats + fresh + of_any_shape, original)
         edits = server_experiments(session, server, original).edits_for(served, [*map(bench.prompt, served)]) + edits
     for seed in range(1, _MOST_ROUNDS + 1):

@@ -70,7 +70,7 @@ def required_checks(session: Session, plan: Plan) -> list[str]:
     if searches and session.template.source and _is_for_genai(session):
         required.append(checks.CHATS)
     if searches:
-        required += server_checks(session)
+        required += server_checks(session, checks.CHATS in required)
     if session.saved:
         required.append(checks.FOLDER)
     if session.saved and searches and session.intent.has_model:

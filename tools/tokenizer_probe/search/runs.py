@@ -18,6 +18,7 @@ from ..records import CONVERTER_FLAGS, CalledWith, Case, Options, Plan
 from ..records.runs import OF_THE_COMPARISON, PLAIN, Alike, Run, VariantRun, key_of, packed, variant_name
 from ..support.channel import Budget
 from ..support.wording import spans_of
+from ..templates.mended import mark_of
 from . import calling
 from .corpus import VARIANT_TEXTS
 from .generators import long_inputs
@@ -165,4 +166,8 @@ def interface_of(session: Session) -> dict[str, str]:
     stored = graphs.encoder.rt_info
     session.original.configure(session.options)
     right = stored_settings(session.original, session.setup, stored.get("chat_template"))
-    return graphs.interface | {f"the stored {name}": "the model's" for name in right if stored.get(name) in right[name]}
+    names = [name for name in right if stored.get(name) in right[name]]
+    named = getattr(session.original.tokenizer, "chat_template", None)
+    if isinstance(named, dict) and stored.get("chat_template", "").startswith(mark_of(named)):  # It holds them all.
+        names += [f"chat_template.{name}" for name in named]
+    return graphs.interface | {f"the stored {name}": "the model's" for name in names}

@@ -11,9 +11,9 @@ from .trials import Trials
 from .variants import PAIRS, Variant
 
 
-def server_checks(session: Session) -> list[KnownCheck]:
+def server_checks(session: Session, needs_chats: bool) -> list[KnownCheck]:
     """Those that a search must have made."""
-    chats = [SERVER_CHATS] if session.server_renders_chats and session.template.source else []
+    chats = [SERVER_CHATS] if session.server_renders_chats and needs_chats else []
     return chats + ([SERVER_PAIRS] if session.server_joins_pairs else [])
 
 

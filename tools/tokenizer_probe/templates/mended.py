@@ -28,6 +28,11 @@ def is_mended(template: str) -> bool:
     return _HEADER in template
 
 
+def is_mended_for_the_server(template: str) -> bool:
+    """By the rules that its opening comment lists."""
+    return "server-" in template.partition(_HEADER)[2].partition("#}")[0]
+
+
 def upgraded(template: str) -> str:
     """Only our own lines change, so whatever its owner has edited since is kept."""
     if is_mended(template):
