@@ -113,9 +113,18 @@ def test_what_the_server_does_to_every_request_fails_only_a_chat_that_it_changes
     assert "image" in gap
 
 
-def test_a_template_that_takes_only_typed_parts_cannot_be_served(with_template):  # noqa: F811
+def test_a_template_that_takes_only_typed_parts_is_given_them_again(with_template):  # noqa: F811
     session = with_template(turns("{% for p in m.content %}{{ p.text }}{% endfor %}"), runtime="server")
-    assert signatures(in_the_server(session)) == ["server:text-parts:server-changes-request"]
+    assert signatures(in_the_server(session)) == ["server:text-parts:server-construct"]
+    chat, server = {"messages": [ASK | {"content": [{"type": "text", "text": "Owls?"}]}]}, session.server_bench()
+    assert server.genai([chat], rewritten(session)) == [server.prompt(chat)] != server.genai([chat])
+
+
+def test_a_chat_that_the_server_rendered_does_not_begin_to_raise(with_template):  # noqa: F811
+    refuses = "{{ raise_exception('Not both.') if m.content and m.thinking and m.tool_calls }}"
+    template = rewritten(with_template(turns(refuses + TEXT + "{{ m.thinking }}" + CALLS), runtime="server"))
+    thought = {"role": "assistant", "content": "Yes.", "reasoning_content": "Hm."}
+    assert "Hm." in served(template, [thought]) and "Yes." in served(template, [thought | {"tool_calls": [CALL]}])
 
 
 @pytest.mark.parametrize(

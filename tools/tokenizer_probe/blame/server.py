@@ -14,7 +14,7 @@ from ..engine.server_calls import framed_pair, request_steps, settings_in
 from ..exports import Export
 from ..records import Case, Stage
 from ..runtimes.server import frame_of, loaded
-from ..templates.requests import Chat, Rendered, UnreadableTemplate, chat_in
+from ..templates.requests import Chat, Rendered, UnreadableTemplate, chat_in, without
 from ..templates.served import syntax_error
 from . import kinds
 from .chats import special_tokens
@@ -49,7 +49,9 @@ def _explain_chat(tracer: Tracer, bench: ServerChatBench, chat: Chat) -> list[Fa
     if faults := _not_loaded(tracer, bench, chat, expected, actual):
         return faults
     # What is left is looked for in the request as the template gets it.
-    for step, passed in request_steps(chat, bench.analysed):
+    for step, stepped in request_steps(chat, bench.analysed):
+        # That a template takes no string is the template's gap, which a rule mends.
+        passed = without(stepped, bench.model.lacking & {"plain text", "typed parts"})
         after = bench.prompt(passed)
         if proof := prove("request_prepared", after, expected):
             kind = kinds.ServerChangesRequest(step)

@@ -260,6 +260,10 @@ def mentions(words: list[str], takes: str | None) -> Rewrite:
     return rewrite
 
 
+def needs_parts(node: Any, where: Where) -> Any:
+    return mentions(["content"], "typed parts")(node, where) if "plain text" in where.lacking else None
+
+
 def asks_for_a_field(node: Any, where: Where) -> Any:
     fields = ("content", "tool_calls", "reasoning_content", "thinking", "name")
     match node:

@@ -9,7 +9,7 @@ from ..engine.ops import Failure, Unsupported
 from ..engine.server_calls import compiled, has_media, passed_on, server_prompt
 from ..support.channel import running
 from ..support.wording import error_text
-from .requests import Chat, Rendered, Shape
+from .requests import Chat, Rendered, Shape, without
 
 NO_MEDIA = "A chat with an image or sound cannot be tried for the Model Server, which needs the model to prepare it."
 
@@ -30,16 +30,13 @@ def served_prompt(templates: Sequence[str], tokens: Mapping[str, str], chat: Cha
 def for_the_server(chats: Iterable[Chat], template: str, lacking: Collection[Shape]) -> list[Chat]:
     """Chats of ours as the server passes them on, so that what it does to every request fails no sound export.
 
-    A template that takes only typed parts keeps them: it can be served no chat at all, and that has to show.
+    A template that takes only typed parts gets its text in one. The server takes even that apart, which has to show.
     """
     served = []
     for chat in (each for each in chats if not any(map(has_media, each["messages"]))):
         with running("template"):
             passed = passed_on(chat, template)
-        for message, sent in zip(passed["messages"], chat["messages"], strict=True):
-            if "plain text" in lacking and isinstance(sent.get("content"), list):
-                message["content"] = sent["content"]
-        served.append(passed)
+        served.append(without(passed, {"plain text", "typed parts"} & {*lacking}))
     return served
 
 
