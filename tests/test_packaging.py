@@ -12,8 +12,8 @@ LAYERS = ["server/tokenizer_diagnostics_server", "tools/tokenizer_diagnostics", 
 
 
 def modules(layer):
-    # scripts/parts.py is the text of generated scripts, which run in the user's interpreter.
-    return [path for path in (ROOT / layer).rglob("*.py") if path.parts[-2:] != ("scripts", "parts.py")]
+    # reproducers/parts.py is the text of generated scripts, which run in the user's interpreter.
+    return [path for path in (ROOT / layer).rglob("*.py") if path.parts[-2:] != ("reproducers", "parts.py")]
 
 
 def imports(layer):

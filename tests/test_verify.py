@@ -16,6 +16,7 @@ from tiny import byte_level, edit, planted, replace_handler, save, scratch_conve
 from tokenizer_diagnostics import DiagnosisError, diagnose, handoff, load_report, verify_fix
 from tokenizer_diagnostics.diagnosing import small_tokenizers
 from tokenizer_diagnostics.results.saving import save_report
+from tokenizer_diagnostics.words.inline import fit, size
 from tokenizer_probe.original.stages import Stages
 from tokenizer_probe.small_tokenizers import FAMILIES, build
 
@@ -81,6 +82,7 @@ def test_a_good_fix_is_fixed_says_what_stands_behind_that_and_is_not_checked_twi
     assert result.inputs > 0x10F000 and result.findings[0].failed_before > result.findings[0].failed_now == 0
     small = [check for check in result.checked if check.name.startswith("small tokenizer")]
     assert result.tokenizers == len(small) + 1 > 5 and all(check.inputs for check in small)
+    assert size(fit(result)) <= 2000
     dead = len(parser.read_text(encoding="utf-8").splitlines()) - 1
     assert result.untested_lines == [f"python/openvino_tokenizers/hf_parser.py:{dead}"]
 

@@ -58,11 +58,12 @@ def generator(folder, template=TURNS, stop=DONE, side="left", parts=None, **flag
 def _encoder(folder, config, parts, **flags):
     """Returns the export, the model's inputs, and at each place the sum of the text's vectors."""
     frame = processors.TemplateProcessing(
-        single="<s> $A </s>", pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 262), ("</s>", 263)]
+        single="<s> $A </s>", pair="<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 261), ("</s>", 262)]
     )
     names = ["input_ids", "attention_mask", "token_type_ids"]
-    tokenizer = byte_level(special=("<pad>", "<s>", "</s>"), post_processor=frame, **parts or {})
-    save(tokenizer, folder / "model", pad_token="<pad>", model_input_names=names, model_max_length=64)
+    tokenizer = byte_level(special=("<s>", "</s>"), post_processor=frame, **parts or {})
+    # The converter pads type ids with the padding token's id, so that has to be 0.
+    save(tokenizer, folder / "model", pad_token="!", model_input_names=names, model_max_length=64)
     export = _export(folder, config | {"model_type": "bert", "max_position_embeddings": 64}, **flags)
     inputs = _rows(*names)
     table = np.random.default_rng(7).normal(size=(264, _WIDTH)).astype(np.float32)

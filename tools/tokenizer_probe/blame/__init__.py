@@ -49,4 +49,6 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
         faults = elsewhere.explain_wrapped(tracer, seen, look_further)
     else:
         faults = explain_graph(tracer, seen)
+    if not seen.decoding:  # A simpler bench may decode where this one does not.
+        faults = [fault for fault in faults if fault.stage != "decoding"] or faults
     return list({fault.key: fault for fault in faults}.values())

@@ -120,7 +120,7 @@ def lacks(render: Callable[[Chat], Rendered]) -> frozenset[Shape]:
 def without(chat: Chat, lacking: Collection[Shape]) -> Chat:
     """The chat as such a template can take it. Typed parts stay, since GenAI does not fill in for those."""
     chat = copy.deepcopy(chat)
-    if "tools" in lacking or ("empty tools" in lacking and chat.get("tools") == []):
+    if ("tools" if chat.get("tools") else "empty tools") in lacking:
         chat.pop("tools", None)
     dropped = [role for role, shape in (("system", "system turns"), ("tool", "tool results")) if shape in lacking]
     chat["messages"] = [message for message in chat["messages"] if message.get("role") not in dropped]
