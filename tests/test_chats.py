@@ -122,7 +122,10 @@ def test_replacing_the_templates_tool_calls_is_a_fault_and_filling_in_for_none_i
         ("{% for key, value in (style or {}).items() %}{{ value | title }}{% endfor %}", ""),
         ("{% if 'search' in (plugins or []) %}{{ 'on' | title }}{% endif %}", ""),
         ("{% if persona and persona.kind == 'pilot' %}{{ persona.name | title }}{% endif %}", ""),
-        ("{% macro cite(all) %}{% for c in all %}{{ c['url'] | title }}{% endfor %}{% endmacro %}", "{{ cite(m.get('sources', [])) }}"),
+        (
+            "{% macro cite(all) %}{% for c in all %}{{ c['url'] | title }}{% endfor %}{% endmacro %}",
+            "{{ cite(m.get('sources', [])) }}",
+        ),
         ("{% set ns = namespace(last=none) %}", "{% set ns.last = m %}{{ ns.last.stamp | title if ns.last.stamp }}"),
         ("", "{% if m.role == 'system' and 'pinned' in m %}{{ 'pinned' | title }}{% endif %}"),
     ],

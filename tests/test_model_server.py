@@ -30,7 +30,7 @@ TEXT = "{{ m.content if m.content is string }}"
 RAISES = "{% if tools is not none %}{{ tools | tojson }}{% endif %}" + TURNS.replace("{{ m.content }}", TEXT)
 # As XLM-RoBERTa frames a pair, which is the server's way.
 LIKE_THE_SERVER = processors.TemplateProcessing(
-    single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 262), ("</s>", 263)]
+    single="<s> $A </s>", pair="<s> $A </s> </s> $B </s>", special_tokens=[("<s>", 261), ("</s>", 262)]
 )
 
 
@@ -156,7 +156,15 @@ def test_a_rewrite_neither_adds_nor_loses_a_mark_of_the_servers_parsers(with_tem
     template = rewritten(with_template(turns(said + "{{ m.role.capitalize() ~ messages.0.role }}")))
     marks = ("content.split('</think>')", '<param name="', "<tool_call>", "message.thinking", "</think>")
     assert [mark in template for mark in marks] == [False, False, False, True, True]
-    lost = rewritten(with_template(turns("{% set content = 'a' %}{{ content.split('</think>', 1)[0] }}" + TEXT + "{{ '%s' % content.split('</think>')[0] }}")))
+    lost = rewritten(
+        with_template(
+            turns(
+                "{% set content = 'a' %}{{ content.split('</think>', 1)[0] }}"
+                + TEXT
+                + "{{ '%s' % content.split('</think>')[0] }}"
+            )
+        )
+    )
     assert "content.split('</think>')" in lost
 
 
@@ -213,7 +221,7 @@ def test_a_repair_for_genai_does_not_undo_one_for_the_server(tmp_path):
 def server_reranker(folder, **flags):
     export = reranker(folder, parts={"post_processor": LIKE_THE_SERVER}, **flags)
     config = json.loads((export / "config.json").read_text())
-    (export / "config.json").write_text(json.dumps(config | {"bos_token_id": 262, "eos_token_id": 263}))
+    (export / "config.json").write_text(json.dumps(config | {"bos_token_id": 261, "eos_token_id": 262}))
     return export
 
 
@@ -227,14 +235,25 @@ def test_a_reranker_is_written_without_special_tokens_for_the_server(tmp_path):
     server_reranker(tmp_path)
     assert on_pairs(tmp_path, ("an", "owl"), runtime="genai") == ("passed", [])
     assert on_pairs(tmp_path, ("an", "owl")) == ("failed", ["usage:add_special_tokens:flag-differs"])
-    result = repair("model", exported="export", output="mended", runtime="server", workspace=tmp_path, venv=sys.executable)
+    result = repair(
+        "model", exported="export", output="mended", runtime="server", workspace=tmp_path, venv=sys.executable
+    )
     assert result.exit_code() == 0 and any(each.name == "server_pairs" and each.inputs for each in result.checked)
     assert openvino_genai.Tokenizer(tmp_path / "mended").encode("owl").input_ids.data.tolist() == [[257]]
     assert on_pairs(tmp_path, ("an", "owl"), export="mended") == ("passed", [])
-    assert on_pairs(tmp_path, ("an", "owl<pad>s"), export="mended") == ("failed", ["server:server-joins-pair:padding"])
+    assert on_pairs(tmp_path, ("an", "owl!s"), export="mended") == ("failed", ["server:server-joins-pair:padding"])
 
 
 def test_a_reranker_that_was_trained_on_another_frame_fails_whatever_is_asked(tmp_path):
     export = reranker(tmp_path, add_special_tokens=False)
     found = diagnosis(tmp_path / "model", ["owl"], exported=str(export / "openvino_tokenizer.xml"), runtime="server")
     assert signatures(found.findings) == ["server:server-joins-pair:frame", "server:server-joins-pair:type-ids"]
+    shutil.copy(export / "config.json", tmp_path / "model")
+    fresh = diagnosis(tmp_path / "model", plan={"categories": ("numbers",)}, runtime="server")
+    assert signatures(fresh.findings) == signatures(found.findings)
+
+
+def test_documents_are_padded_as_the_server_pads_them(tmp_path):
+    config = server_reranker(tmp_path, add_special_tokens=False) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"pad_token_id": 7}))
+    assert on_pairs(tmp_path, ("an", "owl")) == ("failed", ["server:server-joins-pair:padding"])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..engine.ops import Failure
 from ..engine.server_calls import original_pair
-from ..original import attempt
+from ..original import Encoded, attempt
 from ..records import Case
 from ..runtimes.cases import Pair
 from ..runtimes.server import loaded
@@ -49,10 +49,10 @@ class ServerChatBench(ChatBench):
 class ServerPairBench(RuntimeBench):
     takes_type_ids: bool = False
 
-    def check(self, case: Case) -> Observation:
-        expected = attempt(lambda: original_pair(self.original.tokenizer, *case.texts))
-        if isinstance(expected, Failure):
-            return Observation(case, Comparison(expected, {}))
+    def expected(self, case: Case) -> Encoded | Failure:
+        outputs = attempt(lambda: original_pair(self.original.tokenizer, *case.texts))
         fed = ("input_ids", "attention_mask", *(["token_type_ids"] if self.takes_type_ids else []))
-        shown = {name: rows for name, rows in expected.items() if name in fed}
-        return Observation(case, Comparison(shown, self._run(Pair(case.texts))))
+        return outputs if isinstance(outputs, Failure) else {name: outputs[name] for name in fed if name in outputs}
+
+    def check(self, case: Case) -> Observation:
+        return Observation(case, Comparison(self.expected(case), self._run(Pair(case.texts))))

@@ -133,7 +133,8 @@ class Session:
         if options.chat:
             return ServerChatBench(self.original, graphs, options, self.template, has_files=bool(self.saved))
         models = self.export.models if self.export else ()
-        return ServerPairBench(self.original, graphs, options, any("token_type_ids" in each.inputs for each in models))
+        takes_type_ids = not models or any("token_type_ids" in each.inputs for each in models)
+        return ServerPairBench(self.original, graphs, options, takes_type_ids)
 
     @property
     def server_renders_chats(self) -> bool:

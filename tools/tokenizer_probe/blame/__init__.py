@@ -24,7 +24,7 @@ from .server import explain_server
 from .tracer import Tracer
 
 
-def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
+def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:  # noqa: C901  (one case for each layer)
     """Every cause of a failure that the user can see; none if the two sides agree."""
     tracer, options = Tracer(session, bench), bench.options
     if failure := seen.original_failure:
@@ -52,4 +52,6 @@ def explain(session: Session, bench: Bench, seen: Observation) -> list[Fault]:
         faults = elsewhere.explain_wrapped(tracer, seen, look_further)
     else:
         faults = explain_graph(tracer, seen)
+    if not seen.decoding:  # A simpler bench may decode where this one does not.
+        faults = [fault for fault in faults if fault.stage != "decoding"] or faults
     return list({fault.key: fault for fault in faults}.values())

@@ -35,7 +35,7 @@ def blame_folder(tracer: Tracer) -> list[Fault]:
 def _examine(tracer: Tracer) -> list[Fault]:
     faults = list(_ids_elsewhere(tracer))
     if not tracer.session.saved:
-        return [*faults, *blame_stop_ids(tracer)]
+        return [*faults, *blame_stop_ids(tracer), *blame_server_folder(tracer)]
     faults += _unreadable_files(tracer)
     # A file that does not parse is the better explanation of why GenAI stops.
     if not stops_genai(faults):

@@ -108,8 +108,8 @@ def _explain_pair(tracer: Tracer, seen: Observation, explain: Explain) -> list[F
                 break
     assert seen.encoding
     _, expected, actual = seen.encoding.first_values()
-    if isinstance(frame, dict) and frame["pad"] in _ids(session, seen.case.texts[1]):
-        proof = prove("pair_joined", actual, expected)
+    if isinstance(frame, dict) and not faults:  # Nothing else lies between the texts' ids and the pair's.
+        proof = prove("pair_joined", actual, expected) if frame["pad"] in _ids(session, seen.case.texts[1]) else None
         faults.append(_fault(tracer, kinds.ServerJoinsPair("padding"), ("pair", "padding"), expected, actual, proof))
     return faults or [_fault(tracer, kinds.ServerDiffers("pair"), ("pair",), expected, actual, None)]
 
@@ -124,7 +124,7 @@ def blame_server_folder(tracer: Tracer) -> list[Fault]:
     session = tracer.session
     if session.intent.runtime != "server":
         return []
-    return [*_unparsed(tracer), *(_frame(tracer) if session.server_joins_pairs else ())]
+    return [*_unparsed(tracer), *(_frame(tracer) if session.intent.takes_pairs else ())]
 
 
 def unparsed_files(export: Export, takes_pairs: bool) -> dict[str, str]:
@@ -148,19 +148,21 @@ def _unparsed(tracer: Tracer) -> Iterator[Fault]:
 
 def _frame(tracer: Tracer) -> Iterator[Fault]:
     """The original's own ids are joined in the server's way, so no fault of the graphs can show here."""
-    session, frame = tracer.session, frame_of(tracer.bench.graphs)
+    session, config = tracer.session, tracer.session.file("config.json")
     bench = session.bench(runtime="server", pair=True)
     assert isinstance(bench, ServerPairBench)
-    encoding = bench.check(Case(_PAIR)).encoding
-    if not encoding or isinstance(encoding.expected, Failure) or isinstance(frame, Failure):
+    if not config or not bench.graphs.encoder:
         return
-    (expected,) = encoding.expected["input_ids"]
+    frame, right = frame_of(bench.graphs, config.parent), bench.expected(Case(_PAIR))
+    if isinstance(right, Failure) or isinstance(frame, Failure):
+        return
+    (expected,) = right["input_ids"]
     query, document = (_ids(session, text) for text in _PAIR)
     # An id that no token has keeps the document whole.
     joined = framed_pair(frame | {"pad": -1}, query, document) if frame else _ids(session, "".join(_PAIR))
     if proof := prove("pair_joined", joined, expected):
         yield _fault(tracer, kinds.ServerJoinsPair("frame"), ("pair", "frame"), Ids(expected), Ids(joined), proof)
-    (types,) = encoding.expected.get("token_type_ids", [[]])
+    (types,) = right.get("token_type_ids", [[]])
     if proof := prove("pair_joined", [0] * len(types), types):
         yield _fault(tracer, kinds.ServerJoinsPair("type-ids"), ("pair", "types"), types, [0] * len(types), proof)
 

@@ -224,9 +224,9 @@ def framed_pair(frame: dict[str, int], query: list[int], document: list[int]) ->
 
 
 def server_pair(tokenizer: Any, frame: dict[str, int] | None, query: str, document: str) -> dict[str, Any]:
-    """Before a long pair is split into windows, which the server does on purpose."""
-    texts = [query, document] if frame else [query + document]
-    rows = [tokenizer.encode(text).input_ids.data[0].tolist() for text in texts]
+    """Beside a longer document, as in most requests; and before a long one is split into windows, on purpose."""
+    calls = [query, [document, f"{document} and so on"]] if frame else [query + document]
+    rows = [tokenizer.encode(texts).input_ids.data[0].tolist() for texts in calls]
     ids = framed_pair(frame, rows[0], rows[1]) if frame else rows[0]
     return {"input_ids": [ids], "attention_mask": [[1] * len(ids)], "token_type_ids": [[0] * len(ids)]}
 

@@ -39,10 +39,11 @@ def own_template_note(session: Session) -> Iterator[str]:
     others = [templates.get("graphs"), *(source.values() if isinstance(source, dict) else [source])]
     if session.server_renders_chats and source:  # Then its prompts are checked.
         return
+    hint = "; runtime=server checks them" if source else ""
     if "file" in templates and templates["file"].splitlines() not in [each.splitlines() for each in others if each]:
         yield (
             f"The export's {TEMPLATE_FILE} is not the model's template, nor the one in its graphs. The Model Server "
-            "uses that file, so its prompts were not checked; runtime=server checks them. "
+            f"uses that file, so its prompts were not checked{hint}. "
             "If you did not put it there on purpose, delete it."
         )
 

@@ -702,7 +702,8 @@ def _(kind: kinds.ServerJoinsPair, facts: _Facts) -> str:
         "frame": "joins a pair itself: as BOS, query, EOS, SEP, document and EOS, with the ids in the export's "
         "config.json, or as one text if tokenizer_config.json has add_bos_token false",
         "type-ids": "gives every token the type id 0, and the model was trained with another for the document",
-        "padding": "ends a document at the first padding token in it",
+        "padding": "ends a document at its first padding token. So it must hold none, and the graphs must pad on the "
+        "right, with the id that the settings name",
     }
     values = f"The original gives {facts.expected}, and the server {facts.actual}."
     return f"The Model Server's /rerank {hows[kind.how]}. {values}"

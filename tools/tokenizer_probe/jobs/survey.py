@@ -37,6 +37,8 @@ def run(session: Session | Runner, budget: Budget, job: Fingerprint | ShowExampl
         return _examples(Trials(session, budget), job)
     if isinstance(job, AskOriginal):
         return [_original_on(session, finding) for finding in job.findings]
+    if session.intent.runtime == "server" and session.intent.takes_pairs:  # Its config then has a part too.
+        return ascii([session.original.fingerprint, session.setup.arguments])
     return session.original.fingerprint
 
 

@@ -297,7 +297,8 @@ class _Repairing:
             raise OutOfTime
         for cause in trials.ledger.causes.values():
             if cause.found_in == "ordinary" and cause.shown.options.chat:
-                return "GenAI still raises on the export's own chat template, or misreads it."
+                who = "The Model Server" if cause.fault.layer == "server" else "GenAI"
+                return f"{who} still raises on the export's own chat template, or misreads it."
         return None
 
     def _finish(self, candidate: _Candidate) -> Repaired:

@@ -73,12 +73,13 @@ def _loaded(encoder: Graph) -> Loaded:
         return Loaded(tokens, failure=Failure("exception", error_text(error)))
 
 
-def frame_of(graphs: Graphs) -> dict[str, int] | Failure | None:
+def frame_of(graphs: Graphs, settings: Path | None = None) -> dict[str, int] | Failure | None:
+    """`settings` is the folder that holds them, if it is not the graphs'."""
     assert graphs.encoder
-    return _frame_of(graphs.encoder)
+    return _frame_of(graphs.encoder, settings)
 
 
 @functools.lru_cache(8)
-def _frame_of(encoder: Graph) -> dict[str, int] | Failure | None:
+def _frame_of(encoder: Graph, settings: Path | None) -> dict[str, int] | Failure | None:
     folder = str(Path(encoder.path).parent)
-    return encoder.runner.genai.call(folder, rerank_frame, [(folder,)])[0]
+    return encoder.runner.genai.call(folder, rerank_frame, [(str(settings or folder),)])[0]

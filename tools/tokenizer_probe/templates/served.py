@@ -36,7 +36,7 @@ def for_the_server(chats: Iterable[Chat], template: str, lacking: Collection[Sha
     for chat in (each for each in chats if not any(map(has_media, each["messages"]))):
         with running("template"):
             passed = passed_on(chat, template)
-        served.append(without(passed, {"plain text", "typed parts"} & {*lacking}))
+        served.append(without(passed, {*lacking} & {"plain text", "typed parts"}))
     return served
 
 
