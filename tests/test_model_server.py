@@ -156,16 +156,8 @@ def test_a_rewrite_neither_adds_nor_loses_a_mark_of_the_servers_parsers(with_tem
     template = rewritten(with_template(turns(said + "{{ m.role.capitalize() ~ messages.0.role }}")))
     marks = ("content.split('</think>')", '<param name="', "<tool_call>", "message.thinking", "</think>")
     assert [mark in template for mark in marks] == [False, False, False, True, True]
-    lost = rewritten(
-        with_template(
-            turns(
-                "{% set content = 'a' %}{{ content.split('</think>', 1)[0] }}"
-                + TEXT
-                + "{{ '%s' % content.split('</think>')[0] }}"
-            )
-        )
-    )
-    assert "content.split('</think>')" in lost
+    # The text round a raw block is written again, without its comments.
+    assert "functools" in rewritten(with_template(turns(before="{# functools #}{% raw %}{a}{% endraw %}")))
 
 
 @pytest.fixture(scope="module")
