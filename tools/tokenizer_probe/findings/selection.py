@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..bench.session import Session
-from ..blame.kinds import ForeignExport, MissingOutput, WrapperStrays
+from ..blame.kinds import FlagDiffers, ForeignExport, MissingOutput, WrapperStrays
 from ..records import HARMS, Case, FoundIn, Plan
 from ..records.verdict import Excuse, ExcuseName
 from ..search.checker import mentions_genai
@@ -27,7 +27,7 @@ def deciding_inputs(session: Session, plan: Plan) -> tuple[FoundIn, ...]:
 def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
     """None of them covers a fault of an export's folder."""
     session, ledger = trials.session, trials.ledger
-    causes = [each for each in ledger.causes.values() if not (session.saved and ledger.is_of_the_folder(each))]
+    causes = [each for each in ledger.causes.values() if not _fails_the_folder(trials, each)]
 
     def excuse(name: ExcuseName, covers: Callable[[Cause], bool]) -> Excuse:
         return Excuse(name, {cause.fault.key for cause in causes if covers(cause)})
@@ -41,6 +41,13 @@ def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
         excuse("our_wrapper", lambda cause: cause.found_in != "caller" and isinstance(cause.fault.kind, WrapperStrays)),
         excuse("made_up", lambda cause: _excuses_made_up(session, plan) and _is_only_on_made_up_texts(cause)),
     ]
+
+
+def _fails_the_folder(trials: Trials, cause: Cause) -> bool:
+    """A side to pad on that no task needs matters only to whoever batches."""
+    kind = cause.fault.kind
+    is_a_choice = isinstance(kind, FlagDiffers) and not kind.for_the_task
+    return bool(trials.session.saved) and trials.ledger.is_of_the_folder(cause) and not is_a_choice
 
 
 def is_asked_about(plan: Plan, cause: Cause) -> bool:

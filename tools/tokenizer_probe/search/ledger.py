@@ -19,7 +19,7 @@ from ..blame.fault import Fault
 from ..records import HARMS, Case, Check, FoundIn, Harm, Options
 from ..records.verdict import Account, Difference
 from ..support.wording import first_few
-from .checks import FOLDER, KnownCheck, known
+from .checks import CALLERS_OWN, FOLDER, ROWS, KnownCheck, known
 
 EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
 Stop = Literal["time", "crashes"]
@@ -291,7 +291,7 @@ class Ledger:
             gaps.append(f"{untraced} input(s) failed, and were not traced to a cause.")
         if unconfirmed := sum(each.states["unconfirmed"] for each in deciding):
             gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
-        if unsupported := sum(each.states["unsupported"] for each in deciding if each.found_in == "caller"):
+        if unsupported := sum(each.states["unsupported"] for each in deciding if each.check in (*CALLERS_OWN, ROWS)):
             gaps.append(f"This release of openvino-genai does not take {unsupported} of your inputs. Upgrade it.")
         return gaps
 
