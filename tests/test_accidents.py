@@ -34,7 +34,7 @@ def test_an_engine_that_is_paused_blames_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "HANG_SECONDS", 0.5)
     found = diagnosed_after(signal.SIGSTOP, tmp_path)
     assert not found.findings and not found.other_findings and not found.verdict.gaps
-    assert any("nobody is blamed" in note for note in found.notes)
+    assert any("nobody is blamed" in note.text for note in found.notes)
 
 
 def once(tmp_path, action):

@@ -10,7 +10,7 @@ from in_process import session_for
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, audit
 from tokenizer_diagnostics.results.audit_result import decide, load_baseline
-from tokenizer_diagnostics.words.audit_summary import next_step
+from tokenizer_diagnostics.words.audit_summary import next_steps
 from tokenizer_probe.findings import conclude
 from tokenizer_probe.jobs import audit as job
 from tokenizer_probe.records import Case
@@ -26,6 +26,10 @@ def model(tmp_path_factory):
     steps = normalizers.Sequence([normalizers.Replace("zo.", "_"), normalizers.Lowercase()])
     template = "{% for message in messages %}{{ 'zoo' if message.role == 'tool' else message.content }}{% endfor %}"
     return save(byte_level(normalizer=steps), tmp_path_factory.mktemp("model"), chat_template=template)
+
+
+def next_step(found, gate):
+    return " ".join(step.as_a_call() for step in next_steps(found, gate, Path()))
 
 
 def rows_file(path, good=90, zoo=10, sigma=0, extra=()):
@@ -78,7 +82,7 @@ def test_the_gate_accepts_old_causes_and_refuses_new_or_grown_ones(model, tmp_pa
 
     untraced = Audited(rows=100, failed=1, untraced=1)
     refusal = decide(untraced, load_baseline(Path(baseline)), None)
-    assert refusal.rejects and "pass it as baseline" not in next_step(untraced, refusal)
+    assert refusal.rejects and "pass it as `baseline`" not in next_step(untraced, refusal)
 
     harmless = Path(baseline).read_text(encoding="utf-8").replace('"changed"', '"resplit"')
     Path(baseline).write_text(harmless, encoding="utf-8")
@@ -104,7 +108,7 @@ def test_a_conversion_is_audited_as_the_command_saves_it(tmp_path):
     tokenizer.add_special_tokens(["<unk>"])
     found = audited(save(tokenizer, tmp_path / "model"), tmp_path, ["ab", "ba", "ab"])
     assert list(found.failed_for.items()) == [("python:saved-compressed", 2)]
-    assert any("rounded to 16 bits" in note for note in found.notes)
+    assert any("rounded to 16 bits" in note.text for note in found.notes)
 
 
 def test_a_row_that_there_was_no_time_to_shrink_is_left_out(model, tmp_path):

@@ -117,7 +117,7 @@ def test_steps_that_are_moved_or_emulated_are_not_blamed(make, tmp_path):
 def test_a_difference_that_changes_no_output_is_only_a_note(tmp_path):
     found = diagnosis(save(word_piece(normalizer=normalizers.Lowercase()), tmp_path), ["ς"])
     assert found.findings == []
-    assert any("no output differs" in note for note in found.notes)
+    assert any("no output differs" in note.text for note in found.notes)
 
 
 def test_two_causes_in_one_input_are_two_findings_and_many_inputs_are_one(tmp_path):

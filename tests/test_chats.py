@@ -108,7 +108,7 @@ def test_replacing_the_templates_tool_calls_is_a_fault_and_filling_in_for_none_i
     assert "fill-in-tool-calls" in finding.signature and "tool_calls" in finding.actual
     plain = with_template(turns())
     assert findings_of(plain) == []
-    assert "does not take tools, tool calls" in next(fill_in_notes(plain))
+    assert "does not take tools, tool calls" in next(fill_in_notes(plain)).text
 
 
 def test_the_template_that_genai_picks_is_the_one_that_is_judged(with_template):
@@ -118,7 +118,7 @@ def test_the_template_that_genai_picks_is_the_one_that_is_judged(with_template):
     assert (stale.location, stale.evidence) == ("export", "proven")
     session = with_template(None, processors=turns())
     assert [each.signature for each in findings_of(session)] == ["export:missing:other-template"]
-    assert "chat_template.json" in next(first_lines(session, Plan()))
+    assert "chat_template.json" in next(first_lines(session, Plan())).text
 
 
 def test_a_template_that_refuses_plain_turns_is_no_match(tmp_path, here):

@@ -110,11 +110,11 @@ def test_pairs_and_ids_are_diagnosed_traced_and_reproduced(tmp_path, here):
 
 def test_notes_say_what_an_option_did_to_the_callers_text_on_both_sides(tmp_path):
     cut = diagnosis(save(byte_level(), tmp_path), ["abcdefghi<end>"], truncation=True, max_length=4)
-    assert cut.findings == [] and any("10 ids" in note and "became 4" in note for note in cut.notes)
+    assert cut.findings == [] and any("10 ids" in note.text and "became 4" in note.text for note in cut.notes)
     skipped = diagnosis(tmp_path, ["a<end>b"])
-    assert any('skip_special_tokens removes "<end>"' in note for note in skipped.notes)
+    assert any('skip_special_tokens removes "<end>"' in note.text for note in skipped.notes)
     streamed = diagnosis(save(word_piece(), tmp_path / "pieces"), plan={"ids": ((58,), (4,))})
-    assert any("one at a time" in note for note in streamed.notes)
+    assert any("one at a time" in note.text for note in streamed.notes)
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,7 @@ def test_with_no_model_linked_templates_are_shipped_and_the_rest_is_named(old, n
     deploy(old, new, made)
     assert (new / "additional_chat_templates/tools.jinja").exists()
     (note,) = deployment(old, new).notes
-    assert '"rows.txt"' in note and '"unrelated"' in note
+    assert '"rows.txt"' in note.text and '"unrelated"' in note.text and note.is_grave
 
 
 def test_a_repair_that_was_killed_is_finished_by_the_next_and_only_its_files_are_removed(model, old, new, here):

@@ -64,7 +64,7 @@ def test_layouts_in_order_of_preference(tmp_path, monkeypatch):
     discovery = discover_venv(str(root / "deep/inside"))
     found = {Path(each.path).name: each for each in discovery.venvs}
     assert list(found) == [".venv", "venv", "env", "active", "another", "named"]
-    assert (discovery.selected, discovery.exit_code()) == (None, 2) and "Ask the user" in discovery.next_step
+    assert (discovery.selected, discovery.exit_code()) == (None, 2) and "as `venv`" in discovery.next_step
     assert found[".venv"].activate.posix == f"""source '{tmp_path}/it'"'"'s a repository/.venv/bin/activate'"""
     assert found[".venv"].problems[0].startswith("Not installed: openvino, openvino-tokenizers, transformers")
     assert found["venv"].python == str(windows / "Scripts/python.exe")
@@ -108,7 +108,7 @@ def test_an_editable_checkout_is_chosen_over_an_empty_environment(model, checkou
 def test_a_checkout_never_falls_back_to_our_environment(model, checkout):
     venvs.empty(checkout / ".venv")
     assert "our own" not in discover_venv(str(checkout)).next_step
-    with pytest.raises(DiagnosisError, match=r"is a checkout of the converter.*Ask the user"):
+    with pytest.raises(DiagnosisError, match=r"is a checkout of the converter.*as `venv`"):
         diagnose(model, workspace=str(checkout / "src"))
 
 

@@ -58,7 +58,11 @@ def test_a_pair_on_an_export_with_one_input_is_usage(tmp_path):
     # Beside a model, it is GenAI that is asked.
     (tmp_path / "openvino_model.xml").write_text("<net/>")
     served = diagnosis(folder, plan={"pairs": (("an", "owl"),)}, exported=str(tmp_path / "openvino_tokenizer.xml"))
-    assert not served.findings and not served.verdict.gaps and "adds a graph's second input" in " ".join(served.notes)
+    assert (
+        not served.findings
+        and not served.verdict.gaps
+        and "adds a graph's second input" in " ".join(note.text for note in served.notes)
+    )
 
 
 def test_a_model_folder_that_holds_graphs_is_examined_as_an_export(tmp_path, here):

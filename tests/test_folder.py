@@ -102,7 +102,7 @@ def test_an_export_is_run_through_genai_by_default_and_left_truncation_is_accept
     found = diagnosis(model, TEXTS, exported=exported)
     assert not found.findings + found.other_findings
     assert {"genai", "genai_streamer", "genai_batches"} <= {each.name for each in found.checked if each.inputs}
-    assert any("GenAI" in note and "the examined environment's" in note for note in found.notes)
+    assert any("GenAI" in note.text and "the examined environment's" in note.text for note in found.notes)
 
 
 def test_an_export_that_only_genai_cannot_use_does_not_pass_and_is_not_stale(model, tmp_path):

@@ -34,7 +34,7 @@ def model(tmp_path_factory):
 def test_an_export_is_judged_by_its_recorded_flags(model, tmp_path):
     found = diagnosis(model, ["an owl"], exported=export(model, tmp_path, add_special_tokens=False))
     assert found.findings == [] and found.options.add_special_tokens is False
-    assert any("add_special_tokens: false" in note for note in found.notes)
+    assert any("add_special_tokens: false" in note.text for note in found.notes)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_class_that_rebuilds_the_pipeline_is_noted_with_an_input(tmp_path):
     found = diagnosis(folder, ["owl"])
     assert found.loading.chosen_by == 'tokenizer_class in tokenizer_config.json, "GPT2Tokenizer"'
     assert (found.loading.backend, found.loading.conversion_path) == ("tokenizers", "fast")
-    assert "the file has Digits, ByteLevel" in found.notes[0] and "12" in found.notes[0]
+    assert "the file has Digits, ByteLevel" in found.notes[0].text and "12" in found.notes[0].text
 
 
 def test_a_class_that_the_converter_cannot_take_is_an_unsupported_type(here, tmp_path):

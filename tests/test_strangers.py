@@ -185,7 +185,7 @@ def test_a_report_is_saved_without_a_key(key, trouble, tmp_path):
         shutil.rmtree(key.parent)
         key.parent.touch()
     report = diagnose("faulty", texts=["ox"], save_to=tmp_path / "report.json")
-    assert str(key) in report.notes[-1] and NO_SEAL in handoff(tmp_path / "report.json")
+    assert str(key) in " ".join(report.notes) and NO_SEAL in handoff(tmp_path / "report.json")
 
 
 @contextlib.contextmanager
@@ -225,7 +225,7 @@ def test_http_needs_the_token_that_it_prints_if_the_variable_is_empty(tmp_path):
         for mode in ("auto", "legacy"):
             with connect(url, token, mode) as server:
                 assert len(server.list_tools().tools) == 10
-                assert "Ask the user" in server.result("discover_venv", workspace=str(tmp_path))["next_step"]
+                assert "as `venv`" in server.result("discover_venv", workspace=str(tmp_path))["next_step"]
 
 
 def test_a_given_token_is_neither_printed_nor_passed_on(tmp_path):

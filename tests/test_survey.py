@@ -88,7 +88,7 @@ def test_the_same_call_redoes_only_what_changed(project, result):
     parser = venvs.site_packages(folder / "head") / "openvino_tokenizers"
     replace_handler(parser, "Strip", "[]")
     hurried = survey(**arguments, time_budget=0.001)
-    assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Call again" in hurried.next_step
+    assert (hurried.complete, hurried.exit_code()) == (False, 2) and "Run it again" in hurried.next_step
 
 
 def test_the_same_command_goes_on_after_a_kill(tmp_path):

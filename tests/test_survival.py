@@ -121,7 +121,7 @@ def test_a_hang_on_encode(here, tmp_path, monkeypatch):
 
 def test_remote_code_is_refused_without_the_flag(here, tmp_path):
     model = clients.remote(tmp_path / "model", f"Path({str(tmp_path / 'ran')!r}).touch()")
-    with pytest.raises(DiagnosisError, match="If the user trusts that code, pass trust_remote_code=true"):
+    with pytest.raises(DiagnosisError, match="Set `trust_remote_code` only if"):
         diagnose(model, texts=["owl"], **here)
     assert not (tmp_path / "ran").exists()
 

@@ -211,7 +211,7 @@ def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
     fix_well(package)
     hurried = verify_fix(report, time_budget=0.001)
     assert (hurried.outcome, hurried.complete, hurried.exit_code()) == ("incomplete", False, 2)
-    assert "same call again" in hurried.next_step
+    assert "again with the same arguments" in hurried.next_step
     document = json.loads(report.read_text())
     document["findings"][0]["texts"], document["replay"]["failed"] = [], {}
     document["baseline"] |= {"families": {}, "family_count": 0}

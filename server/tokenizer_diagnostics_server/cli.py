@@ -236,5 +236,5 @@ def main() -> None:
         sys.exit(2)
     except Exception as error:  # Left alone it would exit 1, which means that the sides diverge.
         message = visible(str(error)) if isinstance(error, DiagnosisError) else error_text(error)
-        click.echo(f"Error: {terminal.for_a_person(message) if sys.stderr.isatty() else message}", err=True)
+        click.echo(f"Error: {message}", err=True)
         sys.exit(2)

@@ -153,7 +153,7 @@ def validate(model: type[Model], arguments: Mapping[str, Any]) -> Model:
             else:
                 problems.append(f"{clip(where, 60)}: {problem['msg'].removeprefix('Value error, ')}")
         raise DiagnosisError(
-            visible(f"Bad arguments ({'; '.join(problems)}).") + " Correct them and call again."
+            visible(f"Bad arguments ({'; '.join(problems)}).") + " Correct them and try again."
         ) from None
 
 

@@ -32,7 +32,7 @@ _PATH_ARGUMENTS = ("venv", "library", "texts_file", "exported", "save_to")
 def resolve_workspace(workspace: str | None) -> Path:
     folder = locate(workspace or ".", Path())
     if not os.path.isdir(folder):
-        raise DiagnosisError(f"The workspace {folder} is not a folder. Pass the folder of the user's project.")
+        raise DiagnosisError(f"The workspace {folder} is not a folder. Pass the project's folder.")
     return folder
 
 

@@ -169,7 +169,7 @@ def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
     if checkout := converter_checkout(workspace):
         raise DiagnosisError(
             f"{checkout} is a checkout of the converter, and no environment with the converter was found in it. Our "
-            "own would diagnose other code. Ask the user which environment to use, and pass it as `venv`."
+            "own would diagnose other code. Its owner knows which environment to use: pass that as `venv`."
         )
     if not find_spec("openvino_tokenizers"):
         raise DiagnosisError(

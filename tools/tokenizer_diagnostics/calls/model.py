@@ -46,7 +46,7 @@ def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
             f"model_id is a link. Pass the id alone, {quote(url[1])}, and any folder in it as `subfolder`."
         )
     if not is_local and (not _HUB_ID.fullmatch(request.model_id) or request.model_id.lower().endswith(_FILE_ENDINGS)):
-        raise DiagnosisError(f"{path} does not exist, and model_id is not a hub id. Check the path with the user.")
+        raise DiagnosisError(f"{path} does not exist, and model_id is not a hub id. Check the path.")
     folder = path / (request.subfolder or "")
     if is_local:
         _refuse_folder_without_tokenizer(folder, path)

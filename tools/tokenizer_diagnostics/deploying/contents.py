@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tokenizer_probe.records import MODEL_GRAPHS
+from tokenizer_probe.records import MODEL_GRAPHS, Note
 from tokenizer_probe.support.wording import first_few, quote
 
 from ..errors import DiagnosisError
@@ -48,9 +48,9 @@ class Contents:
                 "Correct its permissions, or move it out of the export."
             ) from error
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [
-            f"Left out of the mended folder, {why}: {first_few(list(map(quote, names)), _MOST_NAMED)}."
+            Note.grave(f"Left out of the mended folder, {why}: {first_few(list(map(quote, names)), _MOST_NAMED)}.")
             for why, names in self._left_out.items()
         ]
 

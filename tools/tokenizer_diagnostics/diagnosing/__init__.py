@@ -12,6 +12,7 @@ from tokenizer_probe.records import (
     Diagnosis,
     Finding,
     Impact,
+    Note,
     Plan,
     Symptom,
     make_finding,
@@ -48,7 +49,7 @@ def report_for(call: Call, with_baseline: bool, with_leads: bool = False) -> Rep
     if with_baseline:
         report.baseline = record_baseline(call, report, deadline)
         if report.baseline is None and report.root_cause_location != "none":
-            report.notes.append("No baseline could be recorded, so verify_fix will check less for regressions.")
+            report.add_note(Note.grave("No baseline could be recorded, so verify_fix will check less for regressions."))
     return report
 
 

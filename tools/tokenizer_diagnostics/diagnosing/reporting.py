@@ -4,22 +4,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tokenizer_probe.records import IN_CONVERTER, STAGE_OF_SECTION, Diagnosis, Finding, StepMapping
+from tokenizer_probe.records import IN_CONVERTER, STAGE_OF_SECTION, Diagnosis, Finding, Note, StepMapping
 from tokenizer_probe.support.wording import visible
 
 from ..calls.call import Call
 from ..calls.environments import OWN, converter_checkout
 from ..inputs.files import children
+from ..results.advice import advice_fields
 from ..results.report import FIX_SKILLS, STATUSES, Layer, Report, RuleOfThumb
-from ..words.summary import describe, inputs_of, next_step
+from ..words.summary import describe, inputs_of, next_steps
 
 _SECTION_OF_STAGE = {stage: section for section, stage in STAGE_OF_SECTION.items()}
-_RULES = {
-    1: "a type has no handler",
-    2: "the normalizers differ, and so do the outputs",
-    3: "only the outputs differ",
-    4: "only the normalizers differ",
-}
 
 
 def make_report(call: Call, diagnosis: Diagnosis) -> Report:
@@ -29,9 +24,7 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
     unsupported = [finding.hf_type for finding in findings if finding.unsupported_type and finding.hf_type]
     status = STATUSES[diagnosis.verdict.outcome]
     rule = _rule_of_thumb(diagnosis, bool(unsupported), location)
-    notes = diagnosis.notes + environment_notes(call)
-    if findings and (note := rule_note(rule, location)):
-        notes.append(note)
+    notes = diagnosis.first_lines + diagnosis.notes + environment_notes(call)
     description = describe(call, diagnosis, status)
     if call.candidate.found_by == OWN:
         version = call.installation.versions.get("openvino-tokenizers")
@@ -55,10 +48,8 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         excused=diagnosis.verdict.excused,
         request=call.request,
         rule_of_thumb=rule,
-        notes=notes,
         checked=diagnosis.checked,
         environment=call.environment,
-        next_step=next_step(call, diagnosis, status, location),
         original=diagnosis.loading,
         omitted=[],
         model_path=call.model_path,
@@ -68,17 +59,9 @@ def make_report(call: Call, diagnosis: Diagnosis) -> Report:
         baseline=None,
         leads={},
         seal=None,
-        first_lines=diagnosis.first_lines,
+        first_lines=[note.text for note in diagnosis.first_lines],
         reported_failure=diagnosis.reported_failure,
-    )
-
-
-def rule_note(rule: RuleOfThumb, location: Layer) -> str | None:
-    if not rule.rule or rule.agrees:
-        return None
-    return (
-        f"The fix skills' own rule would guess {rule.location} here, because {_RULES[rule.rule]}. Follow the "
-        f"experiments, which say {location}."
+        **advice_fields(notes, next_steps(call, diagnosis, status, location)),
     )
 
 
@@ -88,19 +71,23 @@ def converter_that_ran(call: Call) -> str:
     return f"This ran openvino-tokenizers {version} in {call.candidate.folder} ({chosen})."
 
 
-def environment_notes(call: Call) -> list[str]:
+def environment_notes(call: Call) -> list[Note]:
     installation, notes = call.installation, []
     checkout = converter_checkout(call.workspace)
     if checkout and installation.checkout not in (str(checkout), str(checkout.resolve())):
         notes.append(
-            f"The converter that ran is not the workspace's checkout but {installation.converter_path}; edits to the "
-            "checkout have no effect."
+            Note.grave(
+                f"The converter that ran is not the workspace's checkout but {installation.converter_path}; edits to "
+                "the checkout have no effect."
+            )
         )
     sources = installation.checkout or checkout
     if sources and installation.library and (newer := _newer_source(Path(sources), Path(installation.library))):
         notes.append(
-            f"src/{newer.name} is newer than the library that was loaded, {installation.library}. If it was edited, "
-            "build the library again and pass it as `library`."
+            Note.grave(
+                f"src/{newer.name} is newer than the library that was loaded, {installation.library}. If it was "
+                "edited, build the library again and pass it as `library`."
+            )
         )
     return notes
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tokenizer_probe.records import Options
+from tokenizer_probe.records import Note, Options
 
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import OWN
@@ -35,18 +35,18 @@ class Reopened:
     # Whether this user saved it, as it stands.
     is_own: bool
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What the report names that was not used, and that the caller did not replace."""
         left_out = ["interpreter"] if not self.call.request.venv else []
         left_out += ["library"] if self._lacks_its_library() else []
         if not left_out:
             return []
         if self.is_own:
-            return ["The report's environment is no longer there, so discovery chose one."]
+            return [Note.grave("The report's environment is no longer there, so discovery chose one.")]
         note = f"{NOT_YOURS}, so its {' and '.join(left_out)} went unused."
         if not self.call.request.venv:
             note += f" The environment came from discovery in {self.call.workspace}."
-        return [note]
+        return [Note.grave(note)]
 
     def doubt(self) -> str | None:
         """Why the converter that discovery chose may not be the edited one. It may never have had the fault."""

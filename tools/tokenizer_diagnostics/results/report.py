@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tokenizer_probe.records import Check, Finding, Loading, Options, Replay, ReportedFailure, StepMapping
+from tokenizer_probe.records import Check, Finding, Loading, Note, Options, Replay, ReportedFailure, StepMapping
 from tokenizer_probe.records.fixing import Lead
 from tokenizer_probe.records.verdict import EXIT_CODES, ExcuseName, Outcome
 from tokenizer_probe.records.verification import Baseline
 
 from ..calls.environments import Environment
 from ..request import Request
+from .advice import Advice, advice_fields
 
 Layer = Literal["python", "cpp", "both", "none"]
 Status = Literal["match", "diverges", "inconclusive"]
@@ -39,8 +40,21 @@ class Result(BaseModel):
     # A command needs only one tool's result, and building the others would delay its worker's start.
     model_config = ConfigDict(defer_build=True)
 
+    advice: Advice = Field(default_factory=Advice, exclude=True, repr=False)
+
     def exit_code(self) -> int:
         return 0
+
+    def notes_with_levels(self) -> list[Note]:
+        """A result that was read from a file has only their texts, and none then counts as grave."""
+        known = {note.text: note for note in self.advice.notes}
+        return [known.get(text, Note.info(text)) for text in getattr(self, "notes", ())]
+
+    def add_note(self, note: Note) -> None:
+        fields = advice_fields([*self.notes_with_levels(), note])
+        fields["advice"] = Advice(fields["advice"].notes, self.advice.steps)
+        for name, value in fields.items():
+            setattr(self, name, value)
 
 
 class Report(Result):
@@ -79,7 +93,7 @@ class Report(Result):
         None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
     )
     seal: str | None = Field(None, description="Shows the user who saved it that it is theirs, and unchanged.")
-    # What `description` opens with, before the findings.
+    # What `description` opens with, before the findings. They are grave notes too.
     first_lines: list[str] = Field([], exclude=True)
 
     def exit_code(self) -> int:

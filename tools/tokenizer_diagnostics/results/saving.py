@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from tokenizer_probe.records import Note
 from tokenizer_probe.support.wording import clip, visible
 
 from ..errors import DiagnosisError
@@ -74,9 +75,11 @@ def save_report(path: Path, report: Report, is_own: bool = True) -> None:
     """`is_own` is false if any of it came from a file without the user's seal, which must not gain one by this."""
     report.seal = seal_for(json.loads(report.model_dump_json())) if is_own else None
     if is_own and not report.seal:
-        report.notes.append(
-            f"This report has no seal, so pass `venv` and any `library` to verify_fix. The key {key_path()} cannot be "
-            "made, is damaged, or is open to other users; if it is there, delete it."
+        report.add_note(
+            Note.grave(
+                f"This report has no seal, so pass `venv` and any `library` to verify_fix. The key {key_path()} cannot "
+                "be made, is damaged, or is open to other users; if it is there, delete it."
+            )
         )
     save(path, report.model_dump_json(indent=1) + "\n", is_report)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tokenizer_probe.records import IN_CONVERTER, Check, Finding
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding, Note
 from tokenizer_probe.records.verdict import Account, Difference, Excuse, ExcuseName, Verdict, verdict
 from tokenizer_probe.records.verification import Breakage, SavedFindingResult, SubjectResult
 
@@ -25,7 +25,7 @@ class Verified:
     excused: list[tuple[ExcuseName, Finding]] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     tokenizers: int = 0
     # The small tokenizers that convert to the same graphs as before, and so were not run.
     unchanged: int = 0
@@ -52,7 +52,7 @@ class Verified:
             elif finding.known_as == "unicode_version_skew" and (other or finding.found_in == "crafted"):
                 # No fix can follow both sides' tables where they disagree.
                 self.excused.append(("unicode_skew", finding))
-                self.notes.append(f"Some recent characters that agreed now differ. {finding.why}")
+                self.notes.append(Note.info(f"Some recent characters that agreed now differ. {finding.why}"))
             elif other:
                 self.broken.append(Breakage(other, finding))
             else:
@@ -61,7 +61,8 @@ class Verified:
             self.still_failing.append(finding)
             self.gaps.append(
                 f"An input fails in {finding.stage}{f' on {other}' if other else ''}, and the report has no record of "
-                "whether it agreed before. Undo the edit, save a new report on the command line, and verify with that."
+                "whether it agreed before. Undo the edit, save a new report with enough `time_budget`, and verify with "
+                "that."
             )
 
     def add_older(self, finding: Finding) -> None:

@@ -67,7 +67,9 @@ def _entry(line: str, shared: Mapping[str, Any]) -> Entry:
             raise DiagnosisError(f"--{name.replace('_', '-')} is given more than once. Keep one.")
         own[name] = [*own.get(name, []), value] if name == "special_tokens" else value
     if own.get("trust_remote_code") and not shared.get("trust_remote_code"):
-        raise DiagnosisError("A file cannot ask for remote code. If the user trusts it, pass trust_remote_code too.")
+        raise DiagnosisError(
+            "A file cannot ask for remote code. Set `trust_remote_code` too, if this machine's owner trusts it."
+        )
     arguments = {**shared, **own, "model_id": model_id}
     validate(Request, arguments)
     return Entry(arguments, shlex.join(flags))

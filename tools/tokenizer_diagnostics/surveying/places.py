@@ -84,8 +84,8 @@ class _Cluster:
                     return slots
             if time.monotonic() > ends:
                 raise ClusterLost(
-                    f"The scheduler at {quote(self.address)} has no workers. Start some with `dask worker`, and make "
-                    "the same call again to go on."
+                    f"The scheduler at {quote(self.address)} has no workers. Start some with `dask worker`, and run "
+                    "the same survey again to go on."
                 )
             monitor.current().progress("Waiting for a Dask worker")
             time.sleep(0.2)
@@ -98,8 +98,8 @@ class _Cluster:
             raise
         except Exception as error:  # Dask has many ways to say so.
             raise ClusterLost(
-                f"The Dask scheduler at {quote(self.address)} was lost ({error_text(error, 120)}). Start it, and make "
-                "the same call again to go on."
+                f"The Dask scheduler at {quote(self.address)} was lost ({error_text(error, 120)}). Start it, and run "
+                "the same survey again to go on."
             ) from None
 
 

@@ -148,7 +148,7 @@ class Survey:
         # What the end of this call cut short is for the next call, and is no result.
         ran_out = not record.is_settled and self.deadline - time.monotonic() < _SECONDS_TO_BEGIN
         if ran_out and record.fingerprint and had_the_whole_call and self._seconds > 2 * _SECONDS_TO_BEGIN:
-            record.reason, ran_out = "It needs more time than one call has. Run the survey on the command line.", False
+            record.reason, ran_out = "It needs more than the whole `time_budget`. Raise that.", False
         if not (ran_out and record.fingerprint):
             self.store.write(entry, record)
             self.current.add(entry.file_name)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tokenizer_probe.records import Note
 from tokenizer_probe.records.auditing import MOST_BAD_ROWS, Audit, Audited
 from tokenizer_probe.records.verdict import Account
 
@@ -15,10 +16,11 @@ from ..inputs.files import locate
 from ..inputs.rows import Columns
 from ..inputs.spool import Spool, find_shards, spool_rows
 from ..request import Name
+from ..results.advice import advice_fields
 from ..results.audit_result import AuditResult, Gate, decide, is_audit, is_of_another_model, load_baseline, save_audit
 from ..results.report import STATUSES
 from ..results.saving import check_target, draft_of
-from ..words.audit_summary import describe, next_step, percent
+from ..words.audit_summary import describe, next_steps, percent
 from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
@@ -76,9 +78,11 @@ def audit(
     is_another_model = before is not None and is_of_another_model(before, found, call)
     result = _result(call, found, spool, decide(found, before, max_rate, is_another_model))
     if before and not before.pins:
-        result.notes.append("This baseline does not pin the export's interface. To have it do so, save it again.")
+        result.add_note(
+            Note.grave("This baseline does not pin the export's interface. To have it do so, save it again.")
+        )
     if target and accepted and not result.passed and target.exists() and target.samefile(accepted):
-        result.notes.append("save_to was not written: a run that did not pass never replaces its baseline.")
+        result.add_note(Note.grave("`save_to` was not written: a run that did not pass never replaces its baseline."))
     elif target:
         save_audit(target, result, call)
     return result
@@ -131,8 +135,7 @@ def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult
         causes=gate.causes,
         groups=found.groups,
         findings=found.findings,
-        notes=found.notes + environment_notes(call),
         environment=call.environment,
-        next_step=next_step(found, gate),
         pins=found.pins,
+        **advice_fields(found.notes + environment_notes(call), next_steps(found, gate, call.workspace)),
     )

@@ -9,6 +9,7 @@ from tokenizer_probe.records.verdict import Account, Difference, verdict
 
 from ..calls.call import Call
 from ..calls.environments import Environment
+from ..results.advice import Step, advice_fields
 from ..results.report import STATUSES, Result, Status, exit_code_of
 
 
@@ -49,16 +50,16 @@ def check_normalization(
     ran = {check.hf_type for check in checks if not check.not_run}
     gaps = [check.not_run for check in checks if check.not_run]
     status = STATUSES[verdict(Account(ran, differences, gaps), required=[found.chain.hf_type]).outcome]
-    next_step = {
-        "match": "The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer.",
-        "diverges": "Call diagnose on the mismatched texts, to learn if an output changes and why.",
-        "inconclusive": "Not everything could be compared. Call diagnose.",
+    step = {
+        "match": Step("The normalizers agree on these inputs." if found.steps else "The tokenizer has no normalizer."),
+        "diverges": Step("To learn if an output changes", "diagnose", keeps="inputs"),
+        "inconclusive": Step("Not everything could be compared. To learn why", "diagnose", keeps="inputs"),
     }[status]
     return NormalizationResult(
         model_id=call.request.model_id,
         status=status,
         normalization_failures=found.chain.failures,
         environment=call.environment,
-        next_step=next_step,
+        **advice_fields(steps=[step]),
         **vars(found),
     )

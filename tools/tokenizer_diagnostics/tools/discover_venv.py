@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from ..calls import environments
 from ..calls.call import resolve_workspace
+from ..results.advice import Step, advice_fields
 from ..results.report import Result
 
 
@@ -45,15 +46,15 @@ def discover_venv(workspace: str | None = None) -> Discovery:
     venvs = [_describe(candidate, folder) for candidate in environments.candidates(folder)]
     selected = next((venv.path for venv in venvs if venv.usable), None)
     if selected:
-        next_step = "Call diagnose with this workspace; it will use the selected environment."
+        next_step = "Run diagnose in this workspace; it will use the selected environment."
     else:
         next_step = (
-            "No usable environment was found. Ask the user where theirs is, and pass it as `venv`; do not "
-            "install anything."
+            "No usable environment was found. Pass the project's as `venv`: its owner knows where it is, so there is "
+            "no need to install anything."
         )
         if not environments.converter_checkout(folder) and not any(venv.converter_path for venv in venvs):
             next_step += " Without one, the tools diagnose the converter release in our own environment."
-    return Discovery(venvs=venvs, selected=selected, next_step=next_step)
+    return Discovery(venvs=venvs, selected=selected, **advice_fields(steps=[Step(next_step)]))
 
 
 def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv:

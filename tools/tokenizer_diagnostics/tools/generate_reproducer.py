@@ -20,6 +20,7 @@ from ..errors import DiagnosisError
 from ..reproducers import HEADER, is_script, op_script, pipeline_script
 from ..reproducers.upstream_test import upstream_test, without_pytest
 from ..request import Name
+from ..results.advice import advice_fields
 from ..results.reopening import Reopened, reopen
 from ..results.report import Result
 from ..results.saving import check_target, save
@@ -111,7 +112,7 @@ def generate_reproducer(
         description=f"{description} {converter_that_ran(call)}" if notes else description,
         saved_to=call.request.save_to,
         environment=environment,
-        notes=notes,
+        **advice_fields(notes),
     )
 
 

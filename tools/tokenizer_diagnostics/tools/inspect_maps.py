@@ -7,6 +7,7 @@ from tokenizer_probe.records.jobs import Order, ReadMaps
 
 from ..calls.call import Call, ConverterCall
 from ..calls.environments import Environment
+from ..results.advice import advice_fields
 from ..results.report import Result
 
 
@@ -32,7 +33,9 @@ def inspect_maps(model_id: str | None = None, **shared: Any) -> MapsResult:
     if model_id is not None:
         call = Call({**shared, "model_id": model_id})
         found = call.run(ReadMaps())
-        return MapsResult(model_id=call.request.model_id, environment=call.environment, **vars(found))
+        return MapsResult(
+            model_id=call.request.model_id, environment=call.environment, **vars(found) | advice_fields(found.notes)
+        )
     bare = ConverterCall({**shared, "model_id": "none"})
     found = bare.send(Order(ReadMaps(), None, bare.seconds))
-    return MapsResult(model_id=None, environment=bare.environment, **vars(found))
+    return MapsResult(model_id=None, environment=bare.environment, **vars(found) | advice_fields(found.notes))

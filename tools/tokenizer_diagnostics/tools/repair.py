@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records import Check, Finding, Note, Plan
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.support.wording import shell_command
@@ -20,6 +20,7 @@ from ..inputs.real_text import real_text
 from ..inputs.rows import Columns
 from ..inputs.spool import find_shards, spool_rows
 from ..request import Name
+from ..results.advice import Step, advice_fields
 from ..results.report import Excused, Result
 from ..words.summary import bad_rows_sentence, count, reach_of
 from ..workers.child import scratch_folder
@@ -89,11 +90,16 @@ def repair(
         if not found:
             command = command_for("repair", call.request, output=folder, data=data, pair_column=pair_column)
             raise DiagnosisError(
-                f"This repair needs more than its time_budget of {call.seconds:g} s, and nothing was written. Run it "
-                f"on the command line, which has no limit: {shell_command(command)}"
+                f"This repair needs more than its `time_budget` of {call.seconds:g} s, and nothing was written. This "
+                f"command line has no limit: {shell_command(command)}"
             )
         written = deployment.write(Path(scratch, "graphs"), list(found.changed)) if found.changed else []
     status = _status(found)
+    notes = [*map(Note.grave, found.warnings)]
+    if found.bad.count:
+        notes.append(Note.grave(bad_rows_sentence(found.bad)))
+    if written:
+        notes += deployment.notes
     return RepairResult(
         model_id=call.request.model_id,
         status=status,
@@ -106,14 +112,8 @@ def repair(
         written=written,
         changed=[ChangedFile(file=name, why=why) for name, why in found.changed.items()],
         checked=found.checked,
-        notes=[
-            *found.warnings,
-            *([bad_rows_sentence(found.bad)] if found.bad.count else []),
-            *(deployment.notes if written else []),
-            *environment_notes(call),
-        ],
         environment=call.environment,
-        next_step=_next_step(found),
+        **advice_fields(notes + environment_notes(call), _next_steps(found, str(output), has_data=bool(data))),
     )
 
 
@@ -183,10 +183,21 @@ def _what_is_left(found: Repaired) -> list[str]:
     return sentences
 
 
-def _next_step(found: Repaired) -> str:
+def _next_steps(found: Repaired, output: str, has_data: bool) -> list[Step]:
+    arguments = {"exported": output} if found.changed else {}
+    if not has_data:
+        arguments["data"] = "YOUR_FILE"
     if not found.verdict.passed:
-        return "Call diagnose and hand what remains to a fix skill; audit says how much it matters for your text."
+        return [
+            Step("To have what remains fixed in the converter", "diagnose"),
+            Step("To learn how much it matters for your text", "audit", arguments, "inputs"),
+        ]
+    ship = "Ship"
     if not found.on_all_text.passed:
-        return "Your rows agree. If what remains does not affect you, ship these files in place of the stock ones."
-    ship = "Read the notes first. If they do not affect you, ship" if found.warnings else "Ship"
-    return f"{ship} these files in place of the stock ones. To check them on your own text, run audit on them."
+        ship = "Your rows agree. If what remains does not affect you, ship"
+    elif found.warnings:
+        ship = "Read the notes first. If they do not affect you, ship"
+    return [
+        Step(f"{ship} these files in place of the stock ones."),
+        Step("To check them on your own text", "audit", arguments, "inputs"),
+    ]

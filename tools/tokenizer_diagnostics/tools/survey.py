@@ -13,6 +13,7 @@ from ..calls.call import ConverterCall
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..request import SHARED, Name
+from ..results.advice import Step, advice_fields
 from ..results.report import Result
 from ..surveying import page
 from ..surveying.causes import GroupedCause, causes_of, path_ends
@@ -165,11 +166,11 @@ def _publish(run: Survey) -> SurveyResult:
                 model_id=row.model_id, status=row.status, reason=row.reason, same_as=row.same_as, report=report
             )
         )
-    next_step = "Read summary.md. To fix a cause, hand the report of one of its models to a fix skill."
+    next_step = "Read summary.md. To fix a cause, hand the report of one of its models to whoever fixes the converter."
     if not complete:
-        next_step = "Time ran out. Call again with the same arguments to go on, or use the command line."
+        next_step = "Time ran out. Run it again with the same arguments to go on, or raise `time_budget`."
     elif _too_many_undiagnosed(models):
-        next_step = "This is not a pass: too many models gave no diagnosis. Act on each `reason`, and call again."
+        next_step = "This is not a pass: too many models gave no diagnosis. Act on each reason, and try again."
     return SurveyResult(
         description=description,
         complete=complete,
@@ -178,7 +179,7 @@ def _publish(run: Survey) -> SurveyResult:
         models=models,
         summary=str(store.summary),
         page=str(store.page),
-        next_step=next_step,
+        **advice_fields(steps=[Step(next_step)]),
     )
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tokenizer_probe.records import Case, Finding, Stage, StageValues
+from tokenizer_probe.records import Case, Finding, Note, Stage, StageValues
 from tokenizer_probe.records.jobs import Trace
 from tokenizer_probe.records.verdict import Account, verdict
 from tokenizer_probe.templates.requests import as_case
@@ -12,6 +12,7 @@ from ..calls.call import Call
 from ..calls.environments import Environment
 from ..errors import DiagnosisError
 from ..request import Text
+from ..results.advice import advice_fields
 from ..results.report import STATUSES, Result, Status, exit_code_of
 
 # Enough around the first difference to read, of a text that may have a million characters.
@@ -65,7 +66,7 @@ def trace(
                 side and side[start : start + _MOST_ITEMS] for side in (values.original, values.converted)
             )
             values.first_difference = None if values.first_difference is None else values.first_difference - start
-            found.notes.append(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}.")
+            found.notes.append(Note.info(f"{values.stage} shows {_MOST_ITEMS} items, from item {start}."))
     account = Account({"trace"} if found.was_compared else set(), [each.as_difference() for each in found.findings])
     return TraceResult(
         model_id=call.request.model_id,
@@ -75,5 +76,5 @@ def trace(
         environment=call.environment,
         stages=found.stages,
         findings=found.findings,
-        notes=found.notes,
+        **advice_fields(found.notes),
     )

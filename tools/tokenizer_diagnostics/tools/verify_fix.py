@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tokenizer_probe.records import Check, Finding, Plan
+from tokenizer_probe.records import Check, Finding, Note, Plan
 from tokenizer_probe.records.comparing import counts
 from tokenizer_probe.records.runs import Run
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
@@ -32,6 +32,7 @@ from ..diagnosing.subjects import ITS_CONVERSION, OWN, subjects_to_check
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..request import Name
+from ..results.advice import Step, advice_fields
 from ..results.reopening import reopen, reopen_on
 from ..results.report import Excused, Report, Result
 from ..results.saving import is_report
@@ -46,7 +47,7 @@ _NO_BASELINE = (
 )
 _ANOTHER_RELEASE = (
     "This is another release than the report's, so the small tokenizers were not run. "
-    "To compare two releases on many models, use survey with base_venv."
+    "To compare two releases on many models, use survey with `base_venv`."
 )
 _NO_RECORD_OF_THE_CONVERTER = (
     "The converter has changed, and this report records only its export. Undo the edit, save a new report, and verify "
@@ -128,6 +129,8 @@ def verify_fix(
     sentences = [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
     if fallback := reopened.notes():
         sentences.append(converter_that_ran(call))
+    notes = [*fallback, *map(Note.grave, gaps), *dict.fromkeys(found.notes)]
+    notes += words.about_the_converter(saved, found, outcome) + environment_notes(call)
     return Verification(
         fixed=decided.passed,
         outcome=outcome,
@@ -142,13 +145,8 @@ def verify_fix(
         excused=decided.excused,
         checked=found.checked,
         complete=not gaps,
-        notes=fallback
-        + gaps
-        + list(dict.fromkeys(found.notes))
-        + words.about_the_converter(saved, found, outcome)
-        + environment_notes(call),
         environment=call.environment,
-        next_step=words.next_step(outcome, found, saved, call),
+        **advice_fields(notes, [Step(words.next_step(outcome, found, saved, call))]),
     )
 
 
@@ -167,7 +165,7 @@ def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) 
         _add_own(found, subjects, call.run_until(job, deadline))
         found.untested_lines = []  # Nobody edited what differs between two releases.
         if not baseline or is_another_release:
-            found.notes.append(_ANOTHER_RELEASE if baseline else _NO_BASELINE)
+            found.notes.append(Note.grave(_ANOTHER_RELEASE if baseline else _NO_BASELINE))
         return
     with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline, edit) as families:
         _add_own(found, subjects, call.run_until(job, deadline))
@@ -261,7 +259,7 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
         result.untested_lines = None
         found.required.append(f"{name}: {which}")
         found.add(found.required[-1], result, other=name, is_an_export=subjects[which].which == "export")
-        found.notes += [f"{quote(name)}: {note}" for note in _notes_on_another(saved, result)]
+        found.notes += [Note(each.level, f"{quote(name)}: {each.text}") for each in _notes_on_another(saved, result)]
     found.tokenizers += 1
     checks = [check for result in results.values() for check in result.checked]
     found.checked.append(
@@ -269,14 +267,16 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
     )
 
 
-def _notes_on_another(saved: Report, result: SubjectResult) -> Iterator[str]:
+def _notes_on_another(saved: Report, result: SubjectResult) -> Iterator[Note]:
     if not result.run:
-        yield "It cannot be a graph, so no edit bears on it."
+        yield Note.info("It cannot be a graph, so no edit bears on it.")
         return
     if result.taken_for_old:
         yield (
-            f"It has {result.taken_for_old} fault(s) outside the edited code, which are taken to be old. To be sure, "
-            "save a report of it before the edit, and pass that in `also`."
+            Note.grave(
+                f"It has {result.taken_for_old} fault(s) outside the edited code, which are taken to be old. To be "
+                "sure, save a report of it before the edit, and pass that in `also`."
+            )
         )
     if left := sorted(result.run.signatures().intersection(each.signature for each in saved.findings)):
-        yield f"It still has {left[0]}, a cause that the report names. Diagnose that model."
+        yield Note.grave(f"It still has {left[0]}, a cause that the report names. Diagnose that model.")

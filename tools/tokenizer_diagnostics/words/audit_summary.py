@@ -1,23 +1,26 @@
 """An audit's `description` and `next_step`."""
 
+from pathlib import Path
+
 from tokenizer_probe.records import IN_CONVERTER, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, Obstacle
 from tokenizer_probe.support.wording import quote
 
 from ..inputs.spool import Spool
+from ..results.advice import Step, repair_step
 from ..results.audit_result import Gate
 from .summary import bad_rows_sentence, cause_of, count, effect
 
 _CHANGES = {"new": "is new", "grew": "has grown in rate or in harm"}
 _REASONS_NAMED = 3
 _WAYS_ROUND: dict[Obstacle, str] = {
-    "time": "Run audit on the command line, which has no time limit, or raise time_budget.",
-    "crashes": "The graph crashes or hangs on some rows. To audit the rest, take out those that failures_to lists.",
-    "untraced": "Some failing rows have no cause, so no baseline can accept them. Pass diagnose those in failures_to.",
+    "time": "Raise `time_budget`. A command that is given none has no time limit.",
+    "crashes": "The graph crashes or hangs on some rows. To audit the rest, take out those that `failures_to` lists.",
+    "untraced": "Some failing rows have no cause, so no baseline can accept them. Diagnose those in `failures_to`.",
     "unconfirmed": "Run audit again. If rows again differ only once, the graph or the original is not deterministic.",
-    "bad_rows": "Mend the rows that bad_rows lists, or choose another `column`. To allow them, raise max_bad_rate.",
+    "bad_rows": "Mend the bad rows, or choose another `column`. To allow them, raise `max_bad_rate`.",
     "other": "Act on the reason given, and run audit again.",
-    "lost_worker": "Act on the reason given. To find what stops the worker, call diagnose with the rows as texts_file.",
+    "lost_worker": "Act on the reason given. To find what stops the worker, diagnose the rows as `texts_file`.",
 }
 
 
@@ -99,23 +102,34 @@ def _explained(finding: Finding) -> str:
 
 def _gate_sentence(found: Audited, gate: Gate) -> str:
     if not gate.is_over_max_rate and (gate.accepted_by_baseline or not gate.has_baseline):
-        return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within max_rate."
+        return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within `max_rate`."
     changed = [f"{each.signature} {_CHANGES[each.baseline]}" for each in gate.causes if each.baseline in _CHANGES]
     reasons = changed[:_REASONS_NAMED]
     if gate.has_baseline and found.untraced:
         reasons.append(f"no cause was found for {count(found.untraced, 'row')}")
     if gate.is_over_max_rate:
-        reasons.append("the rate is over max_rate")
+        reasons.append("the rate is over `max_rate`")
     return f"The gate fails: {'; '.join(reasons)}."
 
 
-def next_step(found: Audited, gate: Gate) -> str:
+def next_steps(found: Audited, gate: Gate, workspace: Path) -> list[Step]:
+    mend = repair_step(workspace, "inputs")
     if gate.blockers:
-        return _past_blocker(gate.blockers[0])
+        return _past_blocker(gate.blockers[0], mend)
+    steps = [Step(_advice(found, gate))]
+    is_about_the_baseline = gate.is_another_model or gate.changes
+    if gate.rejects and not is_about_the_baseline and any(finding.repairable for finding in found.findings):
+        steps.insert(0, mend)
+    return steps
+
+
+def _advice(found: Audited, gate: Gate) -> str:
     if gate.is_another_model:
-        return "Pass this model's own baseline. To make one, run audit with save_to and no baseline."
+        return "Pass this model's own baseline. To make one, run audit with `save_to` and no baseline."
     if gate.changes:
-        return "Export as before. If the change is meant, make a new baseline: run audit with save_to and no baseline."
+        return (
+            "Export as before. If the change is meant, make a new baseline: run audit with `save_to` and no baseline."
+        )
     if gate.flags:
         flags = " and ".join(f"{name}={value}" for name, value in gate.flags.items())
         return f"Export again without {flags}. If it is meant, pass audit the same."
@@ -124,20 +138,23 @@ def next_step(found: Audited, gate: Gate) -> str:
     if advice := next((each.workaround for each in found.findings[:1] if not _is_in_converter(each)), None):
         return advice
     if gate.accepted_by_baseline:
-        return "The baseline accepts the causes, and max_rate must hold too. Try repair, or raise max_rate."
-    mend = "Try repair with the same data. " if any(finding.repairable for finding in found.findings) else ""
+        return "The baseline accepts the causes, and `max_rate` must hold too. To allow more rows, raise it."
     # Only a whole audit can be a baseline, and that accepts only rows with a cause.
     if found.obstacle or found.untraced:
-        return mend + _WAYS_ROUND[found.obstacle or "untraced"]
-    return f"{mend}To accept these causes, save this result (save_to) and pass it as baseline."
+        return _WAYS_ROUND[found.obstacle or "untraced"]
+    return "To accept these causes, save this result with `save_to`, and pass it as `baseline`."
 
 
-def _past_blocker(finding: Finding) -> str:
+def _past_blocker(finding: Finding, mend: Step) -> list[Step]:
     if finding.location == "unconvertible":
-        return "Tokenize before the model when serving."
+        return [Step("Tokenize before the model when serving.")]
+    steps = []
+    if finding.location == "genai" or finding.repairable:
+        steps.append(mend)
     if finding.location == "genai":
-        return "Try repair, which can rewrite a template, and audit its output as `exported`."
+        return steps
     if not _is_in_converter(finding):
-        return finding.workaround or "Mend the export as the finding's `why` says, and run audit again."
-    mend = "Try repair, and audit its output as `exported`." if finding.repairable else None
-    return " ".join(filter(None, [finding.workaround, mend, "To fix the converter, call diagnose."]))
+        return [Step(finding.workaround or "Mend the export as the finding's `why` says, and run audit again."), *steps]
+    if finding.workaround:
+        steps.insert(0, Step(finding.workaround))
+    return [*steps, Step("To fix the converter", "diagnose")]

@@ -61,7 +61,7 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
     mine = [(number, finding) for number, finding in enumerate(saved.findings, 1) if finding.location == fixer]
     if not mine:
         # Someone else's next step could be any command.
-        next_step = visible(saved.next_step) if is_own else "Call diagnose on its model."
+        next_step = visible(saved.next_step) if is_own else "Run diagnose on its model."
         raise DiagnosisError(f"The report has no {fixer} finding, so there is nothing to hand over. {next_step}")
     lines = []
     for number, finding in mine:

@@ -2,6 +2,7 @@
 
 What does not bear on the verdict goes first: the groups of inputs are added up, and other findings are left out. That
 is all that a pass loses, to be brief. Strings and lists are shortened only if the result would not be shown.
+Grave notes are never left out or shortened, whatever their size.
 """
 
 import json
@@ -19,7 +20,7 @@ _FEW_FINDINGS = 3
 _ONLY_SAVED = {"replay", "baseline", "mapping", "options", "leads", "seal"}
 # How many groups of inputs are listed by name. Half as many other findings are.
 _ROWS = (60, 12, 6, 3, 2, 1, 0)
-# The bytes of a string and the items of a list. The last pair fits whatever the result holds.
+# The bytes of a string and the items of a list. The last pair fits whatever else the result holds.
 _LIMITS = ((4000, 200), (1000, 40), (700, 12), (600, 3), (400, 1), (200, 1), (140, 1), (100, 1), (40, 1))
 _ECHO = (400, 12)
 _FEWEST_ITEMS = {"affected_stages": 20, "unsupported_types": 20, "stages": 20, "ids": 8, "notes": 3, "texts": 2}
@@ -54,24 +55,33 @@ def fit(result: Result) -> Document:
         passes, brief = result.status == "match", MATCH_BYTES
     elif size(document) <= most and not passes:
         return document
-
-    def finished(document: Document, omitted: set[str]) -> Document:
-        is_saveable = bool(omitted) and "request" in document
-        return document | {"omitted": sorted(omitted) + ["(save_to keeps everything)"] * is_saveable}
+    notes = result.notes_with_levels()
+    grave = [note.text for note in notes if note.is_grave]
+    if grave:  # They are set aside while the rest is cut, and count towards every size.
+        document["notes"] = [note.text for note in notes if not note.is_grave]
 
     whole = _cut(document, "", *_LIMITS[0], omitted)
     for rows in _ROWS if passes else _ROWS[:-1]:
         left_out = set(omitted)
         summary = _summarise(whole, rows, left_out)
-        if size(document := finished(summary, left_out)) <= (brief if passes else most):
+        if size(document := _finished(summary, left_out, grave)) <= (brief if passes else most):
             return document
     if passes:
         summary = _without_echoes(summary, left_out)
     for limits in _LIMITS:
         omitted = set(left_out)
-        if size(document := finished(_cut(summary, "", *limits, omitted), omitted)) <= most:
+        if size(document := _finished(_cut(summary, "", *limits, omitted), omitted, grave)) <= most:
             break
     return document
+
+
+def _finished(document: Document, omitted: set[str], grave: list[str]) -> Document:
+    said = sorted(omitted)
+    if omitted and "request" in document:
+        said.append("(save_to keeps everything)")
+    if grave:
+        document = document | {"notes": grave + document["notes"]}
+    return document | {"omitted": said}
 
 
 def _summarise(whole: Document, rows: int, omitted: set[str]) -> Document:

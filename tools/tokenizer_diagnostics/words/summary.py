@@ -8,13 +8,14 @@ from tokenizer_probe.support.wording import clip, first_few, quote, visible
 
 from ..calls.call import Call
 from ..inputs.real_text import usual_groups
-from ..results.report import FIX_SKILLS, Layer, Status
+from ..results.advice import Step, repair_step, unused_name
+from ..results.report import Layer, Status
 
 # For a cause outside the converter: how the description opens, and what to do.
 _ELSEWHERE = {
     "usage": ("The two sides were not called alike", "Change the option that the finding names."),
-    "export": ("The saved export is at fault", "Export the tokenizer again, then call verify_fix or diagnose."),
-    "original": ("The original is at fault", "Tell the user: the tokenizer itself, or its HF form, needs attention."),
+    "export": ("The saved export is at fault", "Export the tokenizer again, then run verify_fix or diagnose."),
+    "original": ("The original is at fault", "The tokenizer itself, or its HF form, needs attention."),
     "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
     "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
 }
@@ -27,10 +28,12 @@ _STAGES = {
 }
 _EXCUSES = {"unused_by_task": "in what this model's task never uses", "made_up": "on made-up texts"}
 _GROUPS_NAMED = 3
+# The characters of a value that a description shows.
+_BRIEF = 70
 
 
 def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
-    sentences = [*diagnosis.first_lines]
+    sentences = [note.text for note in diagnosis.first_lines]
     if diagnosis.not_reproduced_because:
         sentences += ["The reported failure was not reproduced.", diagnosis.not_reproduced_because]
     if diagnosis.findings:
@@ -78,7 +81,7 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
             clip(first.why, 300),
         ]
     if len(findings) > 1:
-        sentences.append(f"findings has {count(len(findings) - 1, 'more cause')}.")
+        sentences.append(f"The search found {count(len(findings) - 1, 'more cause')}.")
     return [sentence for sentence in sentences if sentence]
 
 
@@ -143,15 +146,34 @@ def cause_of(finding: Finding) -> str:
         place = f", {'in' if finding.source_evidence == 'proven' else 'probably in'} {finding.source.symbol}"
     detail = clip(finding.why, 200)
     if finding.symptom == "mismatch":
-        values = f"the original gives {_brief(finding.expected)} and the graph {_brief(finding.actual)}"
+        expected, actual = _brief_values(finding)
+        values = f"the original gives {expected} and the graph {actual}"
         detail = f"On {clip(inputs_of(finding), 60)}, {values}."
     return f"{where}, and the fault is in {layer} ({finding.evidence}){place}. {detail}"
 
 
-def _brief(value: str) -> str:
+def _brief_values(finding: Finding) -> tuple[str, str]:
+    sides = finding.sides
+    if not sides or not sides.are_items:
+        return clip(finding.expected, _BRIEF), clip(finding.actual, _BRIEF)
+    return (
+        _brief_list(finding.expected, sides.expected, sides.starts_late),
+        _brief_list(finding.actual, sides.actual, sides.starts_late),
+    )
+
+
+def _brief_list(whole: str, items: list[str], starts_late: bool) -> str:
     """A list is cut between its items."""
-    items, cut, _ = value[:70].rpartition('", ')
-    return f'{items}", …]' if len(value) > 70 and cut and value.startswith("[") else clip(value, 70)
+    if len(whole) <= _BRIEF:
+        return whole
+    opening = "[…, " if starts_late else "["
+    kept = ""
+    for item in items:
+        longer = f'{kept}"{item}", '
+        if len(opening + longer) > _BRIEF:
+            break
+        kept = longer
+    return f"{opening}{kept}…]" if kept else clip(whole, _BRIEF)
 
 
 def inputs_of(finding: Finding) -> str:
@@ -162,29 +184,43 @@ def inputs_of(finding: Finding) -> str:
     return shown + (f" with {visible(options)}" if options else "")
 
 
-def next_step(call: Call, diagnosis: Diagnosis, status: Status, location: Layer) -> str:
+def next_steps(call: Call, diagnosis: Diagnosis, status: Status, location: Layer) -> list[Step]:
+    steps = []
+    if any(finding.repairable for finding in diagnosis.findings):
+        steps.append(repair_step(call.workspace))
     if location != "none":
-        hand = "hand the saved report" if call.request.save_to else "save the report (save_to), hand it"
-        then = ", then call verify_fix."
-        if location == "both":
-            then = "; then call verify_fix, and take the C++ findings to tokenizer-fix-cpp."
-        mend = ""
-        if any(finding.repairable for finding in diagnosis.findings):
-            mend = " To ship today, try repair: it may be able to mend this in the export."
-        return f"To fix the converter, {hand} to {FIX_SKILLS[location]}{then}{mend}"
+        return steps + _steps_to_a_fix(call, location)
     if diagnosis.findings:
-        return _step_outside_the_converter(call, diagnosis.findings[0])
-    if diagnosis.not_reproduced_because and not call.plan.checker:
-        return "Hand nothing to a fixer yet. Pass the input that failed, with its options and its environment."
+        return [Step(_outside_the_converter(call, diagnosis.findings[0])), *steps]
     if diagnosis.not_reproduced_because:
-        return "Hand nothing to a fixer yet. Run the checker again in this environment, and pass its output and flags."
+        advice = "Pass the input that failed, with its options and its environment."
+        if call.plan.checker:
+            advice = "Run the checker again in this environment, and pass its output and flags."
+        return [Step(f"Hand nothing to a fixer yet. {advice}")]
     if status == "inconclusive":
-        return "Act on the reason given, and call again. If time ran out, raise time_budget or use the command line."
-    wider = "" if call.request.depth == "deep" else ", or use depth=deep"
-    return f"No fix is needed for these inputs. If a failure was seen, pass its text and flags{wider}."
+        return [Step("Act on the reason given, and try again. If time ran out, raise `time_budget`.")]
+    steps.append(Step("No fix is needed for these inputs. If a failure was seen, pass its text and flags."))
+    if call.request.depth != "deep":
+        steps.append(Step("To search further", "diagnose", {"depth": "deep"}))
+    return steps
 
 
-def _step_outside_the_converter(call: Call, first: Finding) -> str:
+def _steps_to_a_fix(call: Call, location: Layer) -> list[Step]:
+    report = call.request.save_to
+    if not report:
+        arguments = {"save_to": unused_name(call.workspace, "report", ".json")}
+        return [Step("To save a report for whoever fixes the converter", "diagnose", arguments, "inputs")]
+    fixer = "cpp" if location == "cpp" else "python"
+    steps = [
+        Step("To fix the converter", "handoff", {"report": report, "fixer": fixer}, "nothing"),
+        Step("After the edit", "verify_fix", {"report": report}, "nothing"),
+    ]
+    if location == "both":
+        steps.append(Step("For the C++ findings", "handoff", {"report": report, "fixer": "cpp"}, "nothing"))
+    return steps
+
+
+def _outside_the_converter(call: Call, first: Finding) -> str:
     advice = _ELSEWHERE[first.location][1]
     if (
         first.location == "usage"
@@ -193,12 +229,11 @@ def _step_outside_the_converter(call: Call, first: Finding) -> str:
         and not first.workaround
     ):
         if call.plan.checker and first.evidence != "proven":
-            return "Call again with the flags that the checker was given, to confirm that it is the one at fault."
+            return "Try again with the flags that the checker was given, to confirm that it is the one at fault."
         advice = "If the failure came from the checker, it can be ignored."
     if first.location == "export" and first.evidence != "proven":
         advice = "Exporting again was not shown to cure it; see the finding's `why`."
     if first.repairable and first.is_of_a_chat:
-        advice = "To ship today, run repair: it stores a template that GenAI can render. " + advice * bool(
-            first.template
-        )
-    return f"No change to the converter is needed. {first.workaround or advice}".strip()
+        mend = "A repair stores a template that GenAI can render."
+        advice = f"{mend} {advice}" if first.template else mend
+    return f"No change to the converter is needed. {first.workaround or advice}"

@@ -1,6 +1,6 @@
 """What a verification says: its description, its notes and its next step."""
 
-from tokenizer_probe.records import IN_CONVERTER, Finding
+from tokenizer_probe.records import IN_CONVERTER, Finding, Note
 from tokenizer_probe.support.wording import clip, first_few, quote
 
 from ..calls.call import Call
@@ -52,10 +52,10 @@ def totals(found: Verified, inputs: int) -> list[str]:
     return sentences
 
 
-def about_the_converter(saved: Report, found: Verified, outcome: FixOutcome) -> list[str]:
+def about_the_converter(saved: Report, found: Verified, outcome: FixOutcome) -> list[Note]:
     is_as_before = saved.baseline and not found.is_edited and not found.gaps
     if outcome == "unchanged" and is_as_before and saved.root_cause_location != "none":
-        return ["The converter's Python and its library are the same as when the report was saved."]
+        return [Note.grave("The converter's Python and its library are the same as when the report was saved.")]
     return []
 
 
@@ -65,16 +65,16 @@ def next_step(outcome: FixOutcome, found: Verified, saved: Report, call: Call) -
         return "Something that was right is now wrong. Narrow or undo the change, then verify again."
     if outcome == "incomplete":
         if found.out_of_time:
-            return "Time ran out. Make the same call again: it goes on from here. The command line has no limit."
-        return "Act on the reason given, then verify again. If the edit may be the cause, call diagnose."
+            return "Time ran out. Verify again with the same arguments: it goes on from here. Or raise `time_budget`."
+        return "Act on the reason given, then verify again. If the edit may be the cause, run diagnose."
     if any(fate.fate == "changed" and fate.now for fate in left):
-        return "The fix is not complete: `now` has what still fails, and why. Mend that too, then verify again."
+        return "The fix is not complete. Mend what each finding shows to fail now, then verify again."
     if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
-        return "Only C++ findings remain. Hand the report to tokenizer-fix-cpp."
+        return "Only C++ findings remain. Hand the report to whoever fixes the ops (tokenizer-fix-cpp)."
     if left:
-        return "Keep working on the findings that remain; `now` has an input that still fails."
+        return "Keep working on the findings that remain. Each shows an input that fails now."
     if found.still_failing:
-        return "This fix is good. Call diagnose again for the other cause."
+        return "This fix is good. The other cause needs a new diagnosis."
     if call.setup.exported and saved.root_cause_location != "none":
         return "The converter is fixed, but the export was made before the fix. Export it again."
     return "Run the checker again to confirm."

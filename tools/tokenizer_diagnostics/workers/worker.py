@@ -47,7 +47,7 @@ class WorkerLost(DiagnosisError):
         # From outside, as when the machine runs out of memory. That is nobody's fault, however often it happens.
         self.was_killed = False
         self.happened = f"The worker {how} while {_WHERE[activity.party]}."
-        advice = "If it is only slow, raise time_budget." if hung else "If it happens again, call diagnose."
+        advice = "If it is only slow, raise time_budget." if hung else "If it happens again, run diagnose."
         if activity.party == "template":
             advice = "Look for a loop in the chat template that does not end, or that makes too much text."
         super().__init__(f"{self.happened} The next call starts a new one. {advice}")
@@ -60,7 +60,7 @@ class MachineRefused(WorkerLost):
         super().__init__(Activity(), False, "stopped", installation or Installation())
         self.happened = (
             f"This machine stopped the work ({said}). Check the free space and permissions of the temporary folder "
-            "(TMPDIR), and the free memory, then call again."
+            "(TMPDIR), and the free memory, then try again."
         )
         self.args = (self.happened,)
 

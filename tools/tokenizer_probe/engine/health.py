@@ -118,7 +118,7 @@ def _extension_problem(versions: dict[str, str]) -> str | None:
                 f"extension does not load. To mend it, run {pip_install('openvino==' + _release(converter))}."
             )
         if isinstance(error, (SyntaxError, NameError, AttributeError, ImportError)) and _raised_in_converter(error):
-            return f"openvino_tokenizers does not import: {error_text(error)}. Correct that file, then call again."
+            return f"openvino_tokenizers does not import: {error_text(error)}. Correct that file, then try again."
         pinned = f"openvino-tokenizers=={converter}" if converter else "openvino-tokenizers"
         return (
             f"The extension library of openvino-tokenizers is missing or does not load ({error_text(error, 200)}). "

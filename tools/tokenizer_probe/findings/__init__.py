@@ -23,7 +23,7 @@ from ..support.channel import progress
 from ..support.sampling import spread
 from ..support.wording import code_point_ranges, visible
 from ..templates.requests import chat_in
-from .values import both_values
+from .values import both_sides, both_values
 from .why import PROOFS, template_text, why
 from .workarounds import advice, needed_options, try_flags
 
@@ -46,6 +46,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         ov_op=site.op.type if site.op else None,
         expected=expected,
         actual=actual,
+        sides=both_sides(session.original, fault),
         source=converter.in_checkout(site.places[0]) if site.places else None,
         related_sources=list(site.places[1:4]),
         cause=fault.key,

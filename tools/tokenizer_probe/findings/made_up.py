@@ -36,13 +36,13 @@ def without_rows(trials: Trials, finding: Finding, cause: Cause) -> Finding:
     if made_up := make_up(trials, cause.smallest):
         shown = describe(trials.session, *made_up)
         return dataclasses.replace(
-            finding, texts=shown.texts, why=shown.why, expected=shown.expected, actual=shown.actual
+            finding, texts=shown.texts, why=shown.why, expected=shown.expected, actual=shown.actual, sides=shown.sides
         )
     why = (
         f"{_SYMPTOMS.get(finding.symptom, 'The sides differ')} on rows, which are left out with their values. To see "
         f"them, pass diagnose a row that failures_to lists under {finding.signature}."
     )
-    return dataclasses.replace(finding, texts=[], why=why, expected="", actual="")
+    return dataclasses.replace(finding, texts=[], why=why, expected="", actual="", sides=None)
 
 
 def _our_chat(trials: Trials, smallest: FailingInput) -> tuple[Fault, Case] | None:

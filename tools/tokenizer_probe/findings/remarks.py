@@ -16,7 +16,7 @@ from ..engine.ops import Failure
 from ..original import attempt
 from ..original.loading import model_folder
 from ..original.stages import HfStep, members
-from ..records import Case, Diagnosis, Plan, Section
+from ..records import Case, Diagnosis, Note, Plan, Section
 from ..search.corpus import sentences
 from ..search.trials import Trials
 from ..support.channel import running
@@ -24,17 +24,17 @@ from ..support.wording import contrast, quote, show
 from .option_effects import option_effects
 
 
-def standing_notes(session: Session) -> list[str]:
+def standing_notes(session: Session) -> list[Note]:
     """Those that depend on nothing but the tokenizer."""
 
-    def study() -> list[str]:
+    def study() -> list[Note]:
         with running("original"):
             return [*_export_flags(session), *_use_fast_ignored(session), *_steered_round(session)]
 
     return session.remember("standing notes", study)
 
 
-def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
+def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[Note]:
     session = trials.session
     plain = [each for each in result.findings if each.symptom == "mismatch" and not each.options]
     failing = [finding.texts[0] for finding in plain if len(finding.texts) == 1]
@@ -42,54 +42,63 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
     notes += session.remember(("rebuilt", plan.depth), lambda: list(_rebuilt_pipeline(session, plan)))
     notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(session.bench(), failing)]
     if any(text.endswith("\0") for text in plan.texts or ()):
-        notes.append("Trailing NULs were dropped on both sides: NumPy cannot pass them to a graph.")
+        notes.append(Note.grave("Trailing NULs were dropped on both sides: NumPy cannot pass them to a graph."))
     stages = {each.stage for each in result.findings + result.other_findings}
     if result.normalizer_differences and "normalization" not in stages:
         notes.append(
-            f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of it."
+            Note.info(
+                f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of "
+                "it."
+            )
         )
     ways = [tally.options for tally in trials.ledger.tallies if tally.options]
     if any(options.pair and options.runtime == "genai" for options in ways):
-        notes.append("Pairs were run through GenAI, which adds a graph's second input itself.")
+        notes.append(Note.info("Pairs were run through GenAI, which adds a graph's second input itself."))
     notes += which_genai(session)
     if accidents := session.runner.accidents:
         notes.append(
-            f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh one "
-            "then did the same work, so nobody is blamed for it."
+            Note.info(
+                f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh "
+                "one then did the same work, so nobody is blamed for it."
+            )
         )
     return notes
 
 
-def which_genai(session: Session) -> list[str]:
+def which_genai(session: Session) -> list[Note]:
     if not session.runner.genai_was_used:
         return []
     genai = session.runner.genai
     whose = (
         "our own, as the examined environment has none that loads" if genai.is_ours else "the examined environment's"
     )
-    return [f"OpenVINO GenAI {genai.version} was used: {whose}."]
+    return [Note.info(f"OpenVINO GenAI {genai.version} was used: {whose}.")]
 
 
-def _use_fast_ignored(session: Session) -> Iterator[str]:
+def _use_fast_ignored(session: Session) -> Iterator[Note]:
     if session.setup.arguments.get("use_fast") is False and session.original.is_fast:
         yield (
-            "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
-            "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."
+            Note.grave(
+                "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
+                "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."
+            )
         )
 
 
-def _steered_round(session: Session) -> Iterator[str]:
+def _steered_round(session: Session) -> Iterator[Note]:
     """What a loader did to avoid a fault, which the report would otherwise hide."""
-    yield from getattr(session.original.tokenizer, "detours", ())
+    yield from map(Note.grave, getattr(session.original.tokenizer, "detours", ()))
 
 
-def _export_flags(session: Session) -> Iterator[str]:
+def _export_flags(session: Session) -> Iterator[Note]:
     if session.saved and not session.recorded:
-        yield "The export records no flags, so the caller's options or the converter's defaults were assumed."
+        yield Note.grave(
+            "The export records no flags, so the caller's options or the converter's defaults were assumed."
+        )
     defaults = converter.resolve(type(session.options)())
     unusual = {name: value for name, value in session.recorded.items() if getattr(defaults, name) not in (value, None)}
     if unusual:
-        yield f"The export was made with {show(unusual)}, which are not this converter's defaults."
+        yield Note.info(f"The export was made with {show(unusual)}, which are not this converter's defaults.")
 
 
 def _front_sections(path: Path) -> dict[str, Any]:
@@ -104,7 +113,7 @@ def _effective(step: HfStep) -> dict[str, Any]:
     return json.loads(step.component.__getstate__()) | {"trim_offsets": None}
 
 
-def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[str]:
+def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[Note]:
     """A class may build its own pipeline in place of the file's. The converter then faithfully copies that one."""
     stages, folder = session.original.stages, model_folder(session.setup)
     shipped = _front_sections(folder / "tokenizer.json") if stages and folder else {}
@@ -130,14 +139,16 @@ def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[str]:
         names = [", ".join(step.type for step in each) or "nothing" for each in (steps, stages.front)]
         values = contrast(ids(text, steps), ids(text, stages.front))
         yield (
-            f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
-            f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. They give other ids "
-            f"on {len(differing):,} of {len(passages):,} passages of real text. On {quote(text)} the file gives "
-            f"{values[0]} and the class {values[1]}."
+            Note.grave(
+                f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
+                f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. They give other "
+                f"ids on {len(differing):,} of {len(passages):,} passages of real text. On {quote(text)} the file "
+                f"gives {values[0]} and the class {values[1]}."
+            )
         )
 
 
-def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[str]:
+def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[Note]:
     tokenizer, other = session.original.tokenizer, session.other_class()
     if not other:
         return
@@ -151,13 +162,15 @@ def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[str]:
         ):
             values = contrast(ours["input_ids"], theirs["input_ids"])
             yield (
-                f"The slow and fast classes disagree: on {quote(text)}, {type(tokenizer).__name__} (the one compared) "
-                f"gives {values[0]} and {type(other.tokenizer).__name__} gives {values[1]}."
+                Note.info(
+                    f"The slow and fast classes disagree: on {quote(text)}, {type(tokenizer).__name__} (the one "
+                    f"compared) gives {values[0]} and {type(other.tokenizer).__name__} gives {values[1]}."
+                )
             )
             return
 
 
-def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[str]:
+def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[Note]:
     model = Path(str(getattr(bench.original.tokenizer, "vocab_file", None)))
     if not texts or model.suffix != ".model" or not model.is_file() or not health.is_installed("sentencepiece"):
         return
@@ -176,7 +189,9 @@ def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[str]:
         ]
         if len(tokens) == 2 and tokens[0] != tokens[1] == [*map(native.id_to_piece, native.encode(text))]:  # type: ignore[union-attr]
             yield (
-                f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model "
-                "trained with it expects the graph's ids."
+                Note.grave(
+                    f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model "
+                    "trained with it expects the graph's ids."
+                )
             )
             return

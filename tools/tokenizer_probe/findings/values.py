@@ -12,7 +12,8 @@ from ..engine.ops import Failure
 from ..meanings.unicode_forms import from_byte_alphabet
 from ..original import Original
 from ..original.stages import HfStep
-from ..support.wording import clip, contrast, show
+from ..records import ShownSides
+from ..support.wording import clip, contrast, show, sides_of
 
 # Left out of an op's description, with whatever is off or empty.
 _USUAL = (("max_splits", -1), ("global_replace", True), ("normalization_form", "identity"))
@@ -47,11 +48,19 @@ def happened(failure: Failure) -> str:
     return f"{_VERBS[failure.symptom]}: {failure.message}"
 
 
+def _readable(original: Original, fault: Fault) -> list[Any]:
+    return [named(original, each) if isinstance(each, Ids) else plain(each) for each in (fault.expected, fault.actual)]
+
+
+def both_sides(original: Original, fault: Fault) -> ShownSides | None:
+    """What `both_values` words, for a screen to lay side by side."""
+    values = _readable(original, fault)
+    return None if any(isinstance(value, (Breakdown, Failure)) for value in values) else sides_of(*values)
+
+
 def both_values(original: Original, fault: Fault) -> tuple[str, str]:
     """The expected value and the actual one, each around their first difference."""
-    expected, actual = (
-        named(original, value) if isinstance(value, Ids) else plain(value) for value in (fault.expected, fault.actual)
-    )
+    expected, actual = _readable(original, fault)
     if isinstance(actual, Breakdown):
         return "a graph", clip(actual.message, 120)
     if isinstance(expected, Failure):

@@ -12,7 +12,7 @@ from ..converter.provenance import Step
 from ..engine.runner import Runner
 from ..original import attempt
 from ..original.stages import MEMBERS, HfStep
-from ..records import Maps, Section, StepMapping
+from ..records import Maps, Note, Section, StepMapping
 from ..records.jobs import ReadMaps
 from ..support.channel import Budget
 
@@ -36,11 +36,13 @@ def run(session: Session | Runner, budget: Budget, job: ReadMaps) -> Maps:
     )
     path, name = bench.graphs.provenance.path, type(session.original.tokenizer).__name__
     if breakdown := bench.graphs.breakdown:
-        result.notes.append(f"Conversion fails, so what finalize() would do is not known: {breakdown.message}")
+        result.notes.append(
+            Note.grave(f"Conversion fails, so what finalize() would do is not known: {breakdown.message}")
+        )
         if refuses_the_class(Tracer(session, bench), breakdown):
             result.unsupported_types.append(name)
     if path not in (None, "fast"):
-        result.notes.append(f"{name} takes the converter's {path} path, which does not use these maps.")
+        result.notes.append(Note.grave(f"{name} takes the converter's {path} path, which does not use these maps."))
     return result
 
 

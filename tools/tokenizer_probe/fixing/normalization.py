@@ -17,7 +17,7 @@ from ..search.generators import generate, normalized_characters
 from ..search.material import Material
 from ..search.starting import checker_texts, corpus_texts
 from ..support.channel import Budget, progress, running
-from ..support.wording import contrast
+from ..support.wording import contrast, sides_of
 from .mapping import map_steps
 
 _CHUNK = 4096
@@ -96,7 +96,7 @@ def _compare(
         for text, wanted, (got, _) in zip(chunk, expected, pieces, strict=True):
             if wanted.encode() != got:
                 check.failures += 1
-                check.mismatches += (
-                    [NormalizerMismatch(text, *contrast(wanted.encode(), got))] if check.failures <= _SHOWN else []
-                )
+                if check.failures <= _SHOWN:
+                    values = (wanted.encode(), got)
+                    check.mismatches.append(NormalizerMismatch(text, *contrast(*values), sides=sides_of(*values)))
     return check

@@ -15,7 +15,7 @@ from ..findings import describe
 from ..findings.chats import fill_in_notes
 from ..findings.values import named
 from ..original import Referenced, attempt
-from ..records import Case, ProbeError, Stage, StageValues, Tracing
+from ..records import Case, Note, ProbeError, Stage, StageValues, Tracing
 from ..records.jobs import Trace
 from ..search.chats import prompt_bench, why_no_chats
 from ..search.trials import passable
@@ -71,9 +71,11 @@ def _trace(session: Session, given: Case) -> Tracing:
 
     stages = [_compared(stage, original.get(stage), converted.get(stage)) for stage in _STAGES]
     is_whole = case.ids or not seen or set(_FRONT) <= set(converted) & set(original)
-    notes = (
-        [] if is_whole else ["Stages that are missing on a side cannot be seen there: they are one op, or it failed."]
-    )
+    notes = []
+    if not is_whole:
+        notes.append(
+            Note.info("Stages that are missing on a side cannot be seen there: they are one op, or it failed.")
+        )
     return Tracing(
         [each for each in stages if each.original is not None or each.converted is not None],
         findings,

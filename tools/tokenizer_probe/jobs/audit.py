@@ -18,7 +18,7 @@ from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
 from ..findings.remarks import standing_notes
 from ..findings.selection import ranked
-from ..records import HARMS, Finding, Harm, Plan
+from ..records import HARMS, Finding, Harm, Note, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
@@ -81,7 +81,7 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def _try_the_template(trials: Trials) -> Iterator[str]:
+def _try_the_template(trials: Trials) -> Iterator[Note]:
     """Whatever the rows are, GenAI must render ordinary chats as the original does."""
     suite = Trials(trials.session, trials.budget)
     try_chats(suite)
@@ -90,7 +90,7 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     else:
         leave_unfinished_without_jinja(trials)
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
-        yield f"The chat template was not tried, since {why_not}."
+        yield Note.grave(f"The chat template was not tried, since {why_not}.")
     for cause in suite.ledger.causes.values():
         if cause.found_in == "ordinary" and cause.shown.options.chat:
             trials.ledger.blame(cause.shown, "ordinary")
@@ -136,14 +136,16 @@ def rows_by_signature(findings: list[Finding], causes: dict[str, Cause], tally: 
     return failed_for, untraced
 
 
-def _graph_notes(session: Session, bench: Bench) -> Iterator[str]:
+def _graph_notes(session: Session, bench: Bench) -> Iterator[Note]:
     if bench.options.compress_to_fp16:
         yield (
-            "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
-            "To audit graphs that were saved in another way, pass them as `exported`."
+            Note.info(
+                "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
+                "To audit graphs that were saved in another way, pass them as `exported`."
+            )
         )
     if not session.intent.decodes:
-        yield "Decoding was not compared, since this model's task never decodes."
+        yield Note.info("Decoding was not compared, since this model's task never decodes.")
     elif bench.graphs.encoder and not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
-        yield f"Decoding was not compared, since {reason}."
+        yield Note.grave(f"Decoding was not compared, since {reason}.")

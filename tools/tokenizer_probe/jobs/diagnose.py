@@ -12,7 +12,7 @@ from ..findings.selection import deciding_inputs, excuses_for, foremost, is_aske
 from ..fixing.mapping import map_steps
 from ..fixing.normalization import count_chain_differences
 from ..original import loading
-from ..records import CalledWith, Case, Diagnosis, Finding, Plan, Replay
+from ..records import CalledWith, Case, Diagnosis, Finding, Note, Plan, Replay
 from ..records.jobs import Diagnose
 from ..records.verdict import verdict
 from ..search.checks import CALLER_CHATS, CALLERS_OWN, CHATS, REAL_TEXT
@@ -67,7 +67,9 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     result.first_lines = [*own_template_note(session), *(first_lines(session, plan) if has_chats else ())]
     result.notes = [*(fill_in_notes(session) if has_chats else ()), *remarks(trials, plan, result)]
     if cut_short := sum(not cause.smallest.minimal for cause in causes if cause.smallest):
-        result.notes.append(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
+        result.notes.append(
+            Note.info(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
+        )
     return result
 
 

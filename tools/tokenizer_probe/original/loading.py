@@ -142,7 +142,7 @@ def _explain_load_failure(setup: Setup, error: BaseException) -> str:
     detail = error_text(error, 240)
     is_local = "model_id" not in setup.arguments or os.path.isdir(setup.arguments["model_id"])
     if "trust_remote_code" in said and not setup.arguments.get("trust_remote_code"):
-        return f"{name} needs its own Python code. If the user trusts that code, pass trust_remote_code=true."
+        return f"{name} needs its own Python code. Set `trust_remote_code` only if this machine's owner trusts it."
     # Lacking a package for a SentencePiece file, transformers reads it as tiktoken's and reports only that failure.
     if missing := health.missing_optional(("sentencepiece protobuf " if _has_pieces(setup) else "") + said):
         return f"{name} cannot be loaded in this environment. {missing[0]}"
@@ -165,8 +165,8 @@ def _explain_hub_failure(setup: Setup, name: str, said: str, detail: str) -> str
         return f"{name} is gated. Accept its terms on the hub, and set HF_TOKEN where this program is started."
     if re.search(r"RepositoryNotFound|HFValidationError|\b40[134] (Client Error|Forbidden)", said):
         return (
-            f"{name} is not a local path, and the hub has no such model or will not give it out. Check the id with "
-            "the user; a private or gated model needs a valid HF_TOKEN set where this program is started."
+            f"{name} is not a local path, and the hub has no such model or will not give it out. Check the "
+            "id; a private or gated model needs a valid HF_TOKEN set where this program is started."
         )
     if re.search(r"\b429 (Client Error|Too Many)", said):
         return (

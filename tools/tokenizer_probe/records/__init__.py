@@ -225,6 +225,42 @@ class Impact:
 
 
 @dataclass(frozen=True)
+class Note:
+    """A remark that blames nobody. A grave one changes what the verdict means, or must be acted on."""
+
+    level: Literal["grave", "info"]
+    text: str
+
+    @classmethod
+    def grave(cls, text: str) -> Note:
+        return cls("grave", text)
+
+    @classmethod
+    def info(cls, text: str) -> Note:
+        return cls("info", text)
+
+    @property
+    def is_grave(self) -> bool:
+        return self.level == "grave"
+
+
+@dataclass(frozen=True)
+class ShownSides:
+    """Two values around their first difference, in printable pieces: a list's items, or a text's characters."""
+
+    expected: list[str]
+    actual: list[str]
+    are_items: bool
+    # Whether what comes before these pieces is left out.
+    starts_late: bool = False
+
+
+def _only_for_display() -> Any:
+    """It crosses the pipe. Pydantic reads the metadata, and leaves it out of every reply, file and schema."""
+    return field(default=None, compare=False, repr=False, metadata={"exclude": True})
+
+
+@dataclass(frozen=True)
 class Finding:
     """One cause of a difference."""
 
@@ -267,6 +303,8 @@ class Finding:
     template_example: str | None = None
     # The bug in one plain line.
     title: str = ""
+    # `expected` and `actual` in pieces, if both are lists or texts. A finding from a file has none.
+    sides: ShownSides | None = _only_for_display()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if not self.title:
@@ -393,14 +431,14 @@ class Diagnosis:
     findings: list[Finding] = field(default_factory=list)
     other_findings: list[Finding] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     mapping: list[StepMapping] = field(default_factory=list)
     loading: Loading | None = None
     # How many inputs failed for each combination of causes.
     failures: list[tuple[list[str], int]] = field(default_factory=list)
     normalizer_differences: int = 0
     # What the description opens with.
-    first_lines: list[str] = field(default_factory=list)
+    first_lines: list[Note] = field(default_factory=list)
     # How many inputs the verdict rests on, and whether all of the real text ran.
     compared: int = 0
     real_text_ran: bool = False
@@ -418,6 +456,7 @@ class NormalizerMismatch:
     expected: str
     actual: str
     changes_output: bool | None = None
+    sides: ShownSides | None = _only_for_display()  # noqa: RUF009
 
 
 @dataclass
@@ -449,7 +488,7 @@ class Maps:
     model_types: dict[str, Source]
     mapping: list[StepMapping] = field(default_factory=list)
     unsupported_types: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass
@@ -470,4 +509,4 @@ class Tracing:
     findings: list[Finding]
     # Whether both sides gave a result to compare.
     was_compared: bool
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)

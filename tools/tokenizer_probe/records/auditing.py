@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import Finding, Harm
+from . import Finding, Harm, Note
 from .jobs import Job
 from .verdict import Account
 
@@ -84,7 +84,7 @@ class Audited:
     account: Account = field(default_factory=Account)
     required: list[str] = field(default_factory=list)
     obstacle: Obstacle | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     pins: Pins | None = None
     rows_cut: int = 0
     cut_at: int | None = None

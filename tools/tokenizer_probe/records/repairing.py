@@ -37,7 +37,7 @@ class Repaired:
     on_all_text: Verdict
     repairs: list[AppliedRepair] = field(default_factory=list)
     remaining: list[Finding] = field(default_factory=list)
-    # Where the export may differ from the model, whatever the status.
+    # Where the export may differ from the model, whatever the status. Each is a grave note.
     warnings: list[str] = field(default_factory=list)
     # Why each file in the job's folder is not the export's.
     changed: dict[str, str] = field(default_factory=dict)

@@ -299,7 +299,8 @@ class _Repairing:
         trouble = self._trouble_with(final.on(template=custom)) if custom else None
         result = judge(candidate.search, self.job, candidate.bad, trouble)
         result.repairs = candidate.repairs
-        result.warnings += [*own_template_note(final), *candidate.warnings, *self.templates.warnings]
+        result.warnings += [note.text for note in own_template_note(final)]
+        result.warnings += [*candidate.warnings, *self.templates.warnings]
         if result.remaining:
             result.warnings += [left_out(*each) for each in (self.chooser.left_out | self.left_out).items()]
         self.given.original.configure(self.given.options)

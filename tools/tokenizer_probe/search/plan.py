@@ -49,7 +49,9 @@ def search(trials: Trials, plan: Plan) -> None:
     else:
         if session.saved and (plan.texts or not is_answered):
             calling.try_as_served(trials, "caller" if plan.texts and not trials.has_answer else "ordinary")
-        ledger.skip("ways_of_calling", "only depth=deep tries padding, truncation, pairs and switched special tokens")
+        ledger.skip(
+            "ways_of_calling", "only a `depth` of deep tries padding, truncation, pairs and switched special tokens"
+        )
 
 
 def required_checks(session: Session, plan: Plan) -> list[str]:

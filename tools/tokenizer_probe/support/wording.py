@@ -12,6 +12,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from ..records import ShownSides
+
 # Letters and symbols by category, yet drawn as nothing.
 _BLANKS = frozenset("\u115f\u1160\u2800\u3164\uffa0")
 # The marks that all scripts share. A script's own, as in Thai or Devanagari, are part of its spelling.
@@ -56,7 +58,12 @@ def quote(text: str | bytes, limit: int = 80) -> str:
             text = text.decode()
         except UnicodeDecodeError:
             return clip(repr(text), limit)
-    return '"' + visible(clip(text, limit).replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    return f'"{escaped(text, limit)}"'
+
+
+def escaped(text: str, limit: int = 80) -> str:
+    """As it stands between quotes."""
+    return visible(clip(text, limit).replace("\\", "\\\\").replace('"', '\\"'))
 
 
 def show(value: Any) -> str:
@@ -87,24 +94,71 @@ def contrast(expected: Any, actual: Any) -> tuple[str, str]:
     if isinstance(expected, (list, tuple)) and len(expected) == len(actual) == 1:
         return contrast(expected[0], actual[0])
     one, other = _window(expected, index), _window(actual, index)
-    texts = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in (expected, actual)]
-    if all(isinstance(text, str) for text in texts):
-        pair = next(((left, right) for left, right in zip(*texts, strict=False) if left != right), None)
-        # Two such characters can look the same, as the micro sign and mu do.
-        if pair and all(unicodedata.category(each)[0] in "LM" and not each.isascii() for each in pair):
-            return f"{one} (U+{ord(pair[0]):04X})", f"{other} (U+{ord(pair[1]):04X})"
+    if points := _lookalikes(expected, actual):
+        return f"{one} ({points[0]})", f"{other} ({points[1]})"
     return one, other
+
+
+def sides_of(expected: Any, actual: Any) -> ShownSides | None:
+    """What `contrast` shows, in pieces. None unless both are lists, or both are texts.
+
+    >>> sides_of(["a", "b"], ["a", 7])
+    ShownSides(expected=['a', 'b'], actual=['a', '7'], are_items=True, starts_late=False)
+    """
+    if all(isinstance(value, (list, tuple)) for value in (expected, actual)):
+        if len(expected) == len(actual) == 1:
+            return sides_of(expected[0], actual[0])
+        start = _start(max(expected, actual, key=len), first_difference(expected, actual) or 0)
+        return ShownSides(_items(expected[start:]), _items(actual[start:]), are_items=True, starts_late=start > 0)
+    if not all(isinstance(value, (str, bytes)) for value in (expected, actual)):
+        return None
+    texts = [each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in (expected, actual)]
+    index = first_difference(*texts) or 0
+    start = _start(max(texts, key=len), index)
+    one, other = ([*map(escaped, clip(text[start:], _SHOWN_CHARACTERS))] for text in texts)
+    if points := _lookalikes(*(text[start : start + _SHOWN_CHARACTERS - 1] for text in texts)):
+        one[index - start] += f"({points[0]})"
+        other[index - start] += f"({points[1]})"
+    return ShownSides(['"', *one, '"'], ['"', *other, '"'], are_items=False, starts_late=start > 0)
+
+
+def _items(values: Sequence[Any]) -> list[str]:
+    items = [escaped(value) if value and isinstance(value, str) else show(value) for value in values[:_SHOWN_ITEMS]]
+    if len(values) > _SHOWN_ITEMS:
+        items.append("…")
+    return items
+
+
+def _lookalikes(expected: Any, actual: Any) -> list[str]:
+    """The code points where two texts part, if they can look the same, as the micro sign and mu do."""
+    texts = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in (expected, actual)]
+    if not all(isinstance(text, str) for text in texts):
+        return []
+    pair = next(((left, right) for left, right in zip(*texts, strict=False) if left != right), ())
+    if all(unicodedata.category(each)[0] in "LM" and not each.isascii() for each in pair):
+        return [f"U+{ord(each):04X}" for each in pair]
+    return []
+
+
+def _start(values: Sequence[Any], index: int) -> int:
+    """Where to begin showing a text or a list, so that `index` is seen."""
+    if isinstance(values, str):
+        return max(0, index - _CONTEXT_CHARACTERS) if len(values) > _SHOWN_CHARACTERS else 0
+    return max(0, index - _CONTEXT_ITEMS) if len(values) > _SHOWN_ITEMS else 0
 
 
 def _window(values: Sequence[Any], index: int) -> str:
     if isinstance(values, bytes):
         return _window(values.decode(errors="backslashreplace"), len(values[:index].decode(errors="ignore")))
+    start = _start(values, index)
     if isinstance(values, str):
-        start = max(0, index - _CONTEXT_CHARACTERS) if len(values) > _SHOWN_CHARACTERS else 0
         return ("…" if start else "") + quote(values[start:], _SHOWN_CHARACTERS)
-    start = max(0, index - _CONTEXT_ITEMS) if len(values) > _SHOWN_ITEMS else 0
     items = [show(value) for value in values[start : start + _SHOWN_ITEMS]]
-    return "[" + ", ".join(["…"] * bool(start) + items + ["…"] * (len(values) > start + _SHOWN_ITEMS)) + "]"
+    if start:
+        items.insert(0, "…")
+    if len(values) > start + _SHOWN_ITEMS:
+        items.append("…")
+    return f"[{', '.join(items)}]"
 
 
 def first_few(names: Sequence[str], most: int) -> str:
