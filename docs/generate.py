@@ -69,7 +69,8 @@ def tool_reference() -> str:
         parts += [f"## {tool.name}\n", tool.description + "\n"]
         parts.append(_table(tool, [name for name in names if not (loads and name in shared)]) + "\n")
         also = "It also takes the [shared arguments](#shared-arguments). " * loads
-        parts.append(f"{also}It returns {', '.join(f'`{name}`' for name in tool.result.model_fields)}.\n")
+        returned = [name for name, field in tool.result.model_fields.items() if not field.exclude]
+        parts.append(f"{also}It returns {', '.join(f'`{name}`' for name in returned)}.\n")
     parts += [
         "## Shared arguments\n",
         "An option applies to both sides. One with no default here has the installed converter's.\n",

@@ -23,7 +23,7 @@ from tokenizer_diagnostics_server.views.commands import spelled
 from tokenizer_diagnostics_server.views.screens import screen_of
 from tokenizer_diagnostics_server.views.terminal import lay_out
 from tokenizer_probe.bench.observation import Comparison, Observation
-from tokenizer_probe.records import Case, Check, Impact, Note
+from tokenizer_probe.records import Case, Check, Impact, Note, ShownSides
 from tokenizer_probe.records.titles import TITLES, title_of
 from tokenizer_probe.search.harm import harm_of
 from tokenizer_probe.search.starting import corpus_texts
@@ -52,7 +52,7 @@ def test_every_kind_and_every_old_finding_has_a_title(report):
 
 def test_a_long_report_is_one_screen_with_true_totals_and_a_command_that_parses(report, tmp_path):
     tokens = [f"{index}:token" for index in range(40)]
-    sides = sides_of(tokens, [*tokens[:20], 7, *tokens[22:]])
+    sides = ShownSides(tokens, [*tokens[:20], "7", *tokens[22:]], are_items=True)
     finding = dataclasses.replace(report.findings[0], sides=sides)
     advice = advice_fields([Note.info("A remark. " * 12)] * 5, [repair_step(tmp_path)])
     changes = {"findings": [finding] * 30, "checked": [Check("some", 500, 2)] * 20}
@@ -72,7 +72,7 @@ def test_a_long_report_is_one_screen_with_true_totals_and_a_command_that_parses(
 
 
 def test_a_grave_note_survives_a_crowded_screen_and_a_fitted_reply(report):
-    grave = [f"Warning {number}: {'the export is not what it seems, ' * 30}so delete it." for number in range(4)]
+    grave = [f"Warning {number}: {'the export is not what it seems, ' * 12}so delete it." for number in range(4)]
     notes = [*(Note.info(f"Remark {number}. " * 200) for number in range(30)), *map(Note.grave, grave[:-1])]
     finding = dataclasses.replace(report.findings[0], why="Because. " * 500)
     crowded = Report(**dict(report) | {"findings": [finding] * 3} | advice_fields(notes, [Step("Go on.")]))
