@@ -115,7 +115,7 @@ TOOLS = {
         Tool(
             api.repair,
             "Write an export that agrees",
-            ("the new export agrees", "it does not, though it may be better", "an error"),
+            ("the new export agrees", "it does not, though it may be better", "not all could be checked, or an error"),
         ),
         Tool(
             api.survey,
