@@ -6,13 +6,14 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from tokenizer_probe.records import HARMS, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, AuditGroup, BadRows, Pins
 from tokenizer_probe.records.comparing import Change, compare
+from tokenizer_probe.records.effect import Effect
 from tokenizer_probe.records.runs import PLAIN, Run, VariantRun
 from tokenizer_probe.records.verdict import EXIT_CODES, Difference, Excuse, Outcome, Verdict, verdict
 
@@ -25,9 +26,15 @@ from .saving import save, without_paths
 from .upgrade import accepted_in_notes
 
 Standing = Literal["accepted", "new", "grew"]
+# How the differing rows stand against min_cosine.
+Cosines = Literal["within", "below", "unfit", "unmeasured"]
 # A cause has clearly grown at this many times its old rate (or halfway to all rows), and this many standard errors.
 _GROWTH, _STANDARD_ERRORS = 1.25, 2.5
 _LIBRARIES = ("transformers", "tokenizers")
+EffectIfAny = Annotated[
+    Effect | None,
+    Field(exclude_if=lambda value: value is None, description="Absent if the model's weights were not run."),
+]
 
 
 class AuditCause(BaseModel):
@@ -36,6 +43,7 @@ class AuditCause(BaseModel):
     rate: float
     harm: Harm
     baseline: Standing | None = Field(description="How it stands against `baseline`, if one was given.")
+    effect: EffectIfAny = None
 
 
 class AuditResult(Result):
@@ -50,9 +58,10 @@ class AuditResult(Result):
     rows: int = Field(description="How many rows were compared.")
     failed: int
     rate: float
+    effect: EffectIfAny = None
     complete: bool
     bad_rows: BadRows
-    causes: list[AuditCause] = Field(description="The most harmful first.")
+    causes: list[AuditCause] = Field(description="The most harmful first: by `effect`, if there is one.")
     groups: list[AuditGroup] = Field(description="The values of `group_by`, the worst first.")
     findings: list[Finding]
     notes: list[str]
@@ -76,8 +85,13 @@ class Gate:
     agreement: Verdict
     rate: float
     max_rate: float | None
+    min_cosine: float | None
+    # None if no row differs, or if there is no such limit.
+    cosines: Cosines | None
     has_baseline: bool
     causes: list[AuditCause]
+    # In the order of their causes.
+    findings: list[Finding]
     # Faults that no count of rows measures, such as a failed conversion. Nothing accepts them.
     blockers: list[Finding]
     # Ordinary chats that GenAI renders otherwise, though no row shows it. A baseline can accept those.
@@ -103,7 +117,7 @@ class Gate:
 
 
 def decide(
-    found: Audited, baseline: AuditResult | None, max_rate: float | None, is_another_model: bool = False
+    found: Audited, baseline: AuditResult | None, max_rate: float | None, is_another_model: bool = False, min_cosine: float | None = None
 ) -> Gate:
     """Each limit that was given must hold. With none, no row may differ."""
     rate = found.failed / found.rows if found.rows else 0.0
@@ -128,11 +142,28 @@ def decide(
     excuses = []
     if baseline:
         excuses.append(Excuse("baseline", [each.signature for each in causes if each.baseline == "accepted"]))
+    account = dataclasses.replace(found.account, differences=differences)
+    cosines = _cosines(found, min_cosine) if min_cosine is not None and found.failed else None
+    excusable = [each.name for each in of_rows if each.name not in found.of_the_folder]
+    if cosines == "within" and not baseline:
+        excuses.append(Excuse("min_cosine", excusable))
+    elif cosines == "unmeasured":
+        # The rows may all be within it. That we could not run the model is no fault of the export.
+        against_limits.append(Difference("rows not measured", weight="doubt"))
+        differences = [
+            dataclasses.replace(each, weight="doubt") if each.name in excusable and not baseline else each
+            for each in differences
+        ]
+    elif cosines in ("below", "unfit"):
+        against_limits.append(Difference("not within min_cosine"))
     if max_rate is not None and rate > max_rate:
         against_limits.append(Difference("over max_rate"))
     elif max_rate is not None and not baseline:
         excuses.append(Excuse("max_rate", [each.name for each in of_rows]))
-    account = dataclasses.replace(found.account, differences=differences)
+    places = {each.signature: place for place, each in enumerate(causes)}
+    findings = found.findings
+    if found.measured and found.measured.by_signature:
+        findings = sorted(findings, key=lambda each: places[each.signature])
     return Gate(
         verdict=verdict(
             dataclasses.replace(account, differences=differences + against_limits), found.required, excuses
@@ -140,8 +171,11 @@ def decide(
         agreement=verdict(account, found.required),
         rate=rate,
         max_rate=max_rate,
+        min_cosine=min_cosine,
+        cosines=cosines,
         has_baseline=baseline is not None,
         causes=causes,
+        findings=findings,
         blockers=blockers,
         templates=templates,
         accepted_by_baseline=bool(baseline)
@@ -153,8 +187,30 @@ def decide(
     )
 
 
+def _cosines(found: Audited, min_cosine: float) -> Cosines:
+    effect = found.measured.overall if found.measured else None
+    if effect and effect.measure != "cosine":
+        return "unmeasured"
+    if effect and effect.worst < min_cosine:
+        return "below"
+    if found.measured and found.measured.unfit:
+        return "unfit"
+    return "within" if effect and effect.rows == found.failed else "unmeasured"
+
+
+def _by_effect(cause: AuditCause) -> tuple[float, ...]:
+    """Rows on which the model cannot even be run are the worst off."""
+    if not cause.failed:
+        return (2,)
+    if cause.harm == "error" or not cause.effect:
+        return (0,)
+    worst, median = cause.effect.distances
+    return (1, -worst, -median)
+
+
 def _causes(found: Audited, baseline: AuditResult | None, of_templates: set[str]) -> list[AuditCause]:
     causes = []
+    effects = found.measured.by_signature if found.measured else {}
     for signature, failed in found.failed_for.items():
         harms = [each.impact.harm for each in found.findings if each.signature == signature and each.impact]
         harm: Harm = min(harms, key=HARMS.index, default="error")
@@ -162,8 +218,8 @@ def _causes(found: Audited, baseline: AuditResult | None, of_templates: set[str]
         if baseline and (failed or signature in of_templates):
             stands = _standing(baseline, signature, harm, failed, found.rows)
         rate = failed / found.rows if found.rows else 0.0
-        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands))
-    return causes
+        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands, effect=effects.get(signature)))
+    return sorted(causes, key=_by_effect) if effects else causes
 
 
 def _blocks(finding: Finding) -> bool:

@@ -5,6 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tokenizer_probe.exports import Export
+from tokenizer_probe.exports.intent import ModelFiles, intent_of
+from tokenizer_probe.exports.weights import has_weights, weights_of
+from tokenizer_probe.records import Setup
 from tokenizer_probe.records.auditing import MOST_BAD_ROWS, Audit, Audited
 from tokenizer_probe.records.verdict import Account
 
@@ -41,6 +45,9 @@ def audit(
     exported: str | None = None,
     baseline: Annotated[Name | None, Field(description="An earlier audit's save_to. Its causes are accepted.")] = None,
     max_rate: Annotated[float | None, Field(ge=0, le=1, description="The fraction of rows that may differ.")] = None,
+    min_cosine: Annotated[
+        float | None, Field(description="Rows may differ while an embedder's vectors keep this cosine.")
+    ] = None,
     max_bad_rate: Annotated[
         float, Field(ge=0, le=1, description="The fraction that may be unreadable.")
     ] = MOST_BAD_ROWS,
@@ -57,6 +64,8 @@ def audit(
     for name, rate in {"max_rate": max_rate or 0, "max_bad_rate": max_bad_rate}.items():
         if not 0 <= rate <= 1:
             raise DiagnosisError(f"{name} is a fraction from 0 to 1. For 2%, pass 0.02.")
+    if min_cosine is not None:
+        _check_min_cosine(min_cosine, call.setup)
     accepted, failures = (locate(str(each), call.workspace) if each else None for each in (baseline, failures_to))
     before = load_baseline(accepted) if accepted else None
     target = Path(call.request.save_to) if call.request.save_to else None
@@ -68,13 +77,14 @@ def audit(
     if failures:
         check_target(failures, _is_a_list_of_failures, "failures_to")
 
-    found, spool = _run(call, shards, Columns(call.request.column, pair_column, group_by), failures)
+    columns = Columns(call.request.column, pair_column, group_by)
+    found, spool = _run(call, shards, columns, failures, measures_all=min_cosine is not None)
     bad_rate = found.bad.count / (spool.rows + spool.bad.count)
     if bad_rate > max_bad_rate and not found.account.gaps:
         found.account.gaps.append(f"{percent(bad_rate)} are bad rows, which is over max_bad_rate.")
         found.obstacle = "bad_rows"
     is_another_model = before is not None and is_of_another_model(before, found, call)
-    result = _result(call, found, spool, decide(found, before, max_rate, is_another_model))
+    result = _result(call, found, spool, decide(found, before, max_rate, is_another_model, min_cosine))
     if before and not before.pins:
         result.notes.append("This baseline does not pin the export's interface. To have it do so, save it again.")
     if target and accepted and not result.passed and target.exists() and target.samefile(accepted):
@@ -84,19 +94,45 @@ def audit(
     return result
 
 
+def _check_min_cosine(min_cosine: float, setup: Setup) -> None:
+    """Before any row is read."""
+    if not -1 <= min_cosine <= 1:
+        raise DiagnosisError("`min_cosine` is a cosine, from -1 to 1, where 1 is no change. Pass one such as 0.99.")
+    path = Path(setup.exported) if setup.exported and not setup.is_gguf else None
+    export = Export.read(path.parent, path.name) if path else None
+    if not export or not export.models:
+        raise DiagnosisError(
+            "`min_cosine` needs an embedder's weights to run, and there is no exported model. Pass as `exported` the "
+            "folder that has openvino_model.xml and its .bin file, or gate on `max_rate`."
+        )
+    if damaged := [each.file for each in export.models if each.file in export.unreadable]:
+        raise DiagnosisError(f"`min_cosine` needs to run the model, and {damaged[0]} is damaged. Export it again.")
+    task = intent_of(ModelFiles(export.models, export.settings.get("config.json", {})), setup.options).task
+    if task != "embed":
+        what = "a reranker, which gives scores" if task == "rerank" else "not one"
+        raise DiagnosisError(
+            f"`min_cosine` is for an embedder, and the export's model is {what}. Gate on `max_rate` or a `baseline`."
+        )
+    if not has_weights(export):
+        raise DiagnosisError(
+            f"`min_cosine` needs the model's weights, and {weights_of(export)} is missing or empty. Put that file "
+            "back, or gate on `max_rate`."
+        )
+
+
 def _is_a_list_of_failures(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(1000)
     return not head or (head.startswith(b'{"row": ') and b'"signatures": [' in head)
 
 
-def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None) -> tuple[Audited, Spool]:
+def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None, measures_all: bool) -> tuple[Audited, Spool]:
     start = time.monotonic()
     KEEPER.start_early(call.converter)
     with scratch_folder() as folder:
         spool = spool_rows(shards, columns, folder / "rows", start + call.seconds * _READING_SHARE)
         written = Path(folder, "failures")
-        job = Audit(str(spool.path), spool.rows, str(written) if failures else None)
+        job = Audit(str(spool.path), spool.rows, str(written) if failures else None, measures_all=measures_all)
         try:
             found = call.run_until(job, start + call.seconds)
         except WorkerLost as lost:
@@ -126,11 +162,12 @@ def _result(call: Call, found: Audited, spool: Spool, gate: Gate) -> AuditResult
         rows=found.rows,
         failed=found.failed,
         rate=gate.rate,
+        effect=found.measured.overall if found.measured else None,
         complete=not gate.unfinished,
         bad_rows=found.bad,
         causes=gate.causes,
         groups=found.groups,
-        findings=found.findings,
+        findings=gate.findings,
         notes=found.notes + environment_notes(call),
         environment=call.environment,
         next_step=next_step(found, gate),

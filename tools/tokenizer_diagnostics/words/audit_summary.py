@@ -6,6 +6,7 @@ from tokenizer_probe.support.wording import quote
 
 from ..inputs.spool import Spool
 from ..results.audit_result import Gate
+from .effect import effect_sentences, in_brief, number
 from .summary import bad_rows_sentence, cause_of, count, effect
 
 _CHANGES = {"new": "is new", "grew": "has grown in rate or in harm"}
@@ -28,15 +29,15 @@ def percent(rate: float) -> str:
 def describe(found: Audited, spool: Spool, gate: Gate) -> str:
     read = f"Read {' and '.join(map(quote, spool.columns))}" if spool.columns else "Read one text from each row"
     sentences = [f"{read}{f' in {spool.files:,} files' if spool.files > 1 else ''}.", *_beyond_the_rows(gate)]
-    sentences += [_headline(found, spool, gate), *_worst_group(found), *_worst_cause(found, gate)]
+    sentences += [_headline(found, spool, gate), *effect_sentences(found), *_worst_group(found), *_worst_cause(found, gate)]
     if found.rows_cut:
         sentences.append(f"Truncation cut {count(found.rows_cut, 'row')} at {found.cut_at} ids, on both sides.")
-    sentences += [_explained(finding) for finding in (gate.blockers or found.findings)[:1]]
+    sentences += [_explained(finding) for finding in (gate.blockers or gate.findings)[:1]]
     if gate.blockers and found.rows:
         sentences.append("That fails the gate, however many rows agree.")
     elif gate.templates and not gate.has_baseline:
         sentences.append("GenAI renders ordinary chats otherwise. That fails the gate, unless a baseline accepts it.")
-    elif (found.failed or gate.templates) and (gate.has_baseline or gate.max_rate is not None):
+    elif (found.failed or gate.templates) and (gate.has_baseline or gate.max_rate is not None or gate.cosines):
         sentences.append(_gate_sentence(found, gate))
     if found.bad.count:
         sentences.append(bad_rows_sentence(found.bad))
@@ -79,7 +80,8 @@ def _worst_cause(found: Audited, gate: Gate) -> list[str]:
     if not gate.causes or not (cause := gate.causes[0]).failed:
         return []
     behind = [each for each in found.findings if each.signature == cause.signature]
-    return [f"The worst cause hits {count(cause.failed, 'row')}{_harm(behind, cause.harm)}."]
+    moves = f" ({in_brief(cause.effect)})" if cause.effect and len(gate.causes) > 1 else ""
+    return [f"The worst cause hits {count(cause.failed, 'row')}{moves}{_harm(behind, cause.harm)}."]
 
 
 def _harm(behind: list[Finding], harm: Harm) -> str:
@@ -121,7 +123,7 @@ def next_step(found: Audited, gate: Gate) -> str:
         return f"Export again without {flags}. If it is meant, pass audit the same."
     if not gate.rejects:
         return _WAYS_ROUND[found.obstacle] if found.obstacle else "Nothing to do for these rows."
-    if advice := next((each.workaround for each in found.findings[:1] if not _is_in_converter(each)), None):
+    if advice := next((each.workaround for each in gate.findings[:1] if not _is_in_converter(each)), None):
         return advice
     if gate.accepted_by_baseline:
         return "The baseline accepts the causes, and max_rate must hold too. Try repair, or raise max_rate."

@@ -29,7 +29,7 @@ HANG_SECONDS_PER_CHARACTER = 2e-5
 SETUP_SECONDS = 25.0
 # The engine times itself by the processor. One that is silent for this many times as long is stuck or paused.
 _PATIENCE = 3
-_GONE = object()
+GONE = object()
 
 
 def time_limit(characters: int) -> float:
@@ -95,9 +95,9 @@ class Runner:
         self._unread = self._unwanted = 0
         # What this engine has compiled and run once, so that slowness there can only be a hang.
         self.warm: set[Any] = set()
-        threading.Thread(target=_read, args=(self._process.stdout, self._replies), daemon=True).start()
+        threading.Thread(target=read_replies, args=(self._process.stdout, self._replies), daemon=True).start()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        threading.Thread(target=_write, args=(self._process.stdin, self._requests), daemon=True).start()
+        threading.Thread(target=write_requests, args=(self._process.stdin, self._requests), daemon=True).start()
 
     def restart(self) -> None:
         self._process.kill()
@@ -148,7 +148,7 @@ class Runner:
             except queue.Empty:
                 self.restart()
                 return hang
-            if reply is _GONE:
+            if reply is GONE:
                 return self._after_death(hang)
             if not self._unwanted:
                 self._unread -= 1
@@ -218,16 +218,16 @@ def stopped(reply: Any) -> bool:
     return isinstance(reply, Failure) and reply.symptom != "exception"
 
 
-def _write(stream: IO[bytes], requests: queue.SimpleQueue[bytes | None]) -> None:
+def write_requests(stream: IO[bytes], requests: queue.SimpleQueue[bytes | None]) -> None:
     with contextlib.suppress(OSError), stream:  # A dead engine shows when its reply is read.
         for request in iter(requests.get, None):
             stream.write(request)
             stream.flush()
 
 
-def _read(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
+def read_replies(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
     with stream, contextlib.suppress(Exception):  # The end of the stream, or a reply cut short by a crash.
         next(line for line in stream if channel.MARK in line)
         while True:
             replies.put(pickle.load(stream))
-    replies.put(_GONE)
+    replies.put(GONE)

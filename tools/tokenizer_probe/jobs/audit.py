@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from ..bench import Bench
@@ -20,10 +21,12 @@ from ..findings.remarks import standing_notes
 from ..findings.selection import ranked
 from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
+from ..records.effect import Measured
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
 from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
 from ..search.checks import CHATS, FOLDER, ROWS
+from ..search.effect import Meter
 from ..search.ledger import Cause, Ledger, Outcome, Tally
 from ..search.plan import try_the_folder
 from ..search.spooled import SpooledRow, try_rows
@@ -36,6 +39,12 @@ _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
 
 
 def run(session: Session, budget: Budget, job: Audit) -> Audited:
+    meter = Meter.of(session, budget)
+    with contextlib.closing(meter) if meter else contextlib.nullcontext():
+        return _run(session, budget, job, meter)
+
+
+def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> Audited:
     trials, result = Trials(session, budget), Audited()
     ledger = trials.ledger
     ledger.keeps_inputs = False
@@ -57,6 +66,8 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
                 harms.setdefault(row.group, set()).update(filter(None, [outcome.harm]))
                 if job.failures:
                     _write(failures, row, outcome)
+                if meter:
+                    meter.add(seen, outcome, is_chat)
 
         tally = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
     result.rows, result.failed = tally.compared, tally.states["failed"]
@@ -73,7 +84,19 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
     result.notes += [*_graph_notes(session, bench), *standing_notes(session)]
+    result.of_the_folder = [each.signature for each in findings if ledger.is_of_the_folder(ledger.causes[each.cause])]
+    if meter and result.rows:
+        result.measured = _measure(meter, job, findings)
     return result
+
+
+def _measure(meter: Meter, job: Audit, findings: list[Finding]) -> Measured:
+    values = meter.measure(every_row=job.measures_all or bool(job.failures))
+    if job.failures:
+        _add_effects(job.failures, values)
+    else:
+        deque(values, maxlen=0)
+    return meter.result({each.cause: each.signature for each in findings})
 
 
 def _as_shipped(session: Session) -> Bench:
@@ -112,7 +135,19 @@ def _write(file: TextIO, row: SpooledRow, outcome: Outcome) -> None:
     record: dict[str, object] = {"row": row.number, "harm": outcome.harm, "signatures": signatures}
     record |= {name: value for name, value in facts.items() if value is not None}
     record |= zip(("text", "pair_text"), row.case.texts, strict=False)
-    file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+    file.write(_line(record))
+
+
+def _line(record: dict[str, object]) -> str:
+    return json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
+
+
+def _add_effects(path: str, values: Iterable[float | None]) -> None:
+    draft = f"{path}.measured"
+    with open(path, encoding="utf-8") as lines, open(draft, "w", encoding="utf-8") as file:
+        for line, value in zip(lines, values, strict=True):
+            file.write(_line(json.loads(line) | {"effect": value}))
+    os.replace(draft, path)
 
 
 def _groups(sizes: Counter[str], failures: Counter[str], harms: dict[str | None, set[Harm]]) -> list[AuditGroup]:

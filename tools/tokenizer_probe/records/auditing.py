@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import Finding, Harm
+from .effect import Measured
 from .jobs import Job
 from .verdict import Account
 
@@ -90,6 +91,10 @@ class Audited:
     cut_at: int | None = None
     # The export's flags that change the rows and that the caller did not give, with their values.
     unasked_flags: dict[str, str] = field(default_factory=dict)
+    # None if there are no weights to run.
+    measured: Measured | None = None
+    # The signatures of the faults that lie in the export's folder. Rows may show them too.
+    of_the_folder: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -101,3 +106,5 @@ class Audit(Job[Audited]):
     rows: int
     # A file for the failing rows, as JSON Lines.
     failures: str | None = None
+    # Whether the model must be run on every row that differs, and not on a sample.
+    measures_all: bool = False

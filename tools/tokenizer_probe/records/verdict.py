@@ -25,6 +25,7 @@ ExcuseName = Literal[
     "own_template",
     "baseline",
     "max_rate",
+    "min_cosine",
     "on_the_base",
     "unicode_skew",
     "older_fault",

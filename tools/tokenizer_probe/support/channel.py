@@ -88,3 +88,6 @@ class Budget:
 
     def spent(self, share: float = 1.0) -> bool:
         return time.monotonic() - self._start > self.seconds * share
+
+    def left(self, share: float = 1.0) -> float:
+        return max(self.seconds * share - (time.monotonic() - self._start), 0.0)

@@ -2,6 +2,7 @@
 
 from tokenizer_diagnostics.results.audit_result import AuditResult
 from tokenizer_diagnostics.words.audit_summary import percent
+from tokenizer_diagnostics.words.effect import in_brief
 from tokenizer_diagnostics.words.markdown import environment_line, findings_section, section
 from tokenizer_probe.support.wording import quote
 
@@ -20,7 +21,7 @@ def _audit(result: AuditResult) -> list[str]:
     ]
     causes = [
         f"{each.signature}: {each.failed:,} ({percent(each.rate)}), "
-        + ", ".join(filter(None, [each.harm, each.baseline]))
+        + ", ".join(filter(None, [each.harm, each.baseline, each.effect and in_brief(each.effect)]))
         for each in result.causes
     ]
     groups = [
