@@ -74,7 +74,7 @@ def test_every_tool_answers_within_its_output_schema(server, model, saved):
     assert (results["audit"]["failed"], results["survey"]["complete"]) == (1, False)
     for tool in (each for each in server.list_tools().tools if each.name in results):
         jsonschema.validate(results[tool.name], tool.output_schema)
-        assert set(results[tool.name]) == set(tool.output_schema["properties"])
+        assert set(results[tool.name]) == set(tool.output_schema["properties"]) - {"effect"}  # There are no weights.
     assert results["discover_venv"]["selected"] is None
     assert [(each["stage"], each["texts"]) for each in results["diagnose"]["findings"]] == [("normalization", ["x"])]
     assert results["check_normalization"]["normalization_failures"] == 1

@@ -24,6 +24,7 @@ from tokenizer_diagnostics.tools.repair import RepairResult
 from tokenizer_diagnostics.tools.survey import SurveyResult
 from tokenizer_diagnostics.tools.trace import TraceResult
 from tokenizer_diagnostics.tools.verify_fix import Verification
+from tokenizer_diagnostics.words.effect import in_brief
 from tokenizer_diagnostics.words.summary import count, inputs_of, reach_of
 from tokenizer_probe.records import IN_CONVERTER, Check
 from tokenizer_probe.support.wording import first_few, quote
@@ -139,6 +140,8 @@ def _audit(result: AuditResult, given: Given) -> Screen:
         cause = rows.get(finding.signature)
         whom = ", ".join(filter(None, [count(cause.failed, "row"), cause.baseline])) if cause else ""
         screen.entries.append(_entry(finding, f"{number}. ", whom))
+        if cause and cause.effect:
+            screen.entries[-1].details.insert(0, f"Effect on the model: {in_brief(cause.effect)}.")
     screen.notes, screen.steps = result.notes, [(result.next_step, [])]
     if not result.passed and any(finding.repairable for finding in result.findings):
         data = {name: given.get(name) for name in ("data", "column", "pair_column")}

@@ -117,7 +117,11 @@ class Gate:
 
 
 def decide(
-    found: Audited, baseline: AuditResult | None, max_rate: float | None, is_another_model: bool = False, min_cosine: float | None = None
+    found: Audited,
+    baseline: AuditResult | None,
+    max_rate: float | None,
+    is_another_model: bool = False,
+    min_cosine: float | None = None,
 ) -> Gate:
     """Each limit that was given must hold. With none, no row may differ."""
     rate = found.failed / found.rows if found.rows else 0.0
@@ -218,7 +222,11 @@ def _causes(found: Audited, baseline: AuditResult | None, of_templates: set[str]
         if baseline and (failed or signature in of_templates):
             stands = _standing(baseline, signature, harm, failed, found.rows)
         rate = failed / found.rows if found.rows else 0.0
-        causes.append(AuditCause(signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands, effect=effects.get(signature)))
+        causes.append(
+            AuditCause(
+                signature=signature, failed=failed, rate=rate, harm=harm, baseline=stands, effect=effects.get(signature)
+            )
+        )
     return sorted(causes, key=_by_effect) if effects else causes
 
 

@@ -64,8 +64,7 @@ def audit(
     for name, rate in {"max_rate": max_rate or 0, "max_bad_rate": max_bad_rate}.items():
         if not 0 <= rate <= 1:
             raise DiagnosisError(f"{name} is a fraction from 0 to 1. For 2%, pass 0.02.")
-    if min_cosine is not None:
-        _check_min_cosine(min_cosine, call.setup)
+    _check_min_cosine(min_cosine, call.setup)
     accepted, failures = (locate(str(each), call.workspace) if each else None for each in (baseline, failures_to))
     before = load_baseline(accepted) if accepted else None
     target = Path(call.request.save_to) if call.request.save_to else None
@@ -94,8 +93,10 @@ def audit(
     return result
 
 
-def _check_min_cosine(min_cosine: float, setup: Setup) -> None:
+def _check_min_cosine(min_cosine: float | None, setup: Setup) -> None:
     """Before any row is read."""
+    if min_cosine is None:
+        return
     if not -1 <= min_cosine <= 1:
         raise DiagnosisError("`min_cosine` is a cosine, from -1 to 1, where 1 is no change. Pass one such as 0.99.")
     path = Path(setup.exported) if setup.exported and not setup.is_gguf else None
@@ -126,7 +127,9 @@ def _is_a_list_of_failures(path: Path) -> bool:
     return not head or (head.startswith(b'{"row": ') and b'"signatures": [' in head)
 
 
-def _run(call: Call, shards: list[Path], columns: Columns, failures: Path | None, measures_all: bool) -> tuple[Audited, Spool]:
+def _run(
+    call: Call, shards: list[Path], columns: Columns, failures: Path | None, measures_all: bool
+) -> tuple[Audited, Spool]:
     start = time.monotonic()
     KEEPER.start_early(call.converter)
     with scratch_folder() as folder:

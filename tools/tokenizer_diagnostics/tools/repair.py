@@ -108,6 +108,7 @@ def repair(
         checked=found.checked,
         notes=[
             *found.warnings,
+            *found.notes,
             *([bad_rows_sentence(found.bad)] if found.bad.count else []),
             *(deployment.notes if written else []),
             *environment_notes(call),

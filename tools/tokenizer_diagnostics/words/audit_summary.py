@@ -10,6 +10,10 @@ from .effect import effect_sentences, in_brief, number
 from .summary import bad_rows_sentence, cause_of, count, effect
 
 _CHANGES = {"new": "is new", "grew": "has grown in rate or in harm"}
+_OUTSIDE = {
+    "below": "a row's cosine is below `min_cosine`",
+    "unfit": "`min_cosine` accepts no row that cannot be measured",
+}
 _REASONS_NAMED = 3
 _WAYS_ROUND: dict[Obstacle, str] = {
     "time": "Run audit on the command line, which has no time limit, or raise time_budget.",
@@ -29,7 +33,12 @@ def percent(rate: float) -> str:
 def describe(found: Audited, spool: Spool, gate: Gate) -> str:
     read = f"Read {' and '.join(map(quote, spool.columns))}" if spool.columns else "Read one text from each row"
     sentences = [f"{read}{f' in {spool.files:,} files' if spool.files > 1 else ''}.", *_beyond_the_rows(gate)]
-    sentences += [_headline(found, spool, gate), *effect_sentences(found), *_worst_group(found), *_worst_cause(found, gate)]
+    sentences += [
+        _headline(found, spool, gate),
+        *effect_sentences(found),
+        *_worst_group(found),
+        *_worst_cause(found, gate),
+    ]
     if found.rows_cut:
         sentences.append(f"Truncation cut {count(found.rows_cut, 'row')} at {found.cut_at} ids, on both sides.")
     sentences += [_explained(finding) for finding in (gate.blockers or gate.findings)[:1]]
@@ -101,6 +110,8 @@ def _explained(finding: Finding) -> str:
 
 def _gate_sentence(found: Audited, gate: Gate) -> str:
     if not gate.is_over_max_rate and (gate.accepted_by_baseline or not gate.has_baseline):
+        if gate.cosines:
+            return _against_min_cosine(found, gate)
         return "The baseline accepts every cause." if gate.accepted_by_baseline else "That is within max_rate."
     changed = [f"{each.signature} {_CHANGES[each.baseline]}" for each in gate.causes if each.baseline in _CHANGES]
     reasons = changed[:_REASONS_NAMED]
@@ -108,7 +119,31 @@ def _gate_sentence(found: Audited, gate: Gate) -> str:
         reasons.append(f"no cause was found for {count(found.untraced, 'row')}")
     if gate.is_over_max_rate:
         reasons.append("the rate is over max_rate")
+    if gate.cosines in _OUTSIDE:
+        reasons.append(_OUTSIDE[gate.cosines])
     return f"The gate fails: {'; '.join(reasons)}."
+
+
+def _against_min_cosine(found: Audited, gate: Gate) -> str:
+    if gate.cosines in _OUTSIDE:
+        return f"The gate fails: {_OUTSIDE[gate.cosines]}."
+    if set(found.of_the_folder) & set(gate.verdict.standing):
+        return "The gate fails: the export's folder has a fault, which `min_cosine` never accepts."
+    if gate.cosines == "unmeasured":
+        return "This is not a pass: `min_cosine` needs every differing row to be measured."
+    return f"Every row is within `min_cosine`{', and the baseline accepts every cause' * gate.has_baseline}."
+
+
+def _past_min_cosine(found: Audited, gate: Gate) -> str | None:
+    measured = found.measured
+    if gate.cosines == "unmeasured" and not gate.rejects:
+        return "Mend what kept the model from being run, or gate on `max_rate` or a `baseline` instead."
+    if gate.cosines == "unfit":
+        return "No `min_cosine` accepts a row that cannot be measured. In `failures_to`, its `effect` is null."
+    if gate.cosines == "below" and measured and measured.overall and not measured.unfit and not found.of_the_folder:
+        worst = number(measured.overall.worst)
+        return f"`failures_to` lists each row's cosine. If you can accept them, lower `min_cosine` to {worst}."
+    return None
 
 
 def next_step(found: Audited, gate: Gate) -> str:
@@ -121,6 +156,8 @@ def next_step(found: Audited, gate: Gate) -> str:
     if gate.flags:
         flags = " and ".join(f"{name}={value}" for name, value in gate.flags.items())
         return f"Export again without {flags}. If it is meant, pass audit the same."
+    if not found.obstacle and (advice := _past_min_cosine(found, gate)):
+        return advice
     if not gate.rejects:
         return _WAYS_ROUND[found.obstacle] if found.obstacle else "Nothing to do for these rows."
     if advice := next((each.workaround for each in gate.findings[:1] if not _is_in_converter(each)), None):
@@ -131,7 +168,16 @@ def next_step(found: Audited, gate: Gate) -> str:
     # Only a whole audit can be a baseline, and that accepts only rows with a cause.
     if found.obstacle or found.untraced:
         return mend + _WAYS_ROUND[found.obstacle or "untraced"]
-    return f"{mend}To accept these causes, save this result (save_to) and pass it as baseline."
+    return (
+        f"{mend}To accept these causes, save this result (save_to) and pass it as baseline.{_or_by_cosine(found, gate)}"
+    )
+
+
+def _or_by_cosine(found: Audited, gate: Gate) -> str:
+    effect = found.measured.overall if found.measured and not found.measured.unfit else None
+    if not effect or effect.measure != "cosine" or gate.cosines or found.of_the_folder:
+        return ""
+    return " Or pass `min_cosine`, to accept any row whose vector stays that close."
 
 
 def _past_blocker(finding: Finding) -> str:

@@ -181,7 +181,7 @@ def _file(session: Session, name: str) -> Path | None:
 def _from_the_hub(arguments: dict[str, Any], name: str) -> Path | None:
     """None only if the hub has said that there is no such file."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError  # type: ignore[attr-defined]
+    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
 
     model_id, revision = arguments["model_id"], arguments.get("revision")
     if cached := try_to_load_from_cache(model_id, name, revision=revision):

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import converter
 from ..bench import Bench
+from ..bench.pooling import pooling_advice
 from ..bench.session import Session
 from ..engine import health
 from ..engine.ops import Failure
@@ -38,7 +39,7 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
     session = trials.session
     plain = [each for each in result.findings if each.symptom == "mismatch" and not each.options]
     failing = [finding.texts[0] for finding in plain if len(finding.texts) == 1]
-    notes = [*option_effects(trials), *standing_notes(session)]
+    notes = [*option_effects(trials), *standing_notes(session), *pooling_advice(session)]
     notes += session.remember(("rebuilt", plan.depth), lambda: list(_rebuilt_pipeline(session, plan)))
     notes += [*_slow_and_fast(session, failing), *_native_sentencepiece(session.bench(), failing)]
     if any(text.endswith("\0") for text in plan.texts or ()):

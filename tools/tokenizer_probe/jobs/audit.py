@@ -11,6 +11,7 @@ from typing import TextIO
 
 from ..bench import Bench
 from ..bench.observation import Observation
+from ..bench.pooling import pooling_advice
 from ..bench.session import Session
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
@@ -83,10 +84,12 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
-    result.notes += [*_graph_notes(session, bench), *standing_notes(session)]
+    result.notes += [*_graph_notes(session, bench), *standing_notes(session), *pooling_advice(session)]
     result.of_the_folder = [each.signature for each in findings if ledger.is_of_the_folder(ledger.causes[each.cause])]
     if meter and result.rows:
         result.measured = _measure(meter, job, findings)
+        if result.measured.overall and result.measured.pooled:
+            result.notes.append(f"To measure the effect, vectors were pooled {result.measured.pooled}.")
     return result
 
 

@@ -39,6 +39,8 @@ class Repaired:
     remaining: list[Finding] = field(default_factory=list)
     # Where the export may differ from the model, whatever the status.
     warnings: list[str] = field(default_factory=list)
+    # What whoever ships it must know, though it is no difference of the tokenizer's.
+    notes: list[str] = field(default_factory=list)
     # Why each file in the job's folder is not the export's.
     changed: dict[str, str] = field(default_factory=dict)
     # What GenAI gets wrong in a template of the user's own.

@@ -12,6 +12,7 @@ from pathlib import Path
 from .. import converter
 from ..bench import Bench
 from ..bench.observation import Observation
+from ..bench.pooling import pooling_advice
 from ..bench.saved import RepairRecord, recorded_repairs
 from ..bench.session import Session
 from ..blame.folder import blame_folder
@@ -299,6 +300,7 @@ class _Repairing:
         trouble = self._trouble_with(final.on(template=custom)) if custom else None
         result = judge(candidate.search, self.job, candidate.bad, trouble)
         result.repairs = candidate.repairs
+        result.notes += pooling_advice(self.given)
         result.warnings += [*own_template_note(final), *candidate.warnings, *self.templates.warnings]
         if result.remaining:
             result.warnings += [left_out(*each) for each in (self.chooser.left_out | self.left_out).items()]

@@ -54,7 +54,9 @@ def send(event: str, value: Any = None) -> None:
         _replies.flush()
 
 
-def _fields(record: Any) -> dict[str, Any]:
+def _fields(record: Any) -> Any:
+    if isinstance(record, set):
+        return sorted(record)
     return {item.name: getattr(record, item.name) for item in dataclasses.fields(record)}
 
 

@@ -21,7 +21,7 @@ def _audit(result: AuditResult) -> list[str]:
     ]
     causes = [
         f"{each.signature}: {each.failed:,} ({percent(each.rate)}), "
-        + ", ".join(filter(None, [each.harm, each.baseline, each.effect and in_brief(each.effect)]))
+        + ", ".join(filter(None, [each.harm, each.baseline, in_brief(each.effect) if each.effect else None]))
         for each in result.causes
     ]
     groups = [
