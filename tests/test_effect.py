@@ -1,8 +1,10 @@
 """What differing rows do to a model's output. The right numbers come from GenAI's own pipelines, or by hand."""
 
+import http.server
 import json
 import shutil
 import statistics
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,13 @@ def test_a_sample_covers_each_cause_and_min_cosine_takes_none(embedder, audit):
     assert (gated.code, gated.effect["rows"]) == (1, 302)
 
 
+def test_a_rare_cause_does_not_sway_a_samples_median(embedder, audit):
+    common, rare = ROWS[2], ROWS[3]
+    result = audit(embedder, rows=[common] * 300 + [rare] * 100)
+    assert result.effect["rows"] == 200
+    assert result.effect["median"] == result.causes[1]["effect"]["median"] != result.effect["worst"]
+
+
 def test_rows_that_agree_need_no_model(embedder, audit):
     result = audit(embedder, "--min-cosine", 1, rows=ROWS[:1])
     assert (result.code, result.effect) == (0, {"measure": "cosine", "rows": 0, "median": 1, "worst": 1})
@@ -182,6 +191,12 @@ def test_a_fault_of_the_folder_is_never_excused(copy, audit):
     tiny_models.store(copy / "export", pad_token_id=5)
     result = audit(copy, "--min-cosine", -1)
     assert (result.code, result.effect["rows"]) == (1, 3)
+
+
+def test_nor_is_one_that_the_rows_show(tmp_path, audit):
+    tiny_models.embedder(tmp_path, add_special_tokens=False)
+    result = audit(tmp_path, "--min-cosine", -1, rows=ROWS[:1])
+    assert (result.code, result.effect["rows"]) == (1, 1) and "folder has a fault" in result.description
 
 
 def test_a_model_that_does_not_load_blames_nobody(copy, audit):
@@ -290,3 +305,40 @@ def test_a_model_that_dies_or_is_slow_is_nobodys_fault(embedder):
     measured = meter.result({})
     meter.close()
     assert "died" in measured.trouble and not measured.unfit and not session.runner.memory_damaged
+
+
+class Mirror(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        if "tokenizer" in self.path:  # So the cached copy of the original is used.
+            self.send_response(503)
+        else:
+            self.send_response(403 if self.path.startswith("/closed/") else 404)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    do_GET = do_HEAD
+
+    def log_message(self, *_):
+        pass
+
+
+def test_pooling_is_not_guessed_when_the_hub_will_not_say(embedder, command, here, tmp_path, monkeypatch):
+    (tmp_path / "rows.txt").write_text(ROWS[1], encoding="utf-8")
+    flags = ["--exported", embedder / "export", "--data", tmp_path / "rows.txt", "--min-cosine", 0, "--json"]
+    results = []
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        for owner in ("open", "closed"):
+            cached = tmp_path / f"models--{owner}--owl"
+            shutil.copytree(
+                embedder / "model", cached / "snapshots" / ("0" * 40), ignore=lambda *_: ["modules.json", "1_Pooling"]
+            )
+            (cached / "refs").mkdir()
+            (cached / "refs/main").write_text("0" * 40)
+            results.append(command("audit", f"{owner}/owl", *flags, "--venv", here["venv"]))
+        server.shutdown()
+    assert [each.code for each in results] == [0, 2]
+    assert "GenAI's default" in str(results[0].notes) and "the hub could not be asked" in results[1].description

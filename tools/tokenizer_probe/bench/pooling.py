@@ -10,6 +10,7 @@ from typing import Any
 
 from ..records.effect import Head, Layer, PoolingMode
 from ..support.channel import running
+from ..support.machine import chain_of
 from ..support.wording import quote
 from .session import Session
 
@@ -181,7 +182,6 @@ def _file(session: Session, name: str) -> Path | None:
 def _from_the_hub(arguments: dict[str, Any], name: str) -> Path | None:
     """None only if the hub has said that there is no such file."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
 
     model_id, revision = arguments["model_id"], arguments.get("revision")
     if cached := try_to_load_from_cache(model_id, name, revision=revision):
@@ -190,7 +190,8 @@ def _from_the_hub(arguments: dict[str, Any], name: str) -> Path | None:
         with running("loading"):
             return Path(hf_hub_download(model_id, name, revision=revision))
     except Exception as error:
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+        # A mirror's 404 lacks the hub's headers, and arrives wrapped as an error of the connection.
+        if any(getattr(getattr(each, "response", None), "status_code", None) == 404 for each in chain_of(error)):
             return None
         raise UnknownPooling(
             f"the hub could not be asked for {quote(name)}; restore access, or copy {_MODULES} and {_USUAL_FOLDER} "
