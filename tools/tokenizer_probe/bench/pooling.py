@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ..records import Note
 from ..records.effect import Head, Layer, PoolingMode
 from ..support.channel import running
 from ..support.machine import chain_of
@@ -68,8 +69,12 @@ def head_of(session: Session) -> tuple[Head, str | None]:
     return Head("cosine", output, pooling.modes, layers), f"by {pooling.words}, as the model's files ask"
 
 
-def pooling_advice(session: Session) -> list[str]:
+def pooling_advice(session: Session) -> list[Note]:
     """TextEmbeddingPipeline reads none of those files."""
+    return [*map(Note.grave, _advice(session))]
+
+
+def _advice(session: Session) -> list[str]:
     if session.intent.task != "embed" or _pooled_output(session):
         return []
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from . import Check, Finding, Plan
+from . import Note, Check, Finding, Plan
 from .auditing import BadRows
 from .jobs import Job
 from .verdict import Verdict
@@ -37,10 +37,10 @@ class Repaired:
     on_all_text: Verdict
     repairs: list[AppliedRepair] = field(default_factory=list)
     remaining: list[Finding] = field(default_factory=list)
-    # Where the export may differ from the model, whatever the status.
+    # Where the export may differ from the model, whatever the status. Each is a grave note.
     warnings: list[str] = field(default_factory=list)
     # What whoever ships it must know, though it is no difference of the tokenizer's.
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     # Why each file in the job's folder is not the export's.
     changed: dict[str, str] = field(default_factory=dict)
     # What GenAI gets wrong in a template of the user's own.
