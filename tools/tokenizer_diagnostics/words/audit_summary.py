@@ -181,7 +181,9 @@ def _advice(found: Audited, gate: Gate) -> str:
     # Only a whole audit can be a baseline, and that accepts only rows with a cause.
     if found.obstacle or found.untraced:
         return _WAYS_ROUND[found.obstacle or "untraced"]
-    return "To accept these causes, save this result with `save_to`, and pass it as `baseline`." + _or_by_cosine(found, gate)
+    return "To accept these causes, save this result with `save_to`, and pass it as `baseline`." + _or_by_cosine(
+        found, gate
+    )
 
 
 def _or_by_cosine(found: Audited, gate: Gate) -> str:

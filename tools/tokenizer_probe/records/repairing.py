@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from . import Note, Check, Finding, Plan
+from . import Check, Finding, Note, Plan
 from .auditing import BadRows
 from .jobs import Job
 from .verdict import Verdict
