@@ -95,7 +95,7 @@ def repair(
             )
         written = deployment.write(Path(scratch, "graphs"), list(found.changed)) if found.changed else []
     status = _status(found)
-    notes = [*map(Note.grave, found.warnings)]
+    notes = [*map(Note.grave, found.warnings), *found.notes]
     if found.bad.count:
         notes.append(Note.grave(bad_rows_sentence(found.bad)))
     if written:
