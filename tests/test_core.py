@@ -99,7 +99,7 @@ def test_an_export_is_read_without_loading_it(tmp_path):
     (tmp_path / "config.json").write_bytes(b"\xef\xbb\xbf" + json.dumps({"a": 1}).encode())
     (tmp_path / "generation_config.json").write_text("{}", encoding="utf-16")
     export = Export.read(tmp_path)
-    assert export.models == (ModelGraph("openvino_model.xml", {"input_ids"}, {"7", "logits"}),)
+    assert export.models == (ModelGraph(str(tmp_path / "openvino_model.xml"), {"input_ids"}, {"7", "logits"}),)
     assert export.templates == {"graphs": "a\nb", "file": "c\nd"} and export.made_by == {"openvino-tokenizers": "9.1"}
     assert export.settings == {"config.json": {"a": 1}} and list(export.unreadable) == ["generation_config.json"]
 

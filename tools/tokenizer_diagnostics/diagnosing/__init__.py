@@ -55,8 +55,10 @@ def report_for(call: Call, with_baseline: bool, with_leads: bool = False) -> Rep
 def add_reproducers(call: Call, report: Report) -> None:
     def with_script(finding: Finding) -> Finding:
         assert report.options
-        if finding.location == "unconvertible" or (
-            finding.location not in IN_CONVERTER and not finding.found_in and finding.symptom == "mismatch"
+        if (
+            finding.needs_a_pipeline
+            or finding.location == "unconvertible"
+            or (finding.location not in IN_CONVERTER and not finding.found_in and finding.symptom == "mismatch")
         ):
             return finding
         script = pipeline_script(call.setup, report.options, finding, finding.texts)

@@ -14,6 +14,7 @@ from tokenizer_probe.engine import chat_calls, genai_calls, single_op
 from tokenizer_probe.records import Case, Finding, OpCase, Options, Setup
 from tokenizer_probe.templates.requests import chat_in
 
+from ..errors import DiagnosisError
 from ..workers.child import QUIET
 from . import parts
 from .short import chat_script, short_script
@@ -50,6 +51,11 @@ def pipeline_script(
 ) -> str:
     """Both sides on `texts`, or on the finding's ids, with the options that the finding needs."""
     options = options.changed(finding.options if finding else {})
+    if options.runtime == "pipeline":
+        raise DiagnosisError(
+            "Only a pipeline shows this finding, and a script for it would need the model. Give the finding's input to "
+            "that pipeline with your export; its `why` says what to look for."
+        )
     quiet = {name: QUIET[name] for name in _NO_TELEMETRY}
     if finding and finding.template_example and not as_test:
         return f"{_FIRST_LINE}\n{chat_script(finding, chat_in(Case(tuple(texts))), quiet)}"

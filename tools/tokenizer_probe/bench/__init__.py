@@ -67,7 +67,7 @@ class Bench:
             return dataclasses.replace(last, case=case)
         expected = self.original.encode_together(case.texts, self.options)
         (reply,) = self.runtime.run(self.graphs, self.options, [given])
-        return Observation(case, self._compare(expected, _as_lists(reply)))
+        return Observation(case, self._compare(expected, as_lists(reply)))
 
     def observe(self, cases: Sequence[Case], batched: bool = False) -> list[Observation]:
         """Many cases, as fast as they allow. Those left after repeated crashes are missing from the result."""
@@ -92,7 +92,7 @@ class Bench:
         expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
         seen = []
         for group, reply in zip(groups, list(replies), strict=False):
-            rows = [_as_lists(reply)] if len(group) == 1 else _unpadded(reply, len(group))
+            rows = [as_lists(reply)] if len(group) == 1 else _unpadded(reply, len(group))
             batch = group if len(group) > 1 else ()
             for text, actual in zip(group, rows, strict=True):
                 theirs = expected[text]
@@ -133,8 +133,10 @@ class Bench:
         ]
 
     def _compare(self, expected: Encoded | Failure, actual: Encoded | Failure) -> Comparison:
-        if self.options.skip_missing_outputs and not isinstance(expected, Failure) and not isinstance(actual, Failure):
-            expected = {name: rows for name, rows in expected.items() if name in actual}
+        if not isinstance(expected, Failure) and not isinstance(actual, Failure):
+            expected = self.runtime.shown(expected, actual)
+            if self.options.skip_missing_outputs:
+                expected = {name: rows for name, rows in expected.items() if name in actual}
         return Comparison(expected, actual)
 
 
@@ -151,7 +153,7 @@ def _groups(texts: list[str]) -> list[list[str]]:
     return alone + [together[start : start + _BATCH_SIZE] for start in range(0, len(together), _BATCH_SIZE)]
 
 
-def _as_lists(reply: Tensors | Failure) -> Encoded | Failure:
+def as_lists(reply: Tensors | Failure) -> Encoded | Failure:
     return reply if isinstance(reply, Failure) else {name: array.tolist() for name, array in reply.items()}
 
 

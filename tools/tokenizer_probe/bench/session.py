@@ -29,9 +29,11 @@ from ..original.loading import load, load_other_class, model_file
 from ..original.stages import HfStep
 from ..records import Options, Setup
 from ..runtimes import RUNTIMES
+from ..runtimes.pipeline import GenaiPipeline
 from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
 from .folder import without_graphs
+from .pipeline import PipelineBench, pipeline_options
 from .subject import Conversion, Subject, subject_of
 from .through_runtime import RuntimeBench
 
@@ -68,7 +70,7 @@ class Session:
     @classmethod
     def open(cls, setup: Setup, runner: Runner, original: Original | None = None) -> Session:
         original = original or load(setup)
-        return cls(subject_of(setup, runner), _Store(original, runner))
+        return cls(subject_of(setup, original, runner), _Store(original, runner))
 
     def on(self, **changes: Any) -> Session:
         """The session of the subject that differs from this one in these fields."""
@@ -108,6 +110,9 @@ class Session:
         runtime = RUNTIMES[options.runtime]
         if runtime.beneath:
             graphs = self.bench_with(runtime.conversion_for(options, self.options)).graphs
+            if isinstance(runtime, GenaiPipeline):
+                pipeline = GenaiPipeline(self.export, self.intent)
+                return PipelineBench(self.original, graphs, options, pipeline, self.template)
             if not options.chat:
                 return RuntimeBench(self.original, graphs, options)
             # An exporter stores the processor's template, so a conversion that stands in for one is given it.
@@ -122,6 +127,9 @@ class Session:
 
     def chat_bench(self) -> ChatBench:
         return cast(ChatBench, self.bench(runtime="genai", chat=True))
+
+    def pipeline_bench(self, **changes: Any) -> PipelineBench:
+        return cast(PipelineBench, self.bench_with(pipeline_options(self.options, self.intent).changed(changes)))
 
     @property
     def template(self) -> ModelTemplate:

@@ -10,9 +10,10 @@ from typing import Any
 from .. import converter
 from ..converter.conversion import Alteration, Graphs
 from ..engine.runner import Runner
-from ..exports import GENERATION_FILE, Export
+from ..exports import GENERATION_FILE, SENTENCE_FILE, Export
 from ..exports.intent import Intent, ModelFiles, intent_of
-from ..original.loading import model_folder, read_json
+from ..original import Original
+from ..original.loading import model_file, model_folder, read_json
 from ..records import Options, Setup
 from .folder import padded_mask, padding_side_of
 from .saved import graphs_of_gguf, open_export, recorded_flags
@@ -57,10 +58,10 @@ class Subject:
         return dataclasses.replace(self, saved=saved, recorded=recorded, export=export or self.export)
 
 
-def subject_of(setup: Setup, runner: Runner) -> Subject:
+def subject_of(setup: Setup, original: Original, runner: Runner) -> Subject:
     path = Path(setup.exported) if setup.exported else None
     export = Export.read(path.parent, path.name) if path and not setup.is_gguf else None
-    intent = intent_of(_model_files(setup, export), setup.options)
+    intent = intent_of(_model_files(setup, original, export), setup.options)
     saved = None
     if path and path.is_file():
         encoder = graphs_of_gguf(runner, path) if setup.is_gguf else path
@@ -74,7 +75,7 @@ def subject_of(setup: Setup, runner: Runner) -> Subject:
     return Subject(setup, intent, options, export, saved, recorded=recorded)
 
 
-def _model_files(setup: Setup, export: Export | None) -> ModelFiles:
+def _model_files(setup: Setup, original: Original, export: Export | None) -> ModelFiles:
     folder = model_folder(setup)
 
     def settings(name: str) -> dict[str, Any] | None:
@@ -84,9 +85,18 @@ def _model_files(setup: Setup, export: Export | None) -> ModelFiles:
             return read_json(folder / name)
         return {} if export and name in export.unreadable else None
 
+    config = settings("config.json") or {}
+    if export and export.text_encoder and export.models:
+        config = read_json(Path(export.models[0].path).with_name("config.json"))
+    for_sentences = None
+    if export and any("logits" not in graph.outputs for graph in export.models) and len(export.models) == 1:
+        for_sentences = export.own(SENTENCE_FILE) or model_file(setup, SENTENCE_FILE)
     return ModelFiles(
         graphs=export.models if export else (),
-        config=settings("config.json") or {},
+        config=config,
+        text_encoder=export.text_encoder if export else None,
+        tokenizer_limit=original.length_limit,
+        sentence_limit=read_json(for_sentences).get("max_seq_length") if for_sentences else None,
         generation=settings(GENERATION_FILE),
         config_is_exported=bool(export and export.own("config.json")),
         is_gguf=setup.is_gguf,

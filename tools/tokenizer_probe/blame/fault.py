@@ -39,6 +39,7 @@ Experiment = Literal[
     "file_as_it_stands",
     "stop_id_added",
     "file_left_out",
+    "other_back_end",
     "file_parsed",
     "part_left_out",
     "vocabularies_read",

@@ -22,7 +22,8 @@ from . import kinds
 from .exports import blame_flags, flag_differs, in_effect
 from .fault import Fault, Site, prove
 from .mended_template import blame_mended_template
-from .stop_ids import blame_stop_ids
+from .pipelines import blame_starting
+from .stop_ids import blame_missing_template, blame_stop_ids
 from .tracer import Tracer
 
 
@@ -40,7 +41,8 @@ def _examine(tracer: Tracer) -> list[Fault]:
     if not stops_genai(faults):
         faults += _loading(tracer)
     if not stops_genai(faults):
-        faults += [*blame_stop_ids(tracer), *blame_mended_template(tracer)]
+        faults += [*blame_starting(tracer), *blame_stop_ids(tracer), *blame_missing_template(tracer)]
+        faults += [*blame_mended_template(tracer)]
     return [*faults, *_stored_settings(tracer), *_padding_side(tracer), *_special_tokens(tracer), *_detokenizer(tracer)]
 
 

@@ -366,6 +366,39 @@ class GenaiCannotLoad(Kind, code="genai-cannot-load"):
 
 
 @dataclass(frozen=True)
+class PipelineRefuses(Kind, code="pipeline-refuses"):
+    """It takes a fresh conversion. `element_type` is the export's, if that is not the usual one."""
+
+    pipeline: str
+    failure: Failure
+    element_type: str | None
+
+
+@dataclass(frozen=True)
+class PipelineDiffers(Kind, code="pipeline-differs"):
+    """The bare tokenizer is right where the pipeline is not."""
+
+    pipeline: str
+    way: str
+    other_back_end_agrees: bool = False
+
+
+@dataclass(frozen=True)
+class LengthLimit(Kind, code="length-limit"):
+    """None stands for no limit."""
+
+    cuts_at: int | None
+    needed: int | None
+
+
+@dataclass(frozen=True)
+class TemplateMissing(Kind, code="template-missing"):
+    """The model stops on a token that ends a turn, and has no chat template."""
+
+    token: str
+
+
+@dataclass(frozen=True)
 class FileUnreadable(Kind, code="file-unreadable"):
     file: str
     error: str

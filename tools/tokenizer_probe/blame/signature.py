@@ -88,6 +88,8 @@ _PARTS: dict[type, Callable[[Fault, Any], list[Any]]] = {
     kinds.MendedTemplateHarms: lambda fault, kind: [None, kind.how],
     kinds.FileUnreadable: lambda fault, kind: [kind.file],
     kinds.ChatFilledIn: lambda fault, kind: [kind.shape.replace(" ", "-")],
+    kinds.PipelineDiffers: lambda fault, kind: [kind.pipeline, kind.way],
+    kinds.PipelineRefuses: lambda fault, kind: [kind.pipeline, kind.element_type],
     kinds.GenaiDiffers: lambda fault, kind: [kind.way, fault.stage],
     kinds.OriginalFails: lambda fault, kind: [fault.stage, kind.failure.symptom],
     kinds.WrapperStrays: lambda fault, kind: [kind.library, fault.stage],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,12 +18,16 @@ from ..original import attempt
 from ..original.loading import processor_template, read_json
 from ..records import Location
 from ..runtimes.genai import call_genai
-from ..templates.requests import turn, typed
+from ..templates.requests import SAMPLES, turn, typed
 from . import kinds
 from .fault import Fault, Site, prove
+from .pipelines import why_no_pipeline
 from .tracer import Tracer
 
 _ANSWER = "Seventeen"
+# As in <|im_end|>, <end_of_turn> and <|eot_id|>, and unlike <|endoftext|>, <|end_of_text|> and </s>.
+_END_OF_A_TURN = re.compile(r"(?i)turn|end\W*$|\beo[tm](\b|_)")
+_ANY_TEMPLATE = "{{ messages[0].content }}"
 
 
 def blame_stop_ids(tracer: Tracer) -> Iterator[Fault]:
@@ -33,7 +38,12 @@ def blame_stop_ids(tracer: Tracer) -> Iterator[Fault]:
     if not graphs.encoder or not ends or not (file or session.intent.has_model or session.setup.is_gguf):
         return
     stops = call_genai(graphs, stop_ids, file and str(file))
-    if isinstance(stops, Unsupported) or (not isinstance(stops, Failure) and set(ends) & set(stops)):
+    is_listed = not isinstance(stops, Failure) and bool(set(ends) & set(stops))
+    is_stopped = _pipeline_stops(session, ends)
+    if is_listed and is_stopped is False:
+        goes_on = kinds.PipelineDiffers(session.intent.pipeline or "", "stop")
+        yield tracer.fault(("export", "conversion"), goes_on, Site(), ("stop ids",), (ends, stops), None)
+    if is_stopped or is_listed or isinstance(stops, Unsupported):
         return
     is_the_exports = not file or (session.export and session.export.own(GENERATION_FILE))
     where: Location = "export" if is_the_exports else "original"
@@ -50,6 +60,34 @@ def blame_stop_ids(tracer: Tracer) -> Iterator[Fault]:
             stops_now = call_genai(graphs, stop_ids, str(corrected))
         proof = prove("stop_id_added", end in stops, not isinstance(stops_now, Failure) and end in stops_now)
     yield tracer.fault((where, "conversion"), kind, Site(), ("stop ids",), (ends, stops), proof)
+
+
+def _pipeline_stops(session: Session, ends: list[int]) -> bool | None:
+    """Whether it does when the model says one of these. None if it cannot be asked."""
+    word = session.original.tokenizer.encode("a", add_special_tokens=False)[-1:]
+    if session.intent.task != "generate" or not word or why_no_pipeline(session):
+        return None
+    bench = session.pipeline_bench()
+    replies = bench.pipeline.call(bench.graphs, bench.options, [("stops_at", *word, end) for end in ends])
+    return None if any(isinstance(reply, Failure) for reply in replies) else any(replies)
+
+
+def blame_missing_template(tracer: Tracer) -> Iterator[Fault]:
+    """A model that was not trained to chat stops only at the end of a text."""
+    session, graphs = tracer.session, tracer.bench.graphs
+    if session.intent.task != "generate" or session.template.source:
+        return
+    file = session.file(GENERATION_FILE)
+    stops = call_genai(graphs, stop_ids, file and str(file))
+    tokens = [] if isinstance(stops, Failure) else [session.original.token(index) for index in stops]
+    if token := next(filter(_END_OF_A_TURN.search, tokens), None):
+        chat = SAMPLES["plain text"][0]
+        (as_it_is,), (with_one,) = (session.chat_bench().genai([chat], each) for each in (None, _ANY_TEMPLATE))
+        if proof := prove("template_given", isinstance(as_it_is, Failure), isinstance(with_one, Failure)):
+            values = ("a prompt", as_it_is)
+            yield tracer.fault(
+                ("export", "conversion"), kinds.TemplateMissing(token), Site(), ("no template",), values, proof
+            )
 
 
 def with_stop_id(file: Path | None, missing: kinds.StopIdMissing) -> str:

@@ -46,6 +46,17 @@ class Unsupported(Failure):
     """This release has no such call. That is a gap in what was checked, and nobody's fault."""
 
 
+@dataclass(frozen=True)
+class Staging:
+    """What a pipeline is made of: its class, the model's graphs, the folder of settings, and the tokenizer's graphs."""
+
+    pipeline: str
+    models: tuple[str, ...]
+    settings: str
+    graphs: tuple[str, ...]
+    other_back_end: bool
+
+
 @dataclass
 class OpRun:
     """What one op received and returned. `inputs` includes the constants."""

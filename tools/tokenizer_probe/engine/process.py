@@ -18,12 +18,12 @@ from ..support.wording import error_text
 from . import timer
 from .genai_calls import open_genai
 from .health import import_converter
-from .ops import Array, Failure, Op, Unsupported, extension_nodes, read_ops
+from .ops import Array, Failure, Op, Staging, Unsupported, extension_nodes, read_ops
 from .single_op import build_op
 
 Feed = list[Any]
 _MOST_SINGLE_OPS = 64
-_MOST_GENAI_TOKENIZERS = 3
+_MOST_GENAI_TOKENIZERS, _MOST_PIPELINES = 3, 2
 # GenAI gives the cause last, after a place in its source and some advice.
 _LONGEST_GENAI_ERROR = 2000
 
@@ -46,6 +46,7 @@ class Engine:
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
         self._open_genai = functools.lru_cache(_MOST_GENAI_TOKENIZERS)(_genai_or_failure)
+        self._open_pipeline = functools.lru_cache(_MOST_PIPELINES)(_pipeline_or_failure)
 
     def ready(self) -> Iterator[None]:
         """The first compilation loads the CPU plugin."""
@@ -116,6 +117,16 @@ class Engine:
                 tokenizer = self._open_genai(path, pair)
                 yield tokenizer if isinstance(tokenizer, Failure) else function(tokenizer, *arguments)
             except (TypeError, AttributeError):  # From the binding. What goes wrong inside GenAI is neither.
+                yield Unsupported("exception", "this release of openvino-genai does not take such a call")
+            except Exception as error:
+                yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
+
+    def pipeline(self, staging: Staging, calls: list[Any]) -> Iterator[Any]:
+        for method, *arguments in calls:
+            try:
+                staged = self._open_pipeline(staging)
+                yield staged if isinstance(staged, Failure) else getattr(staged, method)(*arguments)
+            except (TypeError, AttributeError):
                 yield Unsupported("exception", "this release of openvino-genai does not take such a call")
             except Exception as error:
                 yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
@@ -224,6 +235,15 @@ def _genai_or_failure(path: str, pair: bool) -> Any:
     """A failure is a value, so that it is kept too: loading is slow."""
     try:
         return open_genai(path, pair)
+    except Exception as error:
+        return Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
+
+
+def _pipeline_or_failure(staging: Staging) -> Any:
+    try:
+        from .staged import Staged  # An old OpenVINO has no ops in Python.
+
+        return Staged(staging)
     except Exception as error:
         return Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
 

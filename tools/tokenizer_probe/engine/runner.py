@@ -21,7 +21,7 @@ from ..records import ProbeError
 from ..support import channel, machine
 from ..support.wording import describe_exit
 from . import timer
-from .ops import Array, Failure, Op
+from .ops import Array, Failure, Op, Staging
 
 HANG_SECONDS = 5.0
 HANG_SECONDS_PER_CHARACTER = 2e-5
@@ -204,12 +204,17 @@ class Genai:
 
         `path` is an export's folder or a GGUF file. `function` is a module's own, and both ways only plain data travel.
         """
+        return self._each(("genai", path, pair, function), calls, seconds)
+
+    def call_pipeline(self, staging: Staging, calls: Sequence[Any]) -> list[Any]:
+        return self._each(("pipeline", staging), calls, SETUP_SECONDS)
+
+    def _each(self, request: tuple[Any, ...], calls: Sequence[Any], seconds: float) -> list[Any]:
         replies: list[Any] = []
         while left := calls[len(replies) :]:
-            replies += self.runner.stream("genai", path, pair, function, left, limits=[seconds] * len(left))
+            replies += self.runner.stream(*request, left, limits=[seconds] * len(left))
             if stopped(replies[-1]):  # It counts only if a fresh engine does it too.
-                last = [calls[len(replies) - 1]]
-                replies[-1] = self.runner.ask("genai", path, pair, function, last, seconds=seconds, retry=False)
+                replies[-1] = self.runner.ask(*request, [calls[len(replies) - 1]], seconds=seconds, retry=False)
         return replies
 
 

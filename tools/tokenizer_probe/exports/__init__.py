@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from typing import Any, Literal
 from xml.etree import ElementTree
 
 from ..records import ENCODER_FILE, MODEL_GRAPHS
+from .ports import ports_of
 
 GENERATION_FILE = "generation_config.json"
+SENTENCE_FILE = "sentence_bert_config.json"
 TEMPLATE_FILE = "chat_template.jinja"
 # The settings that GenAI or the Model Server parses, if the folder has them.
 SETTINGS_FILES = (
@@ -26,7 +29,7 @@ TemplateSource = Literal["graphs", "file"]
 class ModelGraph:
     """The interface of one of the model's graphs."""
 
-    file: str
+    path: str
     inputs: frozenset[str]
     outputs: frozenset[str]
 
@@ -38,6 +41,8 @@ class Export:
     encoder: Path | None
     # Empty if the tokenizer's graphs have no model beside them.
     models: tuple[ModelGraph, ...]
+    # The class of an image pipeline's text encoder, if this is the subfolder with its tokenizer.
+    text_encoder: str | None
     # Each file of settings that parses, and the error of each file that does not.
     settings: dict[str, dict[str, Any]]
     unreadable: dict[str, str]
@@ -54,11 +59,12 @@ class Export:
                 settings[path.name] = parse_settings(path)
             except ValueError as error:
                 unreadable[path.name] = str(error)
-        for path in sorted(folder.glob(MODEL_GRAPHS)):
+        of_the_model, encoder_class = _text_encoder_of(folder) or (folder, None)
+        for path in sorted(of_the_model.glob(MODEL_GRAPHS)):
             try:
                 models.append(_interface_of(path))
             except ElementTree.ParseError as error:
-                models.append(ModelGraph(path.name, frozenset(), frozenset()))
+                models.append(ModelGraph(str(path), frozenset(), frozenset()))
                 unreadable[path.name] = str(error)
 
         stored = _stored_in(encoder)
@@ -74,6 +80,7 @@ class Export:
             folder=folder,
             encoder=encoder if encoder.is_file() else None,
             models=tuple(models),
+            text_encoder=encoder_class,
             settings=settings,
             unreadable=unreadable,
             templates=templates,
@@ -97,21 +104,19 @@ def parse_settings(path: Path) -> dict[str, Any]:
 
 
 def _interface_of(path: Path) -> ModelGraph:
-    root = ElementTree.parse(path).getroot()
-    layers = {layer.get("id"): layer for layer in root.iterfind("layers/layer")}
+    ports = ports_of(path)
+    inputs, outputs = (
+        frozenset(name for port in side for name in port.names) for side in (ports.inputs, ports.outputs)
+    )
+    return ModelGraph(str(path), inputs, outputs)
 
-    def names(layer: ElementTree.Element, port: str = "") -> list[str]:
-        ports = layer.iterfind(f"output/port[@id='{port}']" if port else "output/port")
-        return [name for each in ports for name in each.get("names", "").split(",") if name]
 
-    inputs, outputs = set(), set()
-    for layer in layers.values():
-        if layer.get("type") == "Parameter":
-            inputs.update(names(layer) or [layer.get("name", "")])
-    for edge in root.iterfind("edges/edge"):
-        if layers[edge.get("to-layer")].get("type") == "Result":
-            outputs.update(names(layers[edge.get("from-layer")], edge.get("from-port", "")))
-    return ModelGraph(path.name, frozenset(inputs), frozenset(outputs))
+def _text_encoder_of(folder: Path) -> tuple[Path, str] | None:
+    """An image pipeline keeps each tokenizer in a subfolder. Returns the sibling with its model, and its class."""
+    index, part = folder.parent / "model_index.json", folder.name.replace("tokenizer", "text_encoder")
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        return folder.parent / part, str(parse_settings(index)[part][1])
+    return None
 
 
 def _stored_in(graph: Path) -> dict[str, str]:

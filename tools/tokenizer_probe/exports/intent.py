@@ -9,10 +9,16 @@ from typing import Any, Literal
 from ..records import Options, Side
 from . import ModelGraph
 
-Task = Literal["generate", "embed", "rerank", "classify", "transcribe", "unknown"]
+Task = Literal["generate", "embed", "rerank", "classify", "condition", "transcribe", "unknown"]
 _GENERATING_CLASS = "(ForCausalLM|LMHeadModel|ForConditionalGeneration)$"
 _VECTORS = {"last_hidden_state", "sentence_embedding", "token_embeddings", "text_embeds"}
-_ONLY_ENCODE: tuple[Task, ...] = ("embed", "rerank", "classify")
+_ONLY_ENCODE: tuple[Task, ...] = ("embed", "rerank", "classify", "condition")
+_PIPELINES: dict[Task, str] = {
+    "generate": "LLMPipeline",
+    "embed": "TextEmbeddingPipeline",
+    "rerank": "TextRerankPipeline",
+    "transcribe": "WhisperPipeline",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,10 @@ class ModelFiles:
     # None if there is no generation config.
     generation: dict[str, Any] | None = None
     config_is_exported: bool = False
+    text_encoder: str | None = None
+    # The length limits of the original's tokenizer, and of sentence-transformers.
+    tokenizer_limit: int | None = None
+    sentence_limit: Any = None
     is_gguf: bool = False
 
     def is_a(self, pattern: str) -> bool:
@@ -53,6 +63,13 @@ class Intent:
     padding_side: Side | None = None
     # The ids from this one on stand for times, and are never shown as text.
     first_timestamp: int | None = None
+    # The most ids that the model takes.
+    max_length: int | None = None
+    # A reranker that is a decoder scores the last place of both texts, joined.
+    joins_pairs: bool = False
+    # The class of GenAI that runs the model, if there is one, and the model's graphs.
+    pipeline: str | None = None
+    models: tuple[str, ...] = ()
 
     @property
     def decodes(self) -> bool:
@@ -86,11 +103,34 @@ def intent_of(model: ModelFiles, asked: Options) -> Intent:
         add_special_tokens=add_special_tokens,
         padding_side=padding_side,
         first_timestamp=last_word + 1 if task == "transcribe" and isinstance(last_word, int) else None,
+        max_length=asked.max_length or _length_limit(model, task),
+        joins_pairs=task == "rerank" and "position_ids" in model.inputs,
+        pipeline=_pipeline(model, task),
+        models=tuple(graph.path for graph in model.graphs),
     )
 
 
+def _length_limit(model: ModelFiles, task: Task) -> int | None:
+    if task == "embed" and isinstance(model.sentence_limit, int):
+        return model.sentence_limit
+    inner = model.config.get("text_config")
+    positions = (inner if isinstance(inner, dict) else model.config).get("max_position_embeddings")
+    limits = [limit for limit in (model.tokenizer_limit, positions) if isinstance(limit, int) and limit > 0]
+    return min(limits) if limits and model.graphs else None
+
+
+def _pipeline(model: ModelFiles, task: Task) -> str | None:
+    if task == "condition":
+        return model.text_encoder
+    if task == "generate" and "inputs_embeds" in model.inputs:
+        return "VLMPipeline"
+    return _PIPELINES.get(task)
+
+
 def _generates(model: ModelFiles) -> bool | None:
-    if model.config.get("is_encoder_decoder") or any("encoder_model" in graph.file for graph in model.graphs):
+    if model.config.get("is_encoder_decoder") or any(
+        graph.path.endswith("_encoder_model.xml") for graph in model.graphs
+    ):
         return False
     if model.graphs:  # A generating class can be exported for its embeddings, and then has no logits.
         has_a_cache = any(name.startswith(("beam_idx", "past_key_values")) for name in model.inputs)
@@ -103,6 +143,8 @@ def _generates(model: ModelFiles) -> bool | None:
 def _task(model: ModelFiles, generates: bool | None, takes_pairs: bool) -> Task:
     if not model.graphs:
         return "unknown"
+    if model.text_encoder:
+        return "condition"
     if generates:
         return "generate"
     if "input_features" in model.inputs:

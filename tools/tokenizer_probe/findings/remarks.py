@@ -11,16 +11,18 @@ from typing import Any
 from .. import converter
 from ..bench import Bench
 from ..bench.session import Session
+from ..blame.pipelines import why_no_pipeline
 from ..engine import health
 from ..engine.ops import Failure
 from ..original import attempt
 from ..original.loading import model_folder
 from ..original.stages import HfStep, members
 from ..records import Case, Diagnosis, Plan, Section
+from ..search import pipelines
 from ..search.corpus import sentences
 from ..search.trials import Trials
 from ..support.channel import running
-from ..support.wording import contrast, quote, show
+from ..support.wording import clip, contrast, quote, show
 from .option_effects import option_effects
 
 
@@ -51,7 +53,7 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[str]:
     ways = [tally.options for tally in trials.ledger.tallies if tally.options]
     if any(options.pair and options.runtime == "genai" for options in ways):
         notes.append("Pairs were run through GenAI, which adds a graph's second input itself.")
-    notes += which_genai(session)
+    notes += [*which_genai(session), *which_pipeline(session)]
     if accidents := session.runner.accidents:
         notes.append(
             f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh one "
@@ -68,6 +70,16 @@ def which_genai(session: Session) -> list[str]:
         "our own, as the examined environment has none that loads" if genai.is_ours else "the examined environment's"
     )
     return [f"OpenVINO GenAI {genai.version} was used: {whose}."]
+
+
+def which_pipeline(session: Session) -> list[str]:
+    """What the result on an export with a model rests on."""
+    if not session.intent.has_model or not session.saved:
+        return []
+    if pipelines.runs(session):
+        return [f"{session.intent.pipeline} was run, with a stand-in for the model."]
+    why_not = clip(why_no_pipeline(session) or "GenAI cannot load the export", 300)
+    return [f"No pipeline was run, since {why_not}. The result rests on the graphs and GenAI's bare Tokenizer."]
 
 
 def _use_fast_ignored(session: Session) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ..records import HARMS, Case, FoundIn, Plan
 from ..records.verdict import Excuse, ExcuseName
 from ..search.checker import mentions_genai
 from ..search.ledger import EVERY_INPUT, Cause
+from ..search.pipelines import agrees_in_pipeline
 from ..search.task import is_unused
 from ..search.trials import Trials
 
@@ -36,6 +37,7 @@ def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
     leaves_it_to_the_task = not plan.ids and not plan.reports_a_failure
     return [
         excuse("unused_by_task", lambda cause: leaves_it_to_the_task and is_unused(session, cause)),
+        excuse("pipeline_agrees", lambda cause: agrees_in_pipeline(session, cause)),
         excuse("other_inputs", lambda cause: not is_asked_about(plan, cause)),
         # Our wrapper straying on an input of ours says nothing about the user's tokenizer.
         excuse("our_wrapper", lambda cause: cause.found_in != "caller" and isinstance(cause.fault.kind, WrapperStrays)),

@@ -66,6 +66,7 @@ PROOFS = {
     "file_as_it_stands": "The export agrees with tokenizer.json, when that is loaded without the model's class.",
     "stop_id_added": "GenAI stops on this id once it is added to the generation config, and not before.",
     "file_left_out": "GenAI gets past this when it is not given the file.",
+    "other_back_end": "The same pipeline, on its other back end, feeds the model the right ids.",
     "file_parsed": "The parser refuses this file, and not a sound one.",
     "part_left_out": "The sides agree once this part of the chat is left out.",
     "vocabularies_read": "Both files were read, and give this piece different ids.",
@@ -489,6 +490,40 @@ def _(kind: kinds.GenaiCannotLoad, facts: _Facts) -> str:
     what = f"the tokenizer with its {kind.file}" if kind.file else "the tokenizer's graphs"
     made = f", which openvino-tokenizers {kind.made_by} made" if kind.made_by else ""
     return f"GenAI {kind.release} cannot load {what}{made}: {clip(kind.failure.message, 300)}"
+
+
+@_say.register
+def _(kind: kinds.PipelineRefuses, facts: _Facts) -> str:
+    types = f" The graphs' ids are {kind.element_type}, and it needs i64." if kind.element_type else ""
+    return f"{kind.pipeline} raises on any text: {clip(kind.failure.message, 200).rstrip('.')}.{types}"
+
+
+@_say.register
+def _(kind: kinds.PipelineDiffers, facts: _Facts) -> str:
+    if kind.way == "stop":
+        return f"{kind.pipeline} goes on after the id that ends the assistant's turn, though its stop ids have it."
+    if kind.way == "image":
+        return f"With an image, the prompt should be {facts.expected}, and {kind.pipeline} gives {facts.actual}."
+    does = "streams" if kind.way == "stream" else "feeds the model"
+    return (
+        f"GenAI's bare Tokenizer agrees with the original, which gives {facts.expected}. But {kind.pipeline} {does} "
+        f"{facts.actual}."
+    )
+
+
+@_say.register
+def _(kind: kinds.LengthLimit, facts: _Facts) -> str:
+    does = f"cuts a text at {kind.cuts_at} ids" if kind.cuts_at else "does not cut a long text"
+    takes = f"{kind.needed}" if kind.needed else "any length"
+    return f"The pipeline {does}, by the limit in the export's graph, and the model is meant to take {takes}."
+
+
+@_say.register
+def _(kind: kinds.TemplateMissing, facts: _Facts) -> str:
+    return (
+        f"Generation stops on {quote(kind.token)}, which ends a turn, so the model is meant to chat. But neither the "
+        "export nor the original has a chat template, and GenAI raises on every chat."
+    )
 
 
 @_say.register

@@ -41,7 +41,11 @@ def advice(fault: Fault) -> str | None:
             return f"Export the tokenizer again.{left}"
         case kinds.DetokenizerMissing():
             return f"Export the tokenizer again, with --with-detokenizer.{left}"
-    return _advice_on_the_folder(fault.kind) or _other_advice(fault.kind) if fault.proof else None
+    return (
+        _advice_on_the_folder(fault.kind) or _advice_on_a_pipeline(fault.kind) or _other_advice(fault.kind)
+        if fault.proof
+        else None
+    )
 
 
 def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
@@ -56,6 +60,20 @@ def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
             return f"Send chats without {shape}."
         case kinds.MendedTemplateHarms():
             return "Run repair with this folder as `exported`, and deploy what it writes."
+    return None
+
+
+def _advice_on_a_pipeline(kind: kinds.Kind) -> str | None:
+    match kind:
+        case kinds.PipelineDiffers(pipeline, other_back_end_agrees=True):
+            return f'Pass ATTENTION_BACKEND="SDPA" to {pipeline}.'
+        case kinds.PipelineRefuses():
+            return "Export the tokenizer again with the default element types, as repair does."
+        case kinds.LengthLimit(cuts_at):
+            meant = f" If {cuts_at} is meant, pass that as max_length." if cuts_at else ""
+            return f"Run repair, which sets the model's limit.{meant}"
+        case kinds.TemplateMissing():
+            return "Put the model's chat_template.jinja in the export's folder."
     return None
 
 

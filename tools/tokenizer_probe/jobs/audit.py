@@ -16,17 +16,19 @@ from ..blame.signature import signature
 from ..findings import conclude
 from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
-from ..findings.remarks import standing_notes
+from ..findings.remarks import standing_notes, which_pipeline
 from ..findings.selection import ranked
 from ..records import HARMS, Finding, Harm, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
 from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
-from ..search.checks import CHATS, FOLDER, ROWS
+from ..search.checks import CHATS, CORPUS, FOLDER, ROWS
 from ..search.ledger import Cause, Ledger, Outcome, Tally
+from ..search.pipelines import agrees_in_pipeline, pipeline_check, try_pipeline
 from ..search.plan import try_the_folder
 from ..search.spooled import SpooledRow, try_rows
+from ..search.starting import corpus_texts
 from ..search.trials import Trials
 from ..support.channel import Budget
 from .pinning import FlagEffects, pins_of
@@ -45,6 +47,7 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
         try_the_folder(trials, Plan())
         result.notes += own_template_note(session)
         result.notes += _try_the_template(trials)
+        _try_the_pipeline(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
@@ -72,7 +75,7 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
-    result.notes += [*_graph_notes(session, bench), *standing_notes(session)]
+    result.notes += [*_graph_notes(session, bench), *standing_notes(session), *which_pipeline(session)]
     return result
 
 
@@ -92,7 +95,22 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
         yield f"The chat template was not tried, since {why_not}."
     for cause in suite.ledger.causes.values():
-        if cause.found_in == "ordinary" and cause.shown.options.chat:
+        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause):
+            trials.ledger.blame(cause.shown, "ordinary")
+
+
+def _try_the_pipeline(trials: Trials) -> None:
+    """A generator's rows do not go through it, so our own inputs show what it alone gets wrong."""
+    session = trials.session
+    if session.intent.task not in ("generate", "transcribe"):
+        return
+    suite = Trials(session, trials.budget)
+    suite.texts(CORPUS, "ordinary", session.bench(), corpus_texts(session.bench(), ["english", "multilingual"]))
+    try_pipeline(suite)
+    if suite.ledger.ran_out_of_time:
+        trials.ledger.open(pipeline_check(session), "ordinary", 0).stopped_by = "time"
+    for cause in suite.ledger.causes.values():
+        if cause.fault.options.runtime == "pipeline":
             trials.ledger.blame(cause.shown, "ordinary")
 
 

@@ -24,7 +24,7 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 Side = Literal["left", "right"]
-RuntimeName = Literal["graphs", "genai"]
+RuntimeName = Literal["graphs", "genai", "pipeline"]
 
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # A folder that has one of these holds a model.
@@ -89,6 +89,8 @@ class Options:
     streams: bool = False
     # As in the checker, only the original is asked to truncate.
     untruncated: bool = False
+    # A generating pipeline is given ATTENTION_BACKEND="SDPA".
+    other_back_end: bool = False
     # The graphs are saved as `convert_tokenizer -o` saves them.
     compress_to_fp16: bool = False
     # As in the checker, only the original is told whether to add or skip special tokens.
@@ -96,7 +98,7 @@ class Options:
 
     def on(self, runtime: RuntimeName) -> Options:
         """The same call, made plainly in another runtime."""
-        return replace(self, runtime=runtime, streams=False, untruncated=False)
+        return replace(self, runtime=runtime, streams=False, untruncated=False, other_back_end=False)
 
     def changes_from(self, plain: Options) -> dict[str, bool | int | str]:
         """As a finding's `options` spell them.
@@ -275,6 +277,10 @@ class Finding:
     @property
     def is_of_a_chat(self) -> bool:
         return Options().changed(self.options).chat
+
+    @property
+    def needs_a_pipeline(self) -> bool:
+        return Options().changed(self.options).runtime == "pipeline"
 
     def as_difference(self) -> Difference:
         if self.location == "original" and self.symptom != "mismatch":

@@ -20,6 +20,7 @@ ExcuseName = Literal[
     "other_inputs",
     "our_wrapper",
     "unused_by_task",
+    "pipeline_agrees",
     "made_up",
     "not_in_data",
     "own_template",

@@ -10,8 +10,8 @@ from ..blame.fault import Fault
 from ..blame.folder import blame_folder
 from ..blame.stop_ids import with_stop_id
 from ..blame.tracer import Tracer
-from ..exports import GENERATION_FILE, TEMPLATE_FILE
-from ..original.loading import processor_template
+from ..exports import GENERATION_FILE, SENTENCE_FILE, TEMPLATE_FILE
+from ..original.loading import model_file, processor_template
 from ..records import CalledWith
 from ..search.chats import suite_for, why_no_chats
 from ..support.wording import quote
@@ -61,6 +61,15 @@ def add_stop_id(draft: Draft, written: Session) -> Iterator[Mend]:
             )
 
 
+def with_the_models_limit(draft: Draft, written: Session) -> Draft:
+    """An exporter leaves out the file that says why the limit is what it is. Without it the folder would look wrong."""
+    assert written.export
+    file = model_file(written.setup, SENTENCE_FILE) if written.intent.task == "embed" else None
+    if not file or written.export.own(SENTENCE_FILE):
+        return draft
+    return draft.with_file(SENTENCE_FILE, file.read_text(encoding="utf-8"), "The model's own, with its length limit.")
+
+
 def what_mended(fault: Fault) -> str:
     """For a fault of the folder that new graphs do not have."""
     match fault.kind:
@@ -74,6 +83,8 @@ def what_mended(fault: Fault) -> str:
             return f"Stored the model's {name}, {fault.expected}, in place of the export's, {fault.actual or 'none'}."
         case kinds.StoredSettingIsOld(name):
             return f"Stored the model's {name}."
+        case kinds.PipelineRefuses(pipeline, element_type="i32"):
+            return f"Made the ids i64, as {pipeline} needs."
         case kinds.DetokenizerMissing():
             return "Added the detokenizer."
     return "Made the graphs again, since the export's had a fault that new ones do not."

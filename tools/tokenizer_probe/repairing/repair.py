@@ -16,6 +16,7 @@ from ..bench.saved import RepairRecord, recorded_repairs
 from ..bench.session import Session
 from ..blame.folder import blame_folder
 from ..blame.kinds import ReferenceInDoubt, SavedCompressed
+from ..blame.pipelines import passage_at_the_limit
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..checking import Checked
@@ -30,7 +31,7 @@ from ..records.comparing import Delta
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..records.runs import PLAIN, Run, VariantRun
 from ..repairs.base import Mending
-from ..search import calling
+from ..search import calling, pipelines
 from ..search.chats import try_chats
 from ..search.ledger import Cause, Outcome
 from ..search.material import Material
@@ -103,7 +104,7 @@ class _Repairing:
         texts = [text for passages in job.plan.real_text.values() for text in passages]
         self.real = CalledWith({}, [Case((text,)) for text in texts])
         for_pairs = {"number_of_inputs": 2} if job.rows_are_pairs and converter.can_pair() else {}
-        flags = writing.other_flags(given.saved) if given.saved else for_pairs
+        flags = writing.other_flags(given.saved, keeps_types=not given.intent.pipeline) if given.saved else for_pairs
         self.chooser = Chooser(self.stock, Mending(flags=flags), budget, texts)
         self.enabled = self.chooser.make_it_convert() if removes_obstacles else self.chooser.session
         # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
@@ -215,6 +216,15 @@ class _Repairing:
             AppliedRepair(did=folder.what_mended(each), signatures=[signature(each)], hint=NO_FIX) for each in faults
         ]
 
+    def _by_setting_the_limit(self, written: Session) -> list[AppliedRepair]:
+        case = passage_at_the_limit(written)
+        if not case or not writing.has_another_limit(self.given) or not pipelines.runs(self.old):
+            return []
+        options = written.pipeline_bench(pair=len(case.texts) == 2).options
+        inputs = [CalledWith(calling_changes(written, options), [case])]
+        did = f"Set the length limit to the model's, {written.intent.max_length} ids."
+        return self._kept_if_better(did, NO_FIX, measure(self.old, written, self.budget, on_inputs(inputs)), [])
+
     def _write(self, draft: Draft) -> Session:
         written = draft.write(self.unrepaired)
         assert written.saved
@@ -226,6 +236,10 @@ class _Repairing:
         written, bad = self._write(draft), BadRows()
         warnings: list[str] = []
         repairs = repairs + self._by_storing_anew(written)
+        if limited := self._by_setting_the_limit(written):
+            repairs += limited
+            draft = folder.with_the_models_limit(draft, written)
+            written = self._write(draft)
         draft = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs))
         for propose in (
             folder.add_processor_template,
@@ -235,7 +249,7 @@ class _Repairing:
         ):
             for mend in propose(draft, written):
                 after = self._write(mend.draft)
-                suite = on_inputs(mend.inputs, examines_the_folder=True)
+                suite = on_inputs([*mend.inputs, *pipelines.at_risk_in_pipeline(written)], examines_the_folder=True)
                 measured = measure(
                     written.on(template=mend.template), after.on(template=mend.template), self.budget, suite
                 )
@@ -258,6 +272,7 @@ class _Repairing:
         try_chats(last)
         if self.templates.tried:
             last.cases("random_chats", "crafted", written.chat_bench(), self.templates.tried)
+        pipelines.try_pipeline(last)
         try_the_folder(last, plan)
         return _Candidate(draft, repairs, written, warnings, last, bad, [*failing_rows, *_failing(last)])
 

@@ -14,10 +14,14 @@ from .. import converter
 from ..bench.folder import padding_side_of
 from ..bench.saved import RepairRecord, open_export, stored_settings
 from ..bench.session import Session
+from ..blame import explain
+from ..blame.kinds import LengthLimit
+from ..blame.pipelines import passage_at_the_limit
 from ..converter.conversion import Graphs
 from ..exports import Export
 from ..records import ENCODER_FILE, GRAPH_FILES, Options
 from ..records.repairing import REPAIRS_KEY
+from ..search import pipelines
 
 _SWITCHES = ("streaming_detokenizer", "add_attention_mask", "add_prefix_space", "handle_special_tokens_with_re")
 # The files of an export that GenAI's tokenizer, or a check of ours, may read.
@@ -27,6 +31,8 @@ _READ_WITH_THE_GRAPHS = (".json", ".jinja", ".xml")
 def options_for(given: Session) -> Options:
     """An export keeps its sides, unless the caller or its model needs another. A new one gets an exporter's."""
     options, export = given.options, given.saved
+    if given.intent.max_length and (has_another_limit(given) or (not export and not given.intent.decodes)):
+        options = dataclasses.replace(options, max_length=given.intent.max_length)
     if export and export.encoder:
         pads = options.padding_side or padding_side_of(export)
         return dataclasses.replace(
@@ -37,7 +43,18 @@ def options_for(given: Session) -> Options:
     return options
 
 
-def other_flags(export: Graphs) -> dict[str, Any]:
+def has_another_limit(given: Session) -> bool:
+    """Whether the export's pipeline cuts text elsewhere than its model needs."""
+    case = passage_at_the_limit(given)
+    if not case or not given.saved or not given.intent.pipeline:
+        return False
+    if not pipelines.runs(given):  # Then the graph's limit cannot be seen, and an encoder's has to be right.
+        return not given.intent.decodes
+    bench = given.pipeline_bench(pair=len(case.texts) == 2)
+    return any(isinstance(fault.kind, LengthLimit) for fault in explain(given, bench, bench.check(case)))
+
+
+def other_flags(export: Graphs, keeps_types: bool) -> dict[str, Any]:
     """The flags of `convert_tokenizer` that it was made with, beyond those in `Options`."""
     import openvino
 
@@ -52,7 +69,7 @@ def other_flags(export: Graphs) -> dict[str, Any]:
         "tokenizer_output_type": export.encoder.ports.get("output input_ids"),
         "detokenizer_input_type": export.decoder and export.decoder.ports["inputs"],
     }
-    flags |= {name: openvino.Type.i32 for name, kind in types.items() if kind == "i32"}
+    flags |= {name: openvino.Type.i32 for name, kind in types.items() if kind == "i32" and keeps_types}
     return {name: value for name, value in flags.items() if name in converter.parameters()}
 
 

@@ -31,6 +31,8 @@ def can_be_tried(original: Original, fault: Fault) -> bool:
         return fault.kind.construct.cured is not None
     if isinstance(fault.kind, kinds.FlagDiffers):
         return fault.kind.for_the_task
+    if isinstance(fault.kind, (kinds.LengthLimit, kinds.PipelineRefuses)):
+        return True
     in_the_folder = (kinds.SavedCompressed, kinds.OtherTemplate, kinds.StopIdMissing, kinds.MendedTemplateHarms)
     return isinstance(fault.kind, in_the_folder) or _proposer(original, fault) is not None
 

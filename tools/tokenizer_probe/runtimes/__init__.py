@@ -6,5 +6,10 @@ from ..records import RuntimeName
 from .base import Runtime
 from .genai import GenaiTokenizer
 from .graphs import CompiledGraphs
+from .pipeline import GenaiPipeline
 
-RUNTIMES: dict[RuntimeName, Runtime] = {"graphs": CompiledGraphs(), "genai": GenaiTokenizer()}
+RUNTIMES: dict[RuntimeName, Runtime] = {
+    "graphs": CompiledGraphs(),
+    "genai": GenaiTokenizer(),
+    "pipeline": GenaiPipeline(),
+}

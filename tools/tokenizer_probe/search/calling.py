@@ -13,6 +13,7 @@ from ..converter import shipping
 from ..records import Case, FoundIn
 from ..support.sampling import spread
 from .checks import SAVED_BY_COMMAND, KnownCheck
+from .corpus import INDENTED_CODE
 from .trials import Trials
 from .variants import (
     BATCHES,
@@ -144,4 +145,12 @@ def try_genai(trials: Trials, found_in: FoundIn) -> None:
 
 
 def _try_in_genai(trials: Trials, variant: Variant, found_in: FoundIn) -> None:
-    try_variant(trials, variant, found_in, sample(trials, 200 if variant is GENAI else _SAMPLE))
+    texts = sample(trials, 200 if variant is GENAI else _SAMPLE)
+    if (
+        variant.streams
+        and texts
+        and found_in != "caller"
+        and trials.session.bench().check(Case((INDENTED_CODE,))).passes
+    ):
+        texts.append(INDENTED_CODE)
+    try_variant(trials, variant, found_in, texts)

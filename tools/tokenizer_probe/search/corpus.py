@@ -89,3 +89,7 @@ VARIANT_TEXTS = (
 
 def sentences() -> list[str]:
     return [text for category, texts in CORPUS.items() if category != "special_tokens" for text in texts]
+
+
+# A streamer starts afresh after a line break, which can cost the next line a space.
+INDENTED_CODE = "if ok:\n    go()\n"

@@ -9,11 +9,12 @@ from ..blame.folder import blame_folder
 from ..blame.kinds import ExportOfOtherClass, FlagDiffers, IdsElsewhere
 from ..blame.tracer import Tracer
 from ..records import Case, FoundIn, Options, Plan
-from . import calling, checks, generators
+from . import calling, checks, generators, pipelines
 from .chats import try_chats, try_given_chats, why_no_chats
 from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
 from .material import Material, Skipped
+from .pipelines import try_given_in_pipeline, try_pipeline
 from .starting import checker_texts, corpus_texts
 from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
 from .trials import Trials, passable
@@ -44,6 +45,9 @@ def search(trials: Trials, plan: Plan) -> None:
     if not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
         ledger.skip("decoding", reason)
+    try_given_in_pipeline(trials, plan)
+    if not is_answered and not plan.categories:
+        try_pipeline(trials, deep)
     if deep:
         _try_harder(trials, bench, plan)
     else:
@@ -72,6 +76,8 @@ def required_checks(session: Session, plan: Plan) -> list[str]:
         required.append(checks.FOLDER)
     if session.saved and searches and session.intent.has_model:
         required.append(GENAI.check)
+    if searches and pipelines.runs(session):
+        required.append(pipelines.pipeline_check(session))
     return [check.name for check in required]
 
 
@@ -162,6 +168,7 @@ def convert_and_explore(trials: Trials, plan: Plan) -> None:
     if bench.graphs.encoder:
         explore(trials, bench, plan)
         try_chats(trials)
+        try_pipeline(trials)
 
 
 def explore(trials: Trials, bench: Bench, plan: Plan) -> None:

@@ -165,4 +165,8 @@ def interface_of(session: Session) -> dict[str, str]:
     stored = graphs.encoder.rt_info
     session.original.configure(session.options)
     right = stored_settings(session.original, session.setup, stored.get("chat_template"))
-    return graphs.interface | {f"the stored {name}": "the model's" for name in right if stored.get(name) in right[name]}
+    # So with an element type that the model's pipeline does not take.
+    interface = {
+        part: kind for part, kind in graphs.interface.items() if "i32" not in kind or not session.intent.pipeline
+    }
+    return interface | {f"the stored {name}": "the model's" for name in right if stored.get(name) in right[name]}

@@ -18,6 +18,7 @@ from ..records import HARMS, Case, Options, ProbeError
 from ..records.auditing import BadRows, RowValue
 from ..support.channel import progress
 from ..templates.requests import as_case
+from . import pipelines
 from .attribution import Attribution
 from .chats import why_no_chats
 from .checks import ROWS
@@ -55,11 +56,7 @@ def try_rows(
             break
         progress(f"Row {tally.states.total():,} of {total:,}: {tally.states['failed']:,} differ")
         if not attribution:
-            if isinstance(rows[0].value, tuple):
-                bench = as_served(session, dataclasses.replace(bench.options, pair=True))
-                trials.conversion(bench, "caller")
-            if not session.intent.decodes:
-                bench = dataclasses.replace(bench, graphs=dataclasses.replace(bench.graphs, decoder=None))
+            bench = _bench_for(trials, bench, are_pairs=isinstance(rows[0].value, tuple))
             attribution = Attribution(session, trials.budget, bench, "caller", exact=True)
         if not bench.graphs.encoder:
             tally.why_left = "conversion for pairs fails"
@@ -77,6 +74,19 @@ def try_rows(
             break
     tally.total -= bad.count
     return tally
+
+
+def _bench_for(trials: Trials, bench: Bench, are_pairs: bool) -> Bench:
+    """An encoder's rows go through its pipeline. A generator's is too slow for that, and feeds the same ids."""
+    session = trials.session
+    if session.intent.task == ("rerank" if are_pairs else "embed") and pipelines.runs(session):
+        return session.pipeline_bench(pair=are_pairs)
+    if are_pairs:
+        bench = as_served(session, dataclasses.replace(bench.options, pair=True))
+        trials.conversion(bench, "caller")
+    if not session.intent.decodes:
+        return dataclasses.replace(bench, graphs=dataclasses.replace(bench.graphs, decoder=None))
+    return bench
 
 
 class _Chats:
