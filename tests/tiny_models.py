@@ -85,6 +85,21 @@ def reranker(folder, parts=None, **flags):
     return export
 
 
+def text_encoder(folder, **flags):
+    """An image pipeline's folder. Returns the subfolder with the tokenizer."""
+    frame = processors.TemplateProcessing(single="<s> $A </s>", special_tokens=[("<s>", 261), ("</s>", 262)])
+    tokenizer = byte_level(special=("<s>", "</s>"), post_processor=frame)
+    save(tokenizer, folder / "model", pad_token="</s>", model_max_length=32)
+    export = _export(folder, {}, **flags).rename(folder / "tokenizer")
+    (export / "config.json").unlink()
+    (folder / "model_index.json").write_text(json.dumps({"text_encoder": ["transformers", "CLIPTextModel"]}))
+    (ids,) = _rows("input_ids")
+    states = ops.gather(ops.constant(np.ones((264, _WIDTH), np.float32)), ids, 0)
+    _save_model(folder / "text_encoder", "last_hidden_state", states, [ids])
+    (folder / "text_encoder/config.json").write_text(json.dumps({"max_position_embeddings": 32}))
+    return export
+
+
 def store(export, **settings):
     """Changes what both graphs store."""
     core = openvino.Core()

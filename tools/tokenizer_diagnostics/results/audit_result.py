@@ -129,8 +129,8 @@ def decide(
     runs = [Run({PLAIN: VariantRun(each)}) for each in (pinned, found.pins.interface if found.pins else pinned)]
     changes = compare(*runs).broke if pinned else []
     flags = {name: value for name, value in found.unasked_flags.items() if pinned.get(name) != value}
-    blockers = [each for each in found.findings if _blocks(each)]
-    templates = [each for each in found.findings if each.found_in != "caller" and not _blocks(each)]
+    blockers = [each for each in found.findings if _blocks(each) or each.signature in found.of_the_folder]
+    templates = [each for each in found.findings if each.found_in != "caller" and each not in blockers]
     causes = _causes(found, baseline, {each.signature for each in templates})
 
     of_rows = [Difference(each.signature, each.failed) for each in causes if each.failed]
@@ -148,7 +148,7 @@ def decide(
         excuses.append(Excuse("baseline", [each.signature for each in causes if each.baseline == "accepted"]))
     account = dataclasses.replace(found.account, differences=differences)
     cosines = _cosines(found, min_cosine) if min_cosine is not None and found.failed else None
-    excusable = [each.name for each in of_rows if each.name not in found.of_the_folder]
+    excusable = [each.name for each in of_rows]
     if cosines == "within" and not baseline:
         excuses.append(Excuse("min_cosine", excusable))
     elif cosines == "unmeasured":

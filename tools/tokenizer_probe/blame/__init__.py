@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..bench.observation import Observation
+from ..bench.pipeline import PipelineBench
 from ..bench.session import Session
 from ..engine.ops import Failure
 from ..original import Referenced
@@ -21,6 +22,7 @@ from .exports import explain_export, explain_export_in_runtime
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
+from .pipelines import explain_pipeline
 from .tracer import Tracer
 
 
@@ -47,6 +49,8 @@ def _explainer_for(session: Session, bench: Bench) -> Callable[[Tracer, Observat
     options = bench.options
     if options.one_sided:
         return elsewhere.explain_one_sided
+    if isinstance(bench, PipelineBench):
+        return explain_pipeline
     if options.chat:
         return lambda tracer, seen, _: explain_chat(tracer, seen)
     if bench.runtime.beneath:

@@ -18,7 +18,7 @@ from ..blame.signature import signature
 from ..findings import conclude
 from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
-from ..findings.remarks import standing_notes
+from ..findings.remarks import standing_notes, which_pipeline
 from ..findings.selection import ranked
 from ..records import HARMS, Finding, Harm, Note, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
@@ -26,11 +26,13 @@ from ..records.effect import Measured
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
 from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
-from ..search.checks import CHATS, FOLDER, ROWS
+from ..search.checks import CHATS, CORPUS, FOLDER, ROWS
 from ..search.effect import Meter
 from ..search.ledger import Cause, Ledger, Outcome, Tally
+from ..search.pipelines import agrees_in_pipeline, pipeline_check, try_pipeline
 from ..search.plan import try_the_folder
 from ..search.spooled import SpooledRow, try_rows
+from ..search.starting import corpus_texts
 from ..search.trials import Trials
 from ..support.channel import Budget
 from .pinning import FlagEffects, pins_of
@@ -55,6 +57,7 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
         try_the_folder(trials, Plan())
         result.notes += own_template_note(session)
         result.notes += _try_the_template(trials)
+        _try_the_pipeline(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
@@ -85,6 +88,7 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
     result.notes += [*_graph_notes(session, bench), *standing_notes(session), *pooling_advice(session)]
+    result.notes += which_pipeline(session)
     result.of_the_folder = [each.signature for each in findings if ledger.is_of_the_folder(ledger.causes[each.cause])]
     if meter and result.rows:
         result.measured = _measure(meter, job, findings)
@@ -118,7 +122,22 @@ def _try_the_template(trials: Trials) -> Iterator[Note]:
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
         yield Note.grave(f"The chat template was not tried, since {why_not}.")
     for cause in suite.ledger.causes.values():
-        if cause.found_in == "ordinary" and cause.shown.options.chat:
+        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause):
+            trials.ledger.blame(cause.shown, "ordinary")
+
+
+def _try_the_pipeline(trials: Trials) -> None:
+    """A generator's rows do not go through it, so our own inputs show what it alone gets wrong."""
+    session = trials.session
+    if session.intent.task not in ("generate", "transcribe"):
+        return
+    suite = Trials(session, trials.budget)
+    suite.texts(CORPUS, "ordinary", session.bench(), corpus_texts(session.bench(), ["english", "multilingual"]))
+    try_pipeline(suite)
+    if suite.ledger.ran_out_of_time:
+        trials.ledger.open(pipeline_check(session), "ordinary", 0).stopped_by = "time"
+    for cause in suite.ledger.causes.values():
+        if cause.fault.options.runtime == "pipeline":
             trials.ledger.blame(cause.shown, "ordinary")
 
 
