@@ -22,7 +22,7 @@ from .exports import explain_export, explain_export_in_runtime
 from .failures import blame_original
 from .fault import Fault
 from .graph import explain_graph
-from .pipelines import explain_pipeline
+from .pipelines import blame_length, explain_pipeline, why_no_pipeline
 from .tracer import Tracer
 
 
@@ -56,7 +56,7 @@ def _explainer_for(session: Session, bench: Bench) -> Callable[[Tracer, Observat
     if bench.runtime.beneath:
         return _explain_in_runtime
     if session.saved and bench.graphs.encoder is session.saved.encoder:
-        return explain_export
+        return _explain_saved
     if options.compress_to_fp16:
         return elsewhere.explain_compressed
     if isinstance(bench.original, Referenced):
@@ -68,3 +68,9 @@ def _explain_in_runtime(tracer: Tracer, seen: Observation, look_further: Explain
     on_export = tracer.session.saved and not tracer.bench.options.untruncated
     faults = explain_export_in_runtime(tracer, seen, look_further) if on_export else []
     return faults or elsewhere.explain_runtime(tracer, seen, look_further)
+
+
+def _explain_saved(tracer: Tracer, seen: Observation, look_further: Explain) -> list[Fault]:
+    may_be_cut = tracer.bench.options.truncation and not why_no_pipeline(tracer.session)
+    faults = blame_length(tracer, seen, look_further, explain_export) if may_be_cut else []
+    return faults or explain_export(tracer, seen, look_further)

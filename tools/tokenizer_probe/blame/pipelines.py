@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import cast
 
 from ..bench import Bench
@@ -25,16 +25,27 @@ _LONGEST_PROMPT = 2000
 
 
 def explain_pipeline(tracer: Tracer, seen: Observation, explain: Explain) -> list[Fault]:
-    session, bench = tracer.session, cast(PipelineBench, tracer.bench)
-    if seen.encoding and (cut := cut_length(session)) != _needed_length(bench):
-        matched = bench.with_options(truncation=cut is not None, max_length=cut)
-        again = matched.check(seen.case)
-        if again.encoding and again.encoding.expected != seen.encoding.expected and not again.original_failure:
-            kind = kinds.LengthLimit(cut, session.intent.max_length)
-            fault = fault_around(tracer, "export", kind, ("length limit",), seen, ("matched_call", again))
-            rest = _explain_the_rest(Tracer(session, matched), again, explain) if again.differs else []
-            return [dataclasses.replace(fault, stage="post_processing"), *rest]
-    return _explain_the_rest(tracer, seen, explain)
+    return blame_length(tracer, seen, explain, _explain_the_rest) or _explain_the_rest(tracer, seen, explain)
+
+
+def blame_length(
+    tracer: Tracer,
+    seen: Observation,
+    explain: Explain,
+    explain_the_rest: Callable[[Tracer, Observation, Explain], list[Fault]],
+) -> list[Fault]:
+    """Empty unless the original gives other ids when it is cut where the export's pipeline cuts."""
+    session, bench = tracer.session, tracer.bench
+    if not seen.encoding or not seen.encoding.differing() or (cut := cut_length(session)) == _needed_length(bench):
+        return []
+    matched = bench.with_options(truncation=cut is not None, max_length=cut)
+    again = matched.check(seen.case)
+    if not again.encoding or again.original_failure or again.encoding.expected == seen.encoding.expected:
+        return []
+    kind = kinds.LengthLimit(cut, session.intent.max_length)
+    fault = fault_around(tracer, "export", kind, ("length limit",), seen, ("matched_call", again))
+    rest = explain_the_rest(Tracer(session, matched), again, explain) if again.differs else []
+    return [dataclasses.replace(fault, stage="post_processing"), *rest]
 
 
 def _needed_length(bench: Bench) -> int | None:

@@ -14,7 +14,7 @@ MEASURES: dict[Task, Measure] = {"embed": "cosine", "rerank": "score"}
 
 def weights_of(export: Export) -> Path:
     """An embedder or a reranker has one graph. Its weights may be missing."""
-    return (export.folder / export.models[0].file).with_suffix(".bin")
+    return (Path(export.models[0].path)).with_suffix(".bin")
 
 
 def has_weights(export: Export) -> bool:
