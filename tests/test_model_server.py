@@ -232,6 +232,12 @@ def test_a_reranker_is_written_without_special_tokens_for_the_server(tmp_path):
     )
     assert result.exit_code() == 0 and any(each.name == "server_pairs" and each.inputs for each in result.checked)
     assert openvino_genai.Tokenizer(tmp_path / "mended").encode("owl").input_ids.data.tolist() == [[257]]
+    (tmp_path / "pairs.jsonl").write_text(
+        json.dumps({"q": "an", "d": "owl!s"}) + "\n" + json.dumps({"q": "a", "d": "b"})
+    )
+    rows = {"data": "pairs.jsonl", "column": "q", "pair_column": "d", "workspace": tmp_path, "venv": sys.executable}
+    audited = audit("model", exported="mended", runtime="server", **rows)
+    assert (audited.rows, audited.failed, audited.findings[0].location) == (2, 1, "server")
     assert on_pairs(tmp_path, ("an", "owl"), export="mended") == ("passed", [])
     assert on_pairs(tmp_path, ("an", "owl!s"), export="mended") == ("failed", ["server:server-joins-pair:padding"])
 

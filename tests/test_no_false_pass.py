@@ -8,11 +8,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import openvino
 import pytest
 from tokenizers import Regex, decoders, normalizers
 
 import tiny
-from tiny_models import END, TURNS, embedder, generator, reranker, store
+from tiny_models import DONE, END, TURNS, embedder, generator, reranker, store
 from tokenizer_diagnostics import audit, diagnose, repair, survey, verify_fix
 
 TEXT = "an owl at dusk"
@@ -82,6 +83,20 @@ BAD = {
     "embedder without special tokens": Bad(
         lambda folder: embedder(folder, add_special_tokens=False), "usage:add_special_tokens:flag-differs", embedder
     ),
+    "ignores its stop ids": Bad(
+        then(generator, "generation_config.json", f'{{"eos_token_id": {DONE}, "ignore_eos": true}}'),
+        "export:LLMPipeline:pipeline-differs:stop",
+        mends=False,
+    ),
+    "chat model without a template": Bad(
+        lambda folder: generator(folder, template=None, stop=END), "export:template-missing", None, mends=False
+    ),
+    "embedder with 32-bit ids": Bad(
+        lambda folder: embedder(folder, tokenizer_output_type=openvino.Type.i32),
+        "export:TextEmbeddingPipeline:pipeline-refuses:i32",
+        None,
+    ),
+    "embedder that cuts short": Bad(lambda folder: embedder(folder, limit=8), "export:length-limit", embedder),
     "reranker without special tokens": Bad(
         lambda folder: reranker(folder, add_special_tokens=False), "usage:add_special_tokens:flag-differs", None
     ),
@@ -201,6 +216,7 @@ def test_an_excuse_covers_only_what_it_is_for(built):
     made_up = arguments(built(SOUND["generator that only made-up texts upset"]))
     assert diagnose(texts=["\u04fe"], **made_up).exit_code() == 1
     bare = arguments(built(BAD["embedder without special tokens"].build))
+    assert audit(data="rows.txt", max_rate=1, **bare).exit_code() == 1
     assert diagnose(texts=[TEXT], add_special_tokens=False, **bare).exit_code() == 0
 
 

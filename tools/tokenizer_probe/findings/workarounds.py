@@ -44,7 +44,10 @@ def advice(fault: Fault) -> str | None:
         case kinds.DetokenizerMissing():
             return f"Export the tokenizer again, with --with-detokenizer.{left}"
     return (
-        _advice_on_the_folder(fault.kind) or _advice_on_the_server(fault.kind) or _other_advice(fault.kind)
+        _advice_on_the_folder(fault.kind)
+        or _advice_on_a_pipeline(fault.kind)
+        or _advice_on_the_server(fault.kind)
+        or _other_advice(fault.kind)
         if fault.proof
         else None
     )
@@ -73,6 +76,20 @@ def _advice_on_the_server(kind: kinds.Kind) -> str | None:
             return f"Put the model's template in {where}. If that one is meant, pass the export's folder as model_id."
         case kinds.ServerCannotParse(file):
             return f"Save {file} as plain JSON, in UTF-8 with no byte order mark."
+    return None
+
+
+def _advice_on_a_pipeline(kind: kinds.Kind) -> str | None:
+    match kind:
+        case kinds.PipelineDiffers(pipeline, other_back_end_agrees=True):
+            return f'Pass ATTENTION_BACKEND="SDPA" to {pipeline}.'
+        case kinds.PipelineRefuses():
+            return "Export the tokenizer again with the default element types, as repair does."
+        case kinds.LengthLimit(cuts_at):
+            meant = f" If {cuts_at} is meant, pass that as max_length." if cuts_at else ""
+            return f"Run repair, which sets the model's limit.{meant}"
+        case kinds.TemplateMissing():
+            return "Put the model's chat_template.jinja in the export's folder."
     return None
 
 

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from ..bench import Bench
 from ..bench.observation import Observation
+from ..bench.pooling import pooling_advice
 from ..bench.session import Session
 from ..blame.kinds import Unexplained
 from ..blame.signature import signature
 from ..findings import conclude
 from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
-from ..findings.remarks import standing_notes
+from ..findings.remarks import standing_notes, which_pipeline
 from ..findings.selection import ranked
-from ..records import HARMS, Finding, Harm, Plan
+from ..records import HARMS, Finding, Harm, Note, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
+from ..records.effect import Measured
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
 from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
-from ..search.checks import CHATS, FOLDER, ROWS
+from ..search.checks import CHATS, CORPUS, FOLDER, ROWS
+from ..search.effect import Meter
 from ..search.ledger import Cause, Ledger, Outcome, Tally
+from ..search.pipelines import agrees_in_pipeline, pipeline_check, try_pipeline
 from ..search.plan import try_the_folder
 from ..search.spooled import SpooledRow, try_rows
+from ..search.starting import corpus_texts
 from ..search.trials import Trials
 from ..support.channel import Budget
 from .pinning import FlagEffects, pins_of
@@ -36,6 +42,12 @@ _LINE_BREAKS = {point: f"\\u{point:04x}" for point in (0x85, 0x2028, 0x2029)}
 
 
 def run(session: Session, budget: Budget, job: Audit) -> Audited:
+    meter = Meter.of(session, budget)
+    with contextlib.closing(meter) if meter else contextlib.nullcontext():
+        return _run(session, budget, job, meter)
+
+
+def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> Audited:
     trials, result = Trials(session, budget), Audited()
     ledger = trials.ledger
     ledger.keeps_inputs = False
@@ -45,6 +57,7 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
         try_the_folder(trials, Plan())
         result.notes += own_template_note(session)
         result.notes += _try_the_template(trials)
+        _try_the_pipeline(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False
     with open(job.failures or os.devnull, "w", encoding="utf-8") as failures:
@@ -57,6 +70,8 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
                 harms.setdefault(row.group, set()).update(filter(None, [outcome.harm]))
                 if job.failures:
                     _write(failures, row, outcome)
+                if meter:
+                    meter.add(seen, outcome, is_chat)
 
         tally = try_rows(trials, job.spool, job.rows, result.bad, on_row, bench)
     result.rows, result.failed = tally.compared, tally.states["failed"]
@@ -72,8 +87,23 @@ def run(session: Session, budget: Budget, job: Audit) -> Audited:
     result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
-    result.notes += [*_graph_notes(session, bench), *standing_notes(session)]
+    result.notes += [*_graph_notes(session, bench), *standing_notes(session), *pooling_advice(session)]
+    result.notes += which_pipeline(session)
+    result.of_the_folder = [each.signature for each in findings if ledger.is_of_the_folder(ledger.causes[each.cause])]
+    if meter and result.rows:
+        result.measured = _measure(meter, job, findings)
+        if result.measured.overall and result.measured.pooled:
+            result.notes.append(Note.info(f"To measure the effect, vectors were pooled {result.measured.pooled}."))
     return result
+
+
+def _measure(meter: Meter, job: Audit, findings: list[Finding]) -> Measured:
+    values = meter.measure(every_row=job.measures_all or bool(job.failures))
+    if job.failures:
+        _add_effects(job.failures, values)
+    else:
+        deque(values, maxlen=0)
+    return meter.result({each.cause: each.signature for each in findings})
 
 
 def _as_shipped(session: Session) -> Bench:
@@ -81,7 +111,7 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def _try_the_template(trials: Trials) -> Iterator[str]:
+def _try_the_template(trials: Trials) -> Iterator[Note]:
     """Whatever the rows are, GenAI must render ordinary chats as the original does."""
     suite = Trials(trials.session, trials.budget)
     try_chats(suite)
@@ -90,9 +120,24 @@ def _try_the_template(trials: Trials) -> Iterator[str]:
     else:
         leave_unfinished_without_jinja(trials)
     if trials.session.template.source and (why_not := why_no_chats(trials.session)):
-        yield f"The chat template was not tried, since {why_not}."
+        yield Note.grave(f"The chat template was not tried, since {why_not}.")
     for cause in suite.ledger.causes.values():
-        if cause.found_in == "ordinary" and cause.shown.options.chat:
+        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause):
+            trials.ledger.blame(cause.shown, "ordinary")
+
+
+def _try_the_pipeline(trials: Trials) -> None:
+    """A generator's rows do not go through it, so our own inputs show what it alone gets wrong."""
+    session = trials.session
+    if session.intent.task not in ("generate", "transcribe"):
+        return
+    suite = Trials(session, trials.budget)
+    suite.texts(CORPUS, "ordinary", session.bench(), corpus_texts(session.bench(), ["english", "multilingual"]))
+    try_pipeline(suite)
+    if suite.ledger.ran_out_of_time:
+        trials.ledger.open(pipeline_check(session), "ordinary", 0).stopped_by = "time"
+    for cause in suite.ledger.causes.values():
+        if cause.fault.options.runtime == "pipeline":
             trials.ledger.blame(cause.shown, "ordinary")
 
 
@@ -112,7 +157,19 @@ def _write(file: TextIO, row: SpooledRow, outcome: Outcome) -> None:
     record: dict[str, object] = {"row": row.number, "harm": outcome.harm, "signatures": signatures}
     record |= {name: value for name, value in facts.items() if value is not None}
     record |= zip(("text", "pair_text"), row.case.texts, strict=False)
-    file.write(json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+    file.write(_line(record))
+
+
+def _line(record: dict[str, object]) -> str:
+    return json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
+
+
+def _add_effects(path: str, values: Iterable[float | None]) -> None:
+    draft = f"{path}.measured"
+    with open(path, encoding="utf-8") as lines, open(draft, "w", encoding="utf-8") as file:
+        for line, value in zip(lines, values, strict=True):
+            file.write(_line(json.loads(line) | {"effect": value}))
+    os.replace(draft, path)
 
 
 def _groups(sizes: Counter[str], failures: Counter[str], harms: dict[str | None, set[Harm]]) -> list[AuditGroup]:
@@ -136,14 +193,16 @@ def rows_by_signature(findings: list[Finding], causes: dict[str, Cause], tally: 
     return failed_for, untraced
 
 
-def _graph_notes(session: Session, bench: Bench) -> Iterator[str]:
+def _graph_notes(session: Session, bench: Bench) -> Iterator[Note]:
     if bench.options.compress_to_fp16:
         yield (
-            "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
-            "To audit graphs that were saved in another way, pass them as `exported`."
+            Note.info(
+                "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
+                "To audit graphs that were saved in another way, pass them as `exported`."
+            )
         )
     if not session.intent.decodes:
-        yield "Decoding was not compared, since this model's task never decodes."
+        yield Note.info("Decoding was not compared, since this model's task never decodes.")
     elif bench.graphs.encoder and not bench.graphs.decoder:
         reason = "there is no detokenizer" if bench.options.with_detokenizer else "with_detokenizer is false"
-        yield f"Decoding was not compared, since {reason}."
+        yield Note.grave(f"Decoding was not compared, since {reason}.")

@@ -24,7 +24,7 @@ CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padd
 ReportedFailure = Literal["reproduced", "not_reproduced"]
 Depth = Literal["quick", "deep"]
 Side = Literal["left", "right"]
-RuntimeName = Literal["graphs", "genai", "server"]
+RuntimeName = Literal["graphs", "genai", "pipeline", "server"]
 # What an export must be right in. The server is held to GenAI too, which encodes for it.
 Target = Literal["genai", "server"]
 
@@ -91,6 +91,8 @@ class Options:
     streams: bool = False
     # As in the checker, only the original is asked to truncate.
     untruncated: bool = False
+    # A generating pipeline is given ATTENTION_BACKEND="SDPA".
+    other_back_end: bool = False
     # The graphs are saved as `convert_tokenizer -o` saves them.
     compress_to_fp16: bool = False
     # As in the checker, only the original is told whether to add or skip special tokens.
@@ -98,7 +100,7 @@ class Options:
 
     def on(self, runtime: RuntimeName) -> Options:
         """The same call, made plainly in another runtime."""
-        return replace(self, runtime=runtime, streams=False, untruncated=False)
+        return replace(self, runtime=runtime, streams=False, untruncated=False, other_back_end=False)
 
     def changes_from(self, plain: Options) -> dict[str, bool | int | str]:
         """As a finding's `options` spell them.
@@ -228,6 +230,42 @@ class Impact:
 
 
 @dataclass(frozen=True)
+class Note:
+    """A remark that blames nobody. A grave one changes what the verdict means, or must be acted on."""
+
+    level: Literal["grave", "info"]
+    text: str
+
+    @classmethod
+    def grave(cls, text: str) -> Note:
+        return cls("grave", text)
+
+    @classmethod
+    def info(cls, text: str) -> Note:
+        return cls("info", text)
+
+    @property
+    def is_grave(self) -> bool:
+        return self.level == "grave"
+
+
+@dataclass(frozen=True)
+class ShownSides:
+    """Two values around their first difference, in printable pieces: a list's items, or a text's characters."""
+
+    expected: list[str]
+    actual: list[str]
+    are_items: bool
+    # Whether what comes before these pieces is left out.
+    starts_late: bool = False
+
+
+def _only_for_display() -> Any:
+    """It crosses the pipe. Pydantic reads the metadata, and leaves it out of every reply, file and schema."""
+    return field(default=None, compare=False, repr=False, metadata={"exclude": True})
+
+
+@dataclass(frozen=True)
 class Finding:
     """One cause of a difference."""
 
@@ -270,6 +308,8 @@ class Finding:
     template_example: str | None = None
     # The bug in one plain line.
     title: str = ""
+    # `expected` and `actual` in pieces, if both are lists or texts. A finding from a file has none.
+    sides: ShownSides | None = _only_for_display()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if not self.title:
@@ -278,6 +318,10 @@ class Finding:
     @property
     def is_of_a_chat(self) -> bool:
         return Options().changed(self.options).chat
+
+    @property
+    def needs_a_pipeline(self) -> bool:
+        return Options().changed(self.options).runtime == "pipeline"
 
     def as_difference(self) -> Difference:
         if self.location == "original" and self.symptom != "mismatch":
@@ -396,14 +440,14 @@ class Diagnosis:
     findings: list[Finding] = field(default_factory=list)
     other_findings: list[Finding] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     mapping: list[StepMapping] = field(default_factory=list)
     loading: Loading | None = None
     # How many inputs failed for each combination of causes.
     failures: list[tuple[list[str], int]] = field(default_factory=list)
     normalizer_differences: int = 0
     # What the description opens with.
-    first_lines: list[str] = field(default_factory=list)
+    first_lines: list[Note] = field(default_factory=list)
     # How many inputs the verdict rests on, and whether all of the real text ran.
     compared: int = 0
     real_text_ran: bool = False
@@ -421,6 +465,7 @@ class NormalizerMismatch:
     expected: str
     actual: str
     changes_output: bool | None = None
+    sides: ShownSides | None = _only_for_display()  # noqa: RUF009
 
 
 @dataclass
@@ -452,7 +497,7 @@ class Maps:
     model_types: dict[str, Source]
     mapping: list[StepMapping] = field(default_factory=list)
     unsupported_types: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass
@@ -473,4 +518,4 @@ class Tracing:
     findings: list[Finding]
     # Whether both sides gave a result to compare.
     was_compared: bool
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)

@@ -12,10 +12,12 @@ from pathlib import Path
 from .. import converter
 from ..bench import Bench
 from ..bench.observation import Observation
+from ..bench.pooling import pooling_advice
 from ..bench.saved import RepairRecord, recorded_repairs
 from ..bench.session import Session
 from ..blame.folder import blame_folder
 from ..blame.kinds import ReferenceInDoubt, SavedCompressed
+from ..blame.pipelines import passage_at_the_limit
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..checking import Checked
@@ -30,7 +32,7 @@ from ..records.comparing import Delta
 from ..records.repairing import AppliedRepair, Repaired, RepairExport
 from ..records.runs import PLAIN, Run, VariantRun
 from ..repairs.base import Mending
-from ..search import calling
+from ..search import calling, pipelines
 from ..search.chats import try_chats
 from ..search.ledger import Cause, Outcome
 from ..search.material import Material
@@ -105,7 +107,7 @@ class _Repairing:
         texts = [text for passages in job.plan.real_text.values() for text in passages]
         self.real = CalledWith({}, [Case((text,)) for text in texts])
         for_pairs = {"number_of_inputs": 2} if job.rows_are_pairs and converter.can_pair() else {}
-        flags = writing.other_flags(given.saved) if given.saved else for_pairs
+        flags = writing.other_flags(given.saved, keeps_types=not given.intent.pipeline) if given.saved else for_pairs
         self.chooser = Chooser(self.stock, Mending(flags=flags), budget, texts)
         self.enabled = self.chooser.make_it_convert() if removes_obstacles else self.chooser.session
         # Our experiments explain the converter's own graphs, so what remains is compared with one that has no repair.
@@ -217,6 +219,15 @@ class _Repairing:
             AppliedRepair(did=folder.what_mended(each), signatures=[signature(each)], hint=NO_FIX) for each in faults
         ]
 
+    def _by_setting_the_limit(self, written: Session) -> list[AppliedRepair]:
+        case = passage_at_the_limit(written)
+        if not case or not writing.has_another_limit(self.given) or not pipelines.runs(self.old):
+            return []
+        options = written.pipeline_bench(pair=len(case.texts) == 2).options
+        inputs = [CalledWith(calling_changes(written, options), [case])]
+        did = f"Set the length limit to the model's, {written.intent.max_length} ids."
+        return self._kept_if_better(did, NO_FIX, measure(self.old, written, self.budget, on_inputs(inputs)), [])
+
     def _write(self, draft: Draft) -> Session:
         written = draft.write(self.unrepaired)
         assert written.saved
@@ -228,6 +239,10 @@ class _Repairing:
         written, bad = self._write(draft), BadRows()
         warnings: list[str] = []
         repairs = repairs + self._by_storing_anew(written)
+        if limited := self._by_setting_the_limit(written):
+            repairs += limited
+            draft = folder.with_the_models_limit(draft, written)
+            written = self._write(draft)
         draft = dataclasses.replace(draft, reasons=tuple(each.did for each in repairs))
         for propose in (
             remove_byte_order_marks,
@@ -238,7 +253,7 @@ class _Repairing:
         ):
             for mend in propose(draft, written):
                 after = self._write(mend.draft)
-                suite = on_inputs(mend.inputs, examines_the_folder=True)
+                suite = on_inputs([*mend.inputs, *pipelines.at_risk_in_pipeline(written)], examines_the_folder=True)
                 measured = measure(
                     written.on(template=mend.template), after.on(template=mend.template), self.budget, suite
                 )
@@ -265,6 +280,7 @@ class _Repairing:
             server = written.server_bench()
             chats = server.ours(map(chat_in, self.templates.tried))
             last.cases("random_server_chats", "crafted", server, [*map(as_case, chats)])
+        pipelines.try_pipeline(last)
         try_the_folder(last, plan)
         return _Candidate(draft, repairs, written, warnings, last, bad, [*failing_rows, *_failing(last)])
 
@@ -307,7 +323,9 @@ class _Repairing:
         trouble = self._trouble_with(final.on(template=custom)) if custom else None
         result = judge(candidate.search, self.job, candidate.bad, trouble)
         result.repairs = candidate.repairs
-        result.warnings += [*own_template_note(final), *candidate.warnings, *self.templates.warnings]
+        result.notes += pooling_advice(self.given)
+        result.warnings += [note.text for note in own_template_note(final)]
+        result.warnings += [*candidate.warnings, *self.templates.warnings]
         if result.remaining:
             result.warnings += [left_out(*each) for each in (self.chooser.left_out | self.left_out).items()]
         self.given.original.configure(self.given.options)

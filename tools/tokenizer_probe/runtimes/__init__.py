@@ -6,6 +6,12 @@ from ..records import RuntimeName
 from .base import Runtime
 from .genai import GenaiTokenizer
 from .graphs import CompiledGraphs
+from .pipeline import GenaiPipeline
 from .server import ModelServer
 
-RUNTIMES: dict[RuntimeName, Runtime] = {"graphs": CompiledGraphs(), "genai": GenaiTokenizer(), "server": ModelServer()}
+RUNTIMES: dict[RuntimeName, Runtime] = {
+    "graphs": CompiledGraphs(),
+    "genai": GenaiTokenizer(),
+    "pipeline": GenaiPipeline(),
+    "server": ModelServer(),
+}

@@ -166,8 +166,12 @@ def interface_of(session: Session) -> dict[str, str]:
     stored = graphs.encoder.rt_info
     session.original.configure(session.options)
     right = stored_settings(session.original, session.setup, stored.get("chat_template"))
+    # So with an element type that the model's pipeline does not take.
+    interface = {
+        part: kind for part, kind in graphs.interface.items() if "i32" not in kind or not session.intent.pipeline
+    }
     names = [name for name in right if stored.get(name) in right[name]]
     named = getattr(session.original.tokenizer, "chat_template", None)
     if isinstance(named, dict) and stored.get("chat_template", "").startswith(mark_of(named)):  # It holds them all.
         names += [f"chat_template.{name}" for name in named]
-    return graphs.interface | {f"the stored {name}": "the model's" for name in names}
+    return interface | {f"the stored {name}": "the model's" for name in names}
