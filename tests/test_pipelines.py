@@ -67,8 +67,8 @@ def test_the_limit_is_that_of_sentence_transformers_and_repair_sets_it(tmp_path)
     assert diagnose("mended", texts=[long], workspace=tmp_path, venv=sys.executable).status == "match"
 
 
-def test_a_generator_that_cuts_a_prompt_short_is_named(tmp_path):
-    graphs = generator(tmp_path, limit=16, truncation=True)
+def test_a_graph_that_also_truncates_when_called_directly_is_not_called_stale(tmp_path):
+    graphs = embedder(tmp_path, limit=16, truncation=True)
     (finding,) = found_in(tmp_path, graphs, ["a fox in a box, " * 3]).findings
     assert (finding.signature, finding.evidence) == ("export:length-limit", "proven") and "16 ids" in finding.why
 

@@ -109,7 +109,7 @@ def _check_min_cosine(min_cosine: float | None, setup: Setup) -> None:
             "`min_cosine` needs an embedder's weights to run, and there is no exported model. Pass as `exported` the "
             "folder that has openvino_model.xml and its .bin file, or gate on `max_rate`."
         )
-    if damaged := [each.file for each in export.models if each.file in export.unreadable]:
+    if damaged := [name for name in export.unreadable if name.endswith(".xml")]:
         raise DiagnosisError(f"`min_cosine` needs to run the model, and {damaged[0]} is damaged. Export it again.")
     task = intent_of(ModelFiles(export.models, export.settings.get("config.json", {})), setup.options).task
     if task != "embed":
