@@ -3,6 +3,7 @@
 A false pass that is found becomes a row here. The sound exports keep the tools from failing everything.
 """
 
+import json
 import shutil
 import sys
 from collections.abc import Callable
@@ -86,6 +87,12 @@ BAD = {
     "ignores its stop ids": Bad(
         then(generator, "generation_config.json", f'{{"eos_token_id": {DONE}, "ignore_eos": true}}'),
         "export:LLMPipeline:pipeline-differs:stop",
+        mends=False,
+    ),
+    "settings that GenAI refuses": Bad(
+        then(generator, "generation_config.json", f'{{"eos_token_id": {DONE}, "do_sample": true, "top_p": 7.0}}'),
+        "export:generation_config.json:genai-cannot-load",
+        None,
         mends=False,
     ),
     "chat model without a template": Bad(
@@ -257,3 +264,35 @@ def test_no_tool_passes_a_bad_edit(name, project, monkeypatch, tmp_path):
     assert diagnose("model", **here).exit_code() == 1
     assert audit("model", data="rows.txt", **here).exit_code() == 1
     assert survey(["model"], output=tmp_path, jobs=1, **here).exit_code() == 1
+
+
+def test_a_row_that_shows_a_template_s_fault_does_not_bring_it_under_max_rate(built):
+    folder = built(BAD["GenAI misrenders its template"].build)
+    chat = {"messages": [{"role": "user", "content": TEXT}]}
+    (folder / "chats.jsonl").write_text(json.dumps(chat) + "\n")
+    result = audit(data="chats.jsonl", max_rate=1, **arguments(folder))
+    assert (result.failed, result.exit_code()) == (1, 1)
+
+
+def test_a_model_graph_that_cannot_be_read_is_a_finding(tmp_path):
+    graph = generator(tmp_path) / "openvino_model.xml"
+    graph.unlink()
+    graph.mkdir()
+    assert "export:openvino_model.xml:file-unreadable" in signatures(diagnose(texts=[TEXT], **arguments(tmp_path)))
+
+
+def test_verify_fix_refuses_a_stock_export_in_place_of_a_mended_one(tmp_path):
+    export = generator(tmp_path, parts={"normalizer": ON_OWLS})
+    assert repair(output="mended", **arguments(tmp_path)).exit_code() == 0
+    assert diagnose(texts=[TEXT], save_to="report.json", **arguments(tmp_path, "mended")).status == "match"
+    shutil.copytree(export, tmp_path / "mended", dirs_exist_ok=True)
+    assert verify_fix(tmp_path / "report.json").outcome == "regressed"
+
+
+def test_verify_fix_checks_the_export_when_the_converter_has_a_finding_too(tmp_path):
+    export = generator(tmp_path, stop=END, parts={"normalizer": ON_OWLS})
+    report = diagnose(texts=[TEXT], save_to="report.json", **arguments(tmp_path))
+    assert {each.location == "export" for each in report.findings} == {True, False}
+    (export / "generation_config.json").write_text(f'{{"eos_token_id": [{DONE}')
+    result = verify_fix(tmp_path / "report.json")
+    assert [each.signature for each in result.regressions] == ["export:generation_config.json:file-unreadable"]

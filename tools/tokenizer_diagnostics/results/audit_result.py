@@ -94,7 +94,7 @@ class Gate:
     findings: list[Finding]
     # Faults that no count of rows measures, such as a failed conversion. Nothing accepts them.
     blockers: list[Finding]
-    # Ordinary chats that GenAI renders otherwise, though no row shows it. A baseline can accept those.
+    # Ordinary chats that GenAI renders otherwise. A baseline can accept those, and no count of rows does.
     templates: list[Finding]
     accepted_by_baseline: bool
     is_another_model: bool
@@ -129,15 +129,16 @@ def decide(
     runs = [Run({PLAIN: VariantRun(each)}) for each in (pinned, found.pins.interface if found.pins else pinned)]
     changes = compare(*runs).broke if pinned else []
     flags = {name: value for name, value in found.unasked_flags.items() if pinned.get(name) != value}
-    blockers = [each for each in found.findings if _blocks(each) or each.signature in found.of_the_folder]
-    templates = [each for each in found.findings if each.found_in != "caller" and each not in blockers]
+    blockers = [each for each in found.findings if _blocks(each, found)]
+    ours = [each for each in found.findings if each.found_in != "caller" or each.signature in found.of_the_template]
+    templates = [each for each in ours if each not in blockers]
     causes = _causes(found, baseline, {each.signature for each in templates})
 
     of_rows = [Difference(each.signature, each.failed) for each in causes if each.failed]
     unexplained = found.untraced or (found.failed if not of_rows else 0)
     if unexplained:
         of_rows.append(Difference("rows with no cause", unexplained))
-    differences = [*of_rows, *(Difference(each.signature) for each in templates)]
+    differences = [*of_rows, *(Difference(f"template {each.signature}") for each in templates)]
     differences += [Difference(f"blocker {each.cause}") for each in blockers]
     differences += [Difference(f"flag {name}") for name in flags]
     against_limits = [Difference(f"interface {change.subjects}") for change in changes]
@@ -145,7 +146,8 @@ def decide(
         against_limits.append(Difference("another model"))
     excuses = []
     if baseline:
-        excuses.append(Excuse("baseline", [each.signature for each in causes if each.baseline == "accepted"]))
+        accepted = [each.signature for each in causes if each.baseline == "accepted"]
+        excuses.append(Excuse("baseline", [*accepted, *(f"template {each}" for each in accepted)]))
     account = dataclasses.replace(found.account, differences=differences)
     cosines = _cosines(found, min_cosine) if min_cosine is not None and found.failed else None
     excusable = [each.name for each in of_rows]
@@ -230,7 +232,9 @@ def _causes(found: Audited, baseline: AuditResult | None, of_templates: set[str]
     return sorted(causes, key=_by_effect) if effects else causes
 
 
-def _blocks(finding: Finding) -> bool:
+def _blocks(finding: Finding, found: Audited) -> bool:
+    if finding.signature in found.of_the_folder:
+        return True
     if finding.is_of_a_chat:
         # If it is the stored template that is at fault, it does not matter which chat showed that.
         return finding.symptom != "mismatch" or finding.location == "export"

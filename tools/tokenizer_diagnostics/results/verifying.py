@@ -46,8 +46,8 @@ class Verified:
             before = result.untested_lines if self.untested_lines is None else self.untested_lines
             self.untested_lines = [line for line in before if line in result.untested_lines]
         for finding in result.regressions:
-            if is_an_export and finding.location in IN_CONVERTER and finding.found_in:
-                # A new export has the converter's faults where the old one had none by chance.
+            if is_an_export and finding.location in IN_CONVERTER and finding.found_in == "crafted":
+                # On made-up text, a new export has the converter's faults where the old one had none by chance.
                 self.add_older(finding)
             elif finding.known_as == "unicode_version_skew" and (other or finding.found_in == "crafted"):
                 # No fix can follow both sides' tables where they disagree.

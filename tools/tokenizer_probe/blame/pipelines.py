@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import cast
 
 from ..bench import Bench
@@ -11,6 +14,7 @@ from ..bench.observation import Observation
 from ..bench.pipeline import WITH_AN_IMAGE, PipelineBench
 from ..bench.session import Session
 from ..engine.ops import Failure
+from ..exports import GENERATION_FILE
 from ..records import Case
 from ..templates.requests import as_case, chat_in
 from . import kinds
@@ -154,11 +158,25 @@ def why_no_pipeline(session: Session) -> str | None:
 
 
 def blame_starting(tracer: Tracer) -> Iterator[Fault]:
-    """Only if it starts on a fresh conversion. Otherwise it may be our stand-in that it does not take."""
+    """Only if it starts once something of the export's is taken away. Otherwise it may be our stand-in."""
     session = tracer.session
-    if session.intent.pipeline and session.export and (failure := starting_failure(session)):
-        fresh = session.afresh()
-        if fresh.bench().graphs.encoder and (proof := prove("fresh_conversion", True, bool(starting_failure(fresh)))):
-            types = "i32" if "i32" in tracer.bench.graphs.interface.values() else None
-            kind = kinds.PipelineRefuses(session.intent.pipeline, failure, types)
-            yield tracer.fault(("export", "conversion"), kind, Site(), ("pipeline",), ("ids", failure), proof)
+    if not session.intent.pipeline or not session.export or not (failure := starting_failure(session)):
+        return
+    fresh = session.afresh()
+    if fresh.bench().graphs.encoder and (proof := prove("fresh_conversion", True, bool(starting_failure(fresh)))):
+        types = "i32" if "i32" in tracer.bench.graphs.interface.values() else None
+        kind = kinds.PipelineRefuses(session.intent.pipeline, failure, types)
+        yield tracer.fault(("export", "conversion"), kind, Site(), ("pipeline",), ("ids", failure), proof)
+    elif session.export.own(GENERATION_FILE) and (proof := prove("file_left_out", True, _fails_by_default(session))):
+        refused = kinds.GenaiCannotLoad(failure, session.runner.genai.version, file=GENERATION_FILE)
+        yield tracer.fault(("export", "conversion"), refused, Site(), ("stop ids",), ("ids", failure), proof)
+
+
+def _fails_by_default(session: Session) -> bool:
+    """Whether the pipeline does not start without the export's generation config either."""
+    assert session.export and session.saved
+    with tempfile.TemporaryDirectory() as folder:
+        for name in session.export.settings.keys() - {GENERATION_FILE}:
+            shutil.copyfile(session.export.folder / name, Path(folder, name))
+        export = dataclasses.replace(session.export, folder=Path(folder))
+        return bool(starting_failure(session.with_graphs(session.saved, export)))

@@ -126,7 +126,7 @@ class Checked:
     def _is_decisive(self, cause: Cause) -> bool:
         """Tracing goes on past a cause that a verdict may excuse."""
         is_inherited = self.now.trials.session.saved and cause.fault.layer in IN_CONVERTER
-        return not cause.fault.is_skew and not is_inherited
+        return not cause.fault.is_skew and not (is_inherited and cause.found_in == "crafted")
 
 
 def was_there(before: Before, fault: Fault) -> bool:

@@ -20,6 +20,7 @@ from ..records.verification import (
     ToFix,
     is_about_an_export,
     is_about_characters,
+    run_from_replay,
 )
 from ..search import calling, generators
 from ..search.chats import IN_THE_SERVER
@@ -60,6 +61,7 @@ class _Fix:
         for saved in self.job.findings:
             self._retry(saved)
         self._search()
+        self._check_the_export_too()
         self._try_the_callers_inputs()
         return self.result
 
@@ -105,6 +107,22 @@ class _Fix:
         if gone and (untraced := self._maybe_left + sum(tally.untraced for tally in fresh)):
             result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
         self._close(trials, fresh)
+
+    def _check_the_export_too(self) -> None:
+        """The search was of a conversion, but mending the export's own findings must not have spoiled it."""
+        before, replay = self.before, self.job.replay
+        if (
+            self.session.saved
+            or not self.given.saved
+            or not any(is_about_an_export([each]) for each in self.job.findings)
+        ):
+            return
+        run = run_from_replay(before.findings, replay, self.given.intent.decodes)
+        run.folder = [*before.signatures, *(each.signature for each in before.findings)]
+        suite = Suite(inputs=replay.agreeing(), variants=(), is_timed=False, examines_the_folder=True)
+        checked = check(self.given, self.budget, suite, dataclasses.replace(before, run=run))
+        self.result.regressions = [*self.result.regressions, *checked.regressions]
+        self.result.gaps += checked.gaps
 
     def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
         job, result, trials = self.job, self.result, now.trials

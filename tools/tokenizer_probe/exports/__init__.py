@@ -57,13 +57,13 @@ class Export:
         for path in (folder / name for name in SETTINGS_FILES if os.path.isfile(folder / name)):
             try:
                 settings[path.name] = parse_settings(path)
-            except ValueError as error:
+            except (OSError, ValueError) as error:
                 unreadable[path.name] = str(error)
         of_the_model, encoder_class = _text_encoder_of(folder) or (folder, None)
         for path in sorted(of_the_model.glob(MODEL_GRAPHS)):
             try:
                 models.append(_interface_of(path))
-            except ElementTree.ParseError as error:
+            except (OSError, ElementTree.ParseError) as error:
                 models.append(ModelGraph(str(path), frozenset(), frozenset()))
                 unreadable[path.name] = str(error)
 
@@ -74,7 +74,7 @@ class Export:
         if os.path.isfile(folder / TEMPLATE_FILE):
             try:
                 templates["file"] = (folder / TEMPLATE_FILE).read_text(encoding="utf-8-sig")
-            except UnicodeDecodeError as error:
+            except (OSError, UnicodeDecodeError) as error:
                 unreadable[TEMPLATE_FILE] = str(error)
         return cls(
             folder=folder,

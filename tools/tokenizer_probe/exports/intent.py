@@ -118,9 +118,21 @@ def _length_limit(model: ModelFiles, task: Task) -> int | None:
     if task == "embed" and isinstance(model.sentence_limit, int):
         return model.sentence_limit
     inner = model.config.get("text_config")
-    positions = (inner if isinstance(inner, dict) else model.config).get("max_position_embeddings")
+    positions = _usable_positions(inner if isinstance(inner, dict) else model.config)
     limits = [limit for limit in (model.tokenizer_limit, positions) if isinstance(limit, int) and limit > 0]
     return min(limits) if limits and model.graphs else None
+
+
+def _usable_positions(config: dict[str, Any]) -> Any:
+    """A model that numbers its positions from after the padding id lists that many more than a round number.
+
+    >>> [_usable_positions({"max_position_embeddings": each, "pad_token_id": 1}) for each in (514, 512, 77)]
+    [512, 512, 77]
+    """
+    positions, padding = config.get("max_position_embeddings"), config.get("pad_token_id")
+    if isinstance(positions, int) and isinstance(padding, int) and positions % 8 == padding + 1:
+        return positions - padding - 1
+    return positions
 
 
 def _pipeline(model: ModelFiles, task: Task) -> str | None:

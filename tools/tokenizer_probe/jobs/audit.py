@@ -25,8 +25,8 @@ from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..records.effect import Measured
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
-from ..search.chats import leave_unfinished_without_jinja, try_chats, why_no_chats
-from ..search.checks import CHATS, CORPUS, FOLDER, ROWS
+from ..search.chats import try_chats, why_no_chats
+from ..search.checks import CHATS, CORPUS, FOLDER, ROWS, KnownCheck
 from ..search.effect import Meter
 from ..search.ledger import Cause, Ledger, Outcome, Tally
 from ..search.pipelines import agrees_in_pipeline, pipeline_check, try_pipeline
@@ -56,7 +56,9 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     if session.saved:
         try_the_folder(trials, Plan())
         result.notes += own_template_note(session)
-        result.notes += _try_the_template(trials)
+        result.of_the_template = _try_the_template(trials)
+        if session.template.source and (why_not := why_no_chats(session)):
+            result.notes.append(Note.grave(f"The chat template was not tried, since {why_not}."))
         _try_the_pipeline(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False
@@ -111,34 +113,44 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def _try_the_template(trials: Trials) -> Iterator[Note]:
-    """Whatever the rows are, GenAI must render ordinary chats as the original does."""
+def _try_the_template(trials: Trials) -> list[str]:
+    """Whatever the rows are, GenAI must render ordinary chats as the original does. Returns the signatures."""
     suite = Trials(trials.session, trials.budget)
     try_chats(suite)
-    if suite.ledger.ran_out_of_time:
-        trials.ledger.open(CHATS, "ordinary", 0).stopped_by = "time"
-    else:
-        leave_unfinished_without_jinja(trials)
-    if trials.session.template.source and (why_not := why_no_chats(trials.session)):
-        yield Note.grave(f"The chat template was not tried, since {why_not}.")
-    for cause in suite.ledger.causes.values():
-        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause):
-            trials.ledger.blame(cause.shown, "ordinary")
+    _keep_gaps(trials, suite, CHATS)
+    causes = [
+        cause
+        for cause in suite.ledger.causes.values()
+        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause)
+    ]
+    for cause in causes:
+        trials.ledger.blame(cause.shown, "ordinary")
+    return [signature(cause.fault) for cause in causes]
 
 
 def _try_the_pipeline(trials: Trials) -> None:
-    """A generator's rows do not go through it, so our own inputs show what it alone gets wrong."""
+    """A generator's rows do not go through it, so our own inputs show what it gets wrong."""
     session = trials.session
     if session.intent.task not in ("generate", "transcribe"):
         return
     suite = Trials(session, trials.budget)
     suite.texts(CORPUS, "ordinary", session.bench(), corpus_texts(session.bench(), ["english", "multilingual"]))
     try_pipeline(suite)
-    if suite.ledger.ran_out_of_time:
-        trials.ledger.open(pipeline_check(session), "ordinary", 0).stopped_by = "time"
+    _keep_gaps(trials, suite, pipeline_check(session))
     for cause in suite.ledger.causes.values():
-        if cause.fault.options.runtime == "pipeline":
+        if cause.shown.options.runtime == "pipeline":
             trials.ledger.blame(cause.shown, "ordinary")
+
+
+def _keep_gaps(trials: Trials, suite: Trials, check: KnownCheck) -> None:
+    """What a suite of ours left undone, the audit has left undone. The corpus only supplies it with inputs."""
+    if suite.ledger.ran_out_of_time:
+        trials.ledger.open(check, "ordinary", 0).stopped_by = "time"
+        return
+    for tally in suite.ledger.tallies:
+        is_open = tally.was_cut_short or tally.untraced or tally.states["unconfirmed"]
+        if is_open and tally.found_in == "ordinary" and tally.check != CORPUS:
+            trials.ledger.tallies.append(tally)
 
 
 def obstacle(ledger: Ledger, tally: Tally, budget: Budget) -> Obstacle:

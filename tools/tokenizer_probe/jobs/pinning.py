@@ -73,6 +73,6 @@ class FlagEffects:
     def unasked_flags(self) -> dict[str, str]:
         session = self._session
         flags = {name: str(getattr(session.options, name)) for name in self._changing}
-        if self.cut and self.limit not in (session.setup.options.max_length, session.original.length_limit):
+        if self.cut and self.limit not in (session.intent.max_length, session.original.length_limit):
             flags["max_length"] = str(self.limit)
         return flags

@@ -95,6 +95,8 @@ class Audited:
     measured: Measured | None = None
     # The signatures of the faults that lie in the export's folder. Rows may show them too.
     of_the_folder: list[str] = field(default_factory=list)
+    # Those of the faults that our own ordinary chats show, whether or not a row does.
+    of_the_template: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..blame.kinds import StoredSettingIsOld, WrapperStrays
 from ..findings import conclude
 from ..findings.selection import excuses_for, ranked
-from ..records import Case, FoundIn, Plan
+from ..records import Case, Plan
 from ..records.auditing import MOST_BAD_ROWS, BadRows
 from ..records.repairing import Repaired, RepairExport
 from ..records.verdict import Difference, Excuse, ExcuseName, verdict
@@ -50,17 +50,19 @@ def judge(last: Trials, job: RepairExport, bad: BadRows, trouble: str | None = N
     if trouble:
         differences.append(Difference("the export's own template"))
 
-    deciding: list[FoundIn] = ["caller"] if job.spool else ["caller", "checker", "ordinary"]
-    account, required = ledger.account(differences, deciding), required_checks(session, job.plan)
+    of_all_text = ledger.account(differences, ["caller", "checker", "ordinary"])
+    account = ledger.account(differences, ["caller"]) if job.spool else of_all_text
+    required = required_checks(session, job.plan)
     by_the_rows = []
     if job.spool:
         required.append(ROWS.name)
         by_the_rows.append(excuse("not_in_data", lambda cause: not _matters_whatever_the_rows(last, cause)))
         if bad.count + job.unreadable_rows > MOST_BAD_ROWS * (job.rows + job.unreadable_rows):
-            account.gaps.append(f"Over {MOST_BAD_ROWS:.0%} of the rows could not be compared.")
+            for each in (account, of_all_text):
+                each.gaps.append(f"Over {MOST_BAD_ROWS:.0%} of the rows could not be compared.")
     return Repaired(
         verdict=verdict(account, required, excuses + by_the_rows),
-        on_all_text=verdict(account, required, excuses),
+        on_all_text=verdict(of_all_text, required, excuses),
         remaining=[each for each in findings if each.cause not in kept.covers],
         warnings=_warnings(last),
         trouble=trouble,

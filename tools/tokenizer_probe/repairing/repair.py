@@ -221,11 +221,14 @@ class _Repairing:
 
     def _by_setting_the_limit(self, written: Session) -> list[AppliedRepair]:
         case = passage_at_the_limit(written)
-        if not case or not writing.has_another_limit(self.given) or not pipelines.runs(self.old):
+        if not case or not writing.has_another_limit(self.given):
             return []
+        did = f"Set the length limit to the model's, {written.intent.max_length} ids."
+        if not pipelines.runs(self.old):  # There is no earlier run to count against. The last search tries the limit.
+            was = self.given.options.max_length or self.given.original.length_limit
+            return [AppliedRepair(did=did, signatures=[], hint=NO_FIX)] if was != written.intent.max_length else []
         options = written.pipeline_bench(pair=len(case.texts) == 2).options
         inputs = [CalledWith(calling_changes(written, options), [case])]
-        did = f"Set the length limit to the model's, {written.intent.max_length} ids."
         return self._kept_if_better(did, NO_FIX, measure(self.old, written, self.budget, on_inputs(inputs)), [])
 
     def _write(self, draft: Draft) -> Session:

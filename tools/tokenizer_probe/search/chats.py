@@ -54,19 +54,11 @@ def try_chats(trials: Trials) -> None:
         trials.once(CHATS, _try_suite)
 
 
-def leave_unfinished_without_jinja(trials: Trials) -> bool:
-    """A template that could not be tried for lack of jinja2 must not pass. Returns whether that is so."""
-    missing = health.missing_optional("jinja2") if trials.session.template.source else []
-    if missing:
-        trials.ledger.open(CHATS, "ordinary", 1).why_left = missing[0]
-    return bool(missing)
-
-
 def _try_suite(trials: Trials) -> None:
     session = trials.session
-    if leave_unfinished_without_jinja(trials):
-        return
-    if why_not := why_no_chats(session):
+    if session.template.source and (missing := health.missing_optional("jinja2")):
+        trials.ledger.open(CHATS, "ordinary", 1).why_left = missing[0]
+    elif why_not := why_no_chats(session):
         trials.ledger.skip(CHATS, why_not)
     elif refusal(session):
         trials.ledger.open(CHATS, "ordinary", 1).why_left = "the template refuses a plain turn"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..bench.pipeline import WITH_AN_IMAGE
 from ..bench.session import Session
 from ..blame.folder import blame_folder, stops_genai
-from ..blame.pipelines import passage_at_the_limit, why_no_pipeline
+from ..blame.pipelines import passage_at_the_limit, starting_failure, why_no_pipeline
 from ..blame.tracer import Tracer
 from ..engine.chat_calls import parts_of
 from ..engine.ops import Failure
@@ -36,15 +36,17 @@ def pipeline_check(session: Session) -> KnownCheck:
 
 
 def _is_ready(trials: Trials) -> bool:
-    session = trials.session
-    if (
-        session.intent.pipeline
-        and session.saved
-        and not runs(session)
-        and not trials.ledger.has(pipeline_check(session))
-    ):
-        trials.ledger.skip(pipeline_check(session), why_no_pipeline(session) or "GenAI cannot load the export")
-    return runs(session) and trials.has_time_for(pipeline_check(session))
+    session, ledger, check = trials.session, trials.ledger, pipeline_check(trials.session)
+    if runs(session):
+        return trials.has_time_for(check)
+    if session.intent.pipeline and session.saved and not ledger.has(check):
+        failure = starting_failure(session)
+        # A refusal may be of our stand-in. A crash that nothing explains is no reason to go without the pipeline.
+        if failure and failure.symptom != "exception":
+            ledger.open(check, "ordinary", 1).stopped_by = "crashes"
+        else:
+            ledger.skip(check, why_no_pipeline(session) or "GenAI cannot load the export")
+    return False
 
 
 def _try(trials: Trials, what: str, found_in: FoundIn, cases: Sequence[Case], **changes: bool) -> None:
