@@ -91,7 +91,7 @@ BAD = {
     ),
     "settings that GenAI refuses": Bad(
         then(generator, "generation_config.json", f'{{"eos_token_id": {DONE}, "do_sample": true, "top_p": 7.0}}'),
-        "export:generation_config.json:genai-cannot-load",
+        "export:genai-cannot-load",
         None,
         mends=False,
     ),

@@ -49,7 +49,8 @@ class Staged:
         staging, models = self._staging, [*map(Path, self._staging.models)]
         is_apart = staging.pipeline.startswith(("CLIP", "T5"))
         folder, for_tokenizer = (root / "text_encoder", root / "tokenizer") if is_apart else (root, root)
-        for source, target in ((models[0].parent, folder), (Path(staging.settings), for_tokenizer)):
+        sources = {folder: models[0].parent} | {for_tokenizer: Path(staging.settings)}
+        for target, source in sources.items():
             target.mkdir(exist_ok=True)
             for file in source.iterdir():
                 if file.suffix in (".json", ".jinja") and file.name != "tokenizer.json" and file.is_file():
@@ -72,6 +73,9 @@ class Staged:
     def _config(self, **settings: Any) -> Any:
         """The export's own, without what would change the ids that the stand-in says."""
         config = self._pipeline.get_generation_config()
+        if self._staging.pipeline in _GENERATING:  # A user's call would raise for what is overridden here.
+            config.max_new_tokens = config.min_new_tokens + 1
+            config.validate()
         greedy = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1, "repetition_penalty": 1.0}
         for name, value in (greedy | settings).items():
             setattr(config, name, value)

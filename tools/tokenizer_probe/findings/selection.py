@@ -46,9 +46,9 @@ def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
 
 
 def _fails_the_folder(trials: Trials, cause: Cause) -> bool:
-    """A side to pad on that no task needs matters only to whoever batches."""
+    """With no model, a side to pad on that no task needs matters only to whoever batches."""
     kind = cause.fault.kind
-    is_a_choice = isinstance(kind, FlagDiffers) and not kind.for_the_task
+    is_a_choice = isinstance(kind, FlagDiffers) and not kind.for_the_task and not trials.session.intent.has_model
     return bool(trials.session.saved) and trials.ledger.is_of_the_folder(cause) and not is_a_choice
 
 
