@@ -55,6 +55,7 @@ class Bad:
     shows_on_any_text: bool = True
     # Whether `repair` can make it sound.
     mends: bool = True
+    runtime: str = "genai"
 
 
 BAD = {
@@ -80,6 +81,13 @@ BAD = {
         "genai:escape:template-construct",
         sound=None,
         shows_on_any_text=False,
+    ),
+    "the server raises on its template": Bad(
+        lambda folder: generator(folder, template="{{ tools | tojson if tools is not none }}" + TURNS),
+        "server:tools-undefined:server-construct",
+        sound=None,
+        shows_on_any_text=False,
+        runtime="server",
     ),
     "embedder without special tokens": Bad(
         lambda folder: embedder(folder, add_special_tokens=False), "usage:add_special_tokens:flag-differs", embedder
@@ -147,7 +155,7 @@ def signatures(result):
 @pytest.mark.parametrize("name", BAD)
 def test_diagnose_and_audit_fail_a_bad_export(name, built):
     row = BAD[name]
-    given = arguments(built(row.build))
+    given = arguments(built(row.build)) | {"runtime": row.runtime}
     results = [diagnose(**given), audit(data="rows.txt", **given)]
     if row.shows_on_any_text:
         results.append(diagnose(texts=[TEXT], **given))
@@ -159,15 +167,16 @@ def test_diagnose_and_audit_fail_a_bad_export(name, built):
 def test_repair_passes_a_bad_export_only_once_it_is_mended(name, built):
     row = BAD[name]
     folder = built(row.build)
-    result = repair(output="mended", **arguments(folder))
+    result = repair(output="mended", runtime=row.runtime, **arguments(folder))
     assert result.exit_code() == (0 if row.mends else 1), result.description
     if row.mends:
-        assert result.repairs and diagnose(**arguments(folder, "mended")).exit_code() == 0
+        assert result.repairs and diagnose(runtime=row.runtime, **arguments(folder, "mended")).exit_code() == 0
 
 
-def test_survey_passes_no_bad_export(built, tmp_path):
-    exports = [str(built(row.build) / "export") for row in BAD.values()]
-    result = survey(exports, output=tmp_path, jobs=1, venv=sys.executable)
+@pytest.mark.parametrize("runtime", ["genai", "server"])
+def test_survey_passes_no_bad_export(runtime, built, tmp_path):
+    exports = [str(built(row.build) / "export") for row in BAD.values() if row.runtime == runtime]
+    result = survey(exports, output=tmp_path, jobs=1, runtime=runtime, venv=sys.executable)
     assert result.exit_code() != 0
     assert [model.model_id for model in result.models if model.status == "match"] == []
 
