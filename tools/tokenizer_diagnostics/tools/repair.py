@@ -179,7 +179,7 @@ def _what_is_left(found: Repaired) -> list[str]:
         but = f", in what this model's task uses{but}"
     sentences = [f"No ordinary input differs on the saved graphs{but}."]
     if left := len(found.remaining):
-        which = "do not bear on that" if "unused_by_task" in found.verdict.excused else "only made-up inputs show"
+        which = "cannot bear on that" if "unused_by_task" in found.verdict.excused else "only made-up inputs show"
         sentences.append(f"{count(left, 'fault')} {'remains' if left == 1 else 'remain'}, which {which}.")
     return sentences
 
