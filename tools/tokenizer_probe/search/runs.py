@@ -139,7 +139,9 @@ def run_of(trials: Trials) -> Run:
         elif tally.why_left or tally.states["unsupported"]:
             run.not_run[tally.name] = "unavailable"
         name = _variant_of(session, tally)
-        variant = run.variants.setdefault(name, VariantRun(tally.interface))
+        variant = run.variants.setdefault(
+            name, VariantRun(tally.interface and _worth_keeping(session, tally.interface))
+        )
         for (outputs, keys), inputs in tally.alike.items():
             signatures = sorted({signature(ledger.causes[key].fault) for key in keys})
             cases = [
@@ -166,12 +168,14 @@ def interface_of(session: Session) -> dict[str, str]:
     stored = graphs.encoder.rt_info
     session.original.configure(session.options)
     right = stored_settings(session.original, session.setup, stored.get("chat_template"))
-    # So with an element type that the model's pipeline does not take.
-    interface = {
-        part: kind for part, kind in graphs.interface.items() if "i32" not in kind or not session.intent.pipeline
-    }
+    interface = _worth_keeping(session, graphs.interface)
     names = [name for name in right if stored.get(name) in right[name]]
     named = getattr(session.original.tokenizer, "chat_template", None)
     if isinstance(named, dict) and stored.get("chat_template", "").startswith(mark_of(named)):  # It holds them all.
         names += [f"chat_template.{name}" for name in named]
     return interface | {f"the stored {name}": "the model's" for name in names}
+
+
+def _worth_keeping(session: Session, interface: dict[str, str]) -> dict[str, str]:
+    """Without an element type that the model's pipeline does not take, so that correcting one breaks nothing."""
+    return {part: kind for part, kind in interface.items() if "i32" not in kind or not session.intent.pipeline}
