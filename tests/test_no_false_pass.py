@@ -178,7 +178,7 @@ def test_survey_passes_no_bad_export(runtime, built, tmp_path):
     exports = [str(built(row.build) / "export") for row in BAD.values() if row.runtime == runtime]
     result = survey(exports, output=tmp_path, jobs=1, runtime=runtime, venv=sys.executable)
     assert result.exit_code() != 0
-    assert [model.model_id for model in result.models if model.status == "match"] == []
+    assert [(model.model_id, model.reason) for model in result.models if model.status != "diverges"] == []
 
 
 @pytest.fixture(scope="module")
@@ -221,9 +221,13 @@ def test_every_tool_passes_a_sound_export(name, built, tmp_path):
     assert ("chat_template.jinja" in results[0].description) == ("own template" in name)
 
 
-def test_survey_passes_the_sound_exports(built, tmp_path):
-    exports = [str(built(build) / "export") for name, build in SOUND.items() if "own template" not in name]
-    assert survey(exports, output=tmp_path, jobs=1, venv=sys.executable).exit_code() == 0
+def test_survey_passes_the_sound_exports_until_one_is_spoiled(built, tmp_path):
+    exports = [built(build) / "export" for name, build in SOUND.items() if "own template" not in name]
+    exports[0] = shutil.copytree(exports[0], tmp_path / "export")
+    given = {"models": [*map(str, exports)], "output": tmp_path / "survey", "jobs": 1, "venv": sys.executable}
+    assert survey(**given).exit_code() == 0
+    (exports[0] / "generation_config.json").write_text(f'{{"eos_token_id": {END}}}')
+    assert survey(**given).exit_code() == 1
 
 
 def test_an_excuse_covers_only_what_it_is_for(built):

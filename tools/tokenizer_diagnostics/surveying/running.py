@@ -89,7 +89,7 @@ class Survey:
         return arguments | {"venv": self.base_venv, "library": None}
 
     def _converters(self, entry: Entry) -> str:
-        arguments = {name: value for name, value in entry.arguments.items() if name != "time_budget"}
+        arguments = {name: value for name, value in self._arguments(entry).items() if name != "time_budget"}
         parts = [self.head, self.base, metadata.version("tokenizer-diagnostics"), sorted(arguments.items())]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
@@ -155,7 +155,11 @@ class Survey:
 
     def _timed(self, entry: Entry) -> dict[str, Any]:
         seconds = min(_SECONDS_FOR_A_MODEL, seconds_until(self.deadline))
-        return entry.arguments | {"time_budget": seconds}
+        return self._arguments(entry) | {"time_budget": seconds}
+
+    def _arguments(self, entry: Entry) -> dict[str, Any]:
+        """A folder with graphs is examined as an export, unless it is two converters that are compared."""
+        return entry.arguments if self.base_venv else entry.arguments | {"exported": None}
 
     def _examine(self, entry: Entry, record: ModelRecord) -> ModelRecord:
         run = self.place.run
@@ -210,7 +214,7 @@ class Survey:
         theirs = self.store.read(twin)
         report, is_own = open_report(self.store.report_path(twin))
         assert theirs
-        call = Call(entry.arguments)
+        call = Call(self._arguments(entry))
         report.model_id, report.model_path, report.request = entry.model_id, call.model_path, call.request
         add_reproducers(call, report)
         save_report(self.store.report_path(entry), report, is_own)
@@ -245,5 +249,4 @@ def _files_of(entry: Entry) -> str:
     if os.path.isfile(path):
         with contextlib.suppress(DiagnosisError):  # A configuration names other files, which may lie anywhere.
             files += [each for each in map(Path, Call(entry.arguments).setup.watched) if each not in files]
-    listing = [(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files if each.is_file()]
-    return hashlib.sha256(ascii(listing).encode()).hexdigest()
+    return hashlib.sha256(tasks.listing_of(files).encode()).hexdigest()

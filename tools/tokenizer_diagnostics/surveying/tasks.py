@@ -4,6 +4,7 @@ import dataclasses
 import os
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.records import IN_CONVERTER
@@ -12,6 +13,7 @@ from tokenizer_probe.records.surveying import Examples, Fingerprint, ShowExample
 
 from ..calls.call import Call, ConverterCall
 from ..diagnosing import report_for
+from ..inputs.files import children
 from ..results.report import Report
 from ..workers.keeper import Keeper
 
@@ -63,11 +65,17 @@ def identify(arguments: dict[str, Any]) -> ConverterIdentity:
     )
 
 
+def listing_of(files: list[Path]) -> str:
+    return ascii([(each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files if each.is_file()])
+
+
 def fingerprint(arguments: dict[str, Any]) -> str:
     call = _call(arguments)
     # What a file's own library does is not in its wrapper, so such a model is like no other.
     loading = "" if call.setup.loader == "pretrained" else ascii([call.setup.loader, call.setup.arguments])
     loading += call.setup.runtime if call.setup.runtime != "genai" else ""
+    if call.setup.exported:  # So is an export, and a change to any of its files makes it another.
+        loading += call.setup.exported + listing_of(children(Path(call.setup.exported).parent))
     return ascii([call.run(Fingerprint()), loading, dataclasses.astuple(call.setup.options)])
 
 
