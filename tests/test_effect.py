@@ -196,7 +196,7 @@ def test_a_fault_of_the_folder_is_never_excused(copy, audit):
 def test_nor_is_one_that_the_rows_show(tmp_path, audit):
     tiny_models.embedder(tmp_path, add_special_tokens=False)
     result = audit(tmp_path, "--min-cosine", -1, rows=ROWS[:1])
-    assert (result.code, result.effect["rows"]) == (1, 1) and "folder has a fault" in result.description
+    assert (result.code, result.effect["rows"]) == (1, 1) and "however many rows agree" in result.description
 
 
 def test_a_model_that_does_not_load_blames_nobody(copy, audit):

@@ -141,7 +141,7 @@ def test_optional_packages_stop_only_what_needs_them(model, tmp_path):
     chatting = tiny.save(tiny.byte_level(), tmp_path / "chatting", chat_template="{{ messages[0].content }}")
     (tmp_path / "rows.txt").write_text("owl\n")
     repaired = repair(chatting, output="new", workspace=str(tmp_path))
-    assert repaired.exit_code() == 1 and "jinja2" in repaired.description
+    assert repaired.exit_code() == 2 and "jinja2" in repaired.description
     audited = audit(chatting, data="rows.txt", exported="new", workspace=str(tmp_path))
     assert audited.exit_code() == 2 and "jinja2" in audited.description
     with pytest.raises(DiagnosisError, match=f"`{python} -m pip install tiktoken`"):

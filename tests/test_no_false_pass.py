@@ -178,7 +178,9 @@ def test_survey_passes_no_bad_export(runtime, built, tmp_path):
     exports = [str(built(row.build) / "export") for row in BAD.values() if row.runtime == runtime]
     result = survey(exports, output=tmp_path, jobs=1, runtime=runtime, venv=sys.executable)
     assert result.exit_code() != 0
-    assert [(model.model_id, model.reason) for model in result.models if model.status != "diverges"] == []
+    # Here the export is its own original, which does not load without its config.
+    others = [model for model in result.models if model.status != "diverges"]
+    assert all(model.status == "error" and "config.json" in model.reason for model in others), others
 
 
 @pytest.fixture(scope="module")

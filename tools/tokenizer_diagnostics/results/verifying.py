@@ -30,6 +30,8 @@ class Verified:
     # The small tokenizers that convert to the same graphs as before, and so were not run.
     unchanged: int = 0
     is_edited: bool = True
+    # Whether the report found the export's graphs wrong, so that the fix is to export again.
+    needs_new_graphs: bool = False
     untested_lines: list[str] | None = None
     # How many inputs of the report's tokenizer differed in the saved run, and how many do now.
     differed: tuple[int, int] | None = None
@@ -46,8 +48,9 @@ class Verified:
             before = result.untested_lines if self.untested_lines is None else self.untested_lines
             self.untested_lines = [line for line in before if line in result.untested_lines]
         for finding in result.regressions:
-            if is_an_export and finding.location in IN_CONVERTER and finding.found_in == "crafted":
-                # On made-up text, a new export has the converter's faults where the old one had none by chance.
+            was_by_chance = finding.found_in == "crafted" or (finding.found_in and self.needs_new_graphs and not other)
+            if is_an_export and finding.location in IN_CONVERTER and was_by_chance:
+                # A new export has the converter's faults where the old one had none by chance.
                 self.add_older(finding)
             elif finding.known_as == "unicode_version_skew" and (other or finding.found_in == "crafted"):
                 # No fix can follow both sides' tables where they disagree.

@@ -21,6 +21,7 @@ from tokenizer_probe.records.verification import (
     ToCheck,
     ToFix,
     Variation,
+    asks_for_new_graphs,
 )
 from tokenizer_probe.support.wording import quote
 
@@ -101,7 +102,7 @@ def verify_fix(
     reopened = reopen(str(report), workspace, **changes)
     saved, call = reopened.report, reopened.call
     deadline = time.monotonic() + call.seconds
-    found = Verified(required=[OWN], tokenizers=1)
+    found = Verified(required=[OWN], tokenizers=1, needs_new_graphs=asks_for_new_graphs(saved.findings))
     try:
         _check_its_own(saved, call, found, deadline)
     except WorkerLost as lost:

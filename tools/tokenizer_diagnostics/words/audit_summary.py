@@ -130,8 +130,6 @@ def _gate_sentence(found: Audited, gate: Gate) -> str:
 def _against_min_cosine(found: Audited, gate: Gate) -> str:
     if gate.cosines in _OUTSIDE:
         return f"The gate fails: {_OUTSIDE[gate.cosines]}."
-    if set(found.of_the_folder) & set(gate.verdict.standing):
-        return "The gate fails: the export's folder has a fault, which `min_cosine` never accepts."
     if gate.cosines == "unmeasured":
         return "This is not a pass: `min_cosine` needs every differing row to be measured."
     return f"Every row is within `min_cosine`{', and the baseline accepts every cause' * gate.has_baseline}."

@@ -16,7 +16,7 @@ from ..findings.changes import Explanation
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Delta, compare
 from ..records.runs import Run
-from ..records.verification import Before
+from ..records.verification import Before, asks_for_new_graphs
 from ..search.ledger import Cause
 from ..search.runs import Recording, Suite, calling_changes, record
 from ..support.channel import Budget
@@ -126,7 +126,8 @@ class Checked:
     def _is_decisive(self, cause: Cause) -> bool:
         """Tracing goes on past a cause that a verdict may excuse."""
         is_inherited = self.now.trials.session.saved and cause.fault.layer in IN_CONVERTER
-        return not cause.fault.is_skew and not (is_inherited and cause.found_in == "crafted")
+        was_by_chance = cause.found_in == "crafted" or asks_for_new_graphs(self.before.findings)
+        return not cause.fault.is_skew and not (is_inherited and was_by_chance)
 
 
 def was_there(before: Before, fault: Fault) -> bool:

@@ -233,6 +233,11 @@ def is_about_an_export(findings: list[Finding]) -> bool:
     return all(finding.location not in IN_CONVERTER for finding in findings)
 
 
+def asks_for_new_graphs(findings: list[Finding]) -> bool:
+    """Whether an input showed the export's graphs to be wrong. Where those agreed, it may have been by chance."""
+    return any(each.location not in IN_CONVERTER and (each.texts or each.ids) for each in findings)
+
+
 def is_about_characters(findings: list[Finding]) -> bool:
     """Whether a fix of these could be right for some characters and wrong for others."""
     return any(each.stage in ("normalization", "pre_tokenization") and each.location != "usage" for each in findings)
