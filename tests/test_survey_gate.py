@@ -29,7 +29,8 @@ def test_models_with_no_diagnosis_and_a_tokenizer_replaced_behind_a_configuratio
     Path("config/train.yaml").write_text(f"use_hf_tokenizer: true\nsrc_vocab:\n  en: {tokenizer}\n")
     Path("models.txt").write_text("config/train.yaml  # Bob's model\n./missing\n")
     survey = ("survey", "--models-file", "models.txt", *FLAGS, *HERE)
-    assert command(*survey).code == 0
+    passed = command(*survey)
+    assert (passed.code, passed.excused) == (0, {"few_undiagnosed": 1})
 
     too_many = command(*survey, "./a", "./b", "./c")
     assert too_many.code == 2 and "not a pass" in too_many.next_step

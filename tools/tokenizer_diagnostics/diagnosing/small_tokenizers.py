@@ -65,7 +65,7 @@ def _subject(
     varied = [each for each in findings if variation and each.cause == variation.cause]
     return ToCheck(
         SmallTokenizer(variation, record),
-        Before(run, sorted(run.signatures()), edit=guesses_from),
+        Before(run, sorted(run.signatures()), edit=guesses_from, is_another=True),
         ToFix(varied, Replay(), Plan()) if varied else None,
     )
 

@@ -7,6 +7,7 @@ from tokenizer_probe.records.verification import (
     Before,
     Edit,
     ToCheck,
+    asks_for_new_graphs,
     is_about_an_export,
     is_about_characters,
     run_from_replay,
@@ -30,7 +31,7 @@ def subjects_to_record(report: Report, call: Call) -> dict[str, ToCheck]:
     return {OWN: dataclasses.replace(own, which="export"), ITS_CONVERSION: own}
 
 
-def subjects_to_check(report: Report, call: Call, edit: Edit) -> dict[str, ToCheck]:
+def subjects_to_check(report: Report, call: Call, edit: Edit, is_another: bool) -> dict[str, ToCheck]:
     """Each with its record. A fresh conversion beside an export is left out while the converter is as it was."""
     subjects, baseline = subjects_to_record(report, call), report.baseline
     known = report.findings + report.other_findings
@@ -39,9 +40,11 @@ def subjects_to_check(report: Report, call: Call, edit: Edit) -> dict[str, ToChe
     if not run:
         is_of_these_graphs = not call.setup.exported or subjects[OWN].which == "export"
         run = run_from_replay(known, report.replay if is_of_these_graphs else None)
-    checked = {OWN: dataclasses.replace(subjects[OWN], before=Before(run, signatures, known, edit))}
+    needs_new_graphs = not is_another and asks_for_new_graphs(report.findings)
+    before = Before(run, signatures, known, edit, is_another=is_another, needs_new_graphs=needs_new_graphs)
+    checked = {OWN: dataclasses.replace(subjects[OWN], before=before)}
     if ITS_CONVERSION in subjects and edit.changes_anything:
         its_run = (baseline.conversion_run if baseline else None) or Run()
-        before = Before(its_run, [*signatures, *its_run.signatures()], known, edit)
+        before = dataclasses.replace(before, run=its_run, signatures=[*signatures, *its_run.signatures()])
         checked[ITS_CONVERSION] = dataclasses.replace(subjects[ITS_CONVERSION], before=before)
     return checked

@@ -43,7 +43,7 @@ class Result(BaseModel):
     advice: Advice = Field(default_factory=Advice, exclude=True, repr=False)
 
     def exit_code(self) -> int:
-        return 0
+        raise NotImplementedError
 
     def notes_with_levels(self) -> list[Note]:
         """A result that was read from a file has only their texts, and none then counts as grave."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tokenizer_probe.records import IN_CONVERTER, Check, Finding, Note
+from tokenizer_probe.records import Check, Finding, Note
 from tokenizer_probe.records.verdict import Account, Difference, Excuse, ExcuseName, Verdict, verdict
 from tokenizer_probe.records.verification import Breakage, SavedFindingResult, SubjectResult
 
@@ -30,15 +30,13 @@ class Verified:
     # The small tokenizers that convert to the same graphs as before, and so were not run.
     unchanged: int = 0
     is_edited: bool = True
-    # Whether the report found the export's graphs wrong, so that the fix is to export again.
-    needs_new_graphs: bool = False
     untested_lines: list[str] | None = None
     # How many inputs of the report's tokenizer differed in the saved run, and how many do now.
     differed: tuple[int, int] | None = None
     # Whether any of the gaps is for lack of time.
     out_of_time: bool = False
 
-    def add(self, name: str, result: SubjectResult, other: str | None = None, is_an_export: bool = False) -> None:
+    def add(self, name: str, result: SubjectResult, other: str | None = None) -> None:
         """`other` is the tokenizer's name, unless it is the report's."""
         if result.run or result.findings or result.is_unchanged:
             self.ran.add(name)
@@ -48,13 +46,11 @@ class Verified:
             before = result.untested_lines if self.untested_lines is None else self.untested_lines
             self.untested_lines = [line for line in before if line in result.untested_lines]
         for finding in result.regressions:
-            was_by_chance = finding.found_in == "crafted" or (finding.found_in and self.needs_new_graphs and not other)
-            if is_an_export and finding.location in IN_CONVERTER and was_by_chance:
-                # A new export has the converter's faults where the old one had none by chance.
+            excuse = result.excuses.get(finding.cause)
+            if excuse == "older_fault":
                 self.add_older(finding)
-            elif finding.known_as == "unicode_version_skew" and (other or finding.found_in == "crafted"):
-                # No fix can follow both sides' tables where they disagree.
-                self.excused.append(("unicode_skew", finding))
+            elif excuse:
+                self.excused.append((excuse, finding))
                 self.notes.append(Note.info(f"Some recent characters that agreed now differ. {finding.why}"))
             elif other:
                 self.broken.append(Breakage(other, finding))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tokenizer_probe.records import IN_CONVERTER, CalledWith, Case, Finding, Plan, make_finding
-from tokenizer_probe.records.comparing import Delta, compare
+from tokenizer_probe.records.comparing import compare
 from tokenizer_probe.records.jobs import Job
 from tokenizer_probe.records.runs import Run
 from tokenizer_probe.records.surveying import AskOriginal, Examples, ShowExamples
@@ -14,7 +14,7 @@ from ..inputs.real_text import real_text
 from ..results.report import Report
 from ..words.summary import inputs_of
 from .causes import NO_DIAGNOSIS, reason_of
-from .store import Change, ModelCause, ModelRecord
+from .store import ModelCause, ModelRecord
 
 # Does a job on the model, with one converter.
 Side = Callable[[Job[Any]], Any]
@@ -62,12 +62,9 @@ def compare_sides(
     now |= {
         each.signature: ModelCause(finding=each, example=examples.by_signature.get(each.signature)) for each in unseen
     }
-    shared = now.keys() & was.keys()
     causes = []
     for name, cause in (was | now).items():
-        change = (
-            "new" if name in broke else "remaining" if name in shared else _change(delta, name, name in now, shared)
-        )
+        change = "new" if name in broke else delta.change_of(name, set(was), set(now))
         # A cause that still fails under another name is listed under the head's.
         if name in now or change != "remaining":
             spread_to = inputs_of(broke[name]) if name in broke and name in was else None
@@ -77,20 +74,6 @@ def compare_sides(
     if "time" in before.not_run.values():
         return causes, "Not all of it could be run on both converters."
     return causes, next(iter(after.gaps), None)
-
-
-def _change(delta: Delta, signature: str, is_on_head: bool, shared: set[str]) -> Change | None:
-    """For a cause that only one side has."""
-    if is_on_head and any(signature in change.after for change in delta.broke):
-        return "new"
-    if not is_on_head and any(signature in change.before for change in delta.mended):
-        return "fixed"
-    sides = [(each.after, each.before) if is_on_head else (each.before, each.after) for each in delta.still]
-    others = [set(theirs) for ours, theirs in sides if signature in ours]
-    # On the other side its inputs fail too, but only for causes that both have.
-    if others and all(theirs and theirs <= shared for theirs in others):
-        return "new" if is_on_head else "fixed"
-    return "remaining" if others else None
 
 
 def _ask_whether_the_original_changed(

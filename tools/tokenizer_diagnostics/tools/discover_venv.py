@@ -3,6 +3,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from tokenizer_probe.records.verdict import EXIT_CODES, Account, verdict
+
 from ..calls import environments
 from ..calls.call import resolve_workspace
 from ..results.advice import Step, advice_fields
@@ -34,7 +36,8 @@ class Discovery(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return 0 if self.selected else 2
+        usable = {venv.path for venv in self.venvs if venv.usable}
+        return EXIT_CODES[verdict(Account(ran=usable), required=()).outcome]
 
 
 def discover_venv(workspace: str | None = None) -> Discovery:

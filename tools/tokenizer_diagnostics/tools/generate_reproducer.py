@@ -10,6 +10,7 @@ from tokenizer_probe.records import IN_CONVERTER, Finding, Options
 from tokenizer_probe.records.fixing import DraftTest
 from tokenizer_probe.records.jobs import IsolateOp, Order
 from tokenizer_probe.records.surveying import Fingerprint
+from tokenizer_probe.records.verdict import EXIT_CODES, Account, Difference, verdict
 from tokenizer_probe.support.wording import clip, visible
 
 from ..calls.call import Call
@@ -46,7 +47,12 @@ class Reproducer(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return 1 if self.reproduces else 0 if self.script_exit_code == 0 else 2
+        account = Account()
+        if self.reproduces or self.script_exit_code == 0:
+            account.ran.add("script")
+        if self.reproduces:
+            account.differences.append(Difference("what the script compares"))
+        return EXIT_CODES[verdict(account, required=["script"]).outcome]
 
 
 def generate_reproducer(

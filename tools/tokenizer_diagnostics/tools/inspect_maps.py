@@ -4,6 +4,7 @@ from pydantic import Field
 
 from tokenizer_probe.records import Source, StepMapping
 from tokenizer_probe.records.jobs import Order, ReadMaps
+from tokenizer_probe.records.verdict import EXIT_CODES, Account, Difference, verdict
 
 from ..calls.call import Call, ConverterCall
 from ..calls.environments import Environment
@@ -22,7 +23,8 @@ class MapsResult(Result):
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        return int(bool(self.unsupported_types))
+        account = Account(ran=set(self.maps), differences=[Difference(name) for name in self.unsupported_types])
+        return EXIT_CODES[verdict(account, required=()).outcome]
 
 
 def inspect_maps(model_id: str | None = None, **shared: Any) -> MapsResult:

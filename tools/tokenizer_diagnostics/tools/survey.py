@@ -14,7 +14,7 @@ from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..request import SHARED, Name
 from ..results.advice import Step, advice_fields
-from ..results.report import Result
+from ..results.report import Excused, Result
 from ..surveying import page
 from ..surveying.causes import GroupedCause, causes_of, path_ends
 from ..surveying.entries import MOST_MODELS, read_entries
@@ -24,6 +24,7 @@ from ..surveying.store import DIAGNOSED, Change, ModelRecord, ModelStatus, Store
 from ..surveying.summary import converters_line, headline, impact_of, summary
 
 _MOST_JOBS = 1024
+_UNDIAGNOSED = "models that gave no diagnosis"
 
 
 class SurveyedModel(BaseModel):
@@ -55,6 +56,7 @@ class SurveyResult(Result):
     models: list[SurveyedModel]
     summary: str
     page: str
+    excused: Excused = {}
     next_step: str
     omitted: list[str] = []
 
@@ -70,27 +72,26 @@ def _verdict(survey: SurveyResult) -> Verdict:
     for cause in survey.causes:
         is_uncompared = survey.compared and cause.change is None
         differences.append(Difference(cause.signature, len(cause.models), "doubt" if is_uncompared else "fault"))
-    if _too_many_undiagnosed(survey.models) and not any(cause.change == "new" for cause in survey.causes):
-        differences.append(Difference("too many models gave no diagnosis", weight="void"))
     if survey.compared:
         gaps += [model.reason for model in diagnosed if model.reason]
-        excuse = Excuse(
-            "on_the_base", [each.signature for each in survey.causes if each.change in ("fixed", "remaining")]
-        )
+        old = [each.signature for each in survey.causes if each.change in ("fixed", "remaining")]
+        excuses = [Excuse("on_the_base", old)]
     else:
+        differences += [Difference(model.model_id) for model in diagnosed if model.status == "diverges"]
         # Each of these models' own verdicts has excused it.
-        passing = {model.model_id for model in diagnosed} - {
-            each.model_id for each in diagnosed if each.status != "match"
-        }
-        excuse = Excuse("other_inputs", [each.signature for each in survey.causes if passing.issuperset(each.models)])
-    differences += [
-        Difference(model.model_id) for model in diagnosed if model.status == "diverges" and not survey.compared
-    ]
-    return verdict(Account({model.model_id for model in diagnosed}, differences, gaps), (), [excuse])
+        failing = {model.model_id for model in diagnosed if model.status != "match"}
+        passing = {model.model_id for model in diagnosed} - failing
+        aside = [each.signature for each in survey.causes if passing.issuperset(each.models)]
+        excuses = [Excuse("other_inputs", aside)]
 
-
-def _too_many_undiagnosed(models: list[SurveyedModel]) -> bool:
-    return sum(model.status in ("error", "inconclusive") for model in models) > max(1, len(models) / 10)
+    # A new cause is one whatever else went wrong. Other causes may come of whatever stopped so many models.
+    has_a_new_cause = any(cause.change == "new" for cause in survey.causes)
+    undiagnosed = sum(model.status in ("error", "inconclusive") for model in survey.models)
+    if undiagnosed:
+        differences.append(Difference(_UNDIAGNOSED, undiagnosed, "doubt" if has_a_new_cause else "void"))
+    if undiagnosed <= max(1, len(survey.models) / 10):
+        excuses.append(Excuse("few_undiagnosed", [_UNDIAGNOSED]))
+    return verdict(Account({model.model_id for model in diagnosed}, differences, gaps), (), excuses)
 
 
 def survey(
@@ -167,12 +168,7 @@ def _publish(run: Survey) -> SurveyResult:
                 model_id=row.model_id, status=row.status, reason=row.reason, same_as=row.same_as, report=report
             )
         )
-    next_step = "Read summary.md. To fix a cause, hand the report of one of its models to whoever fixes the converter."
-    if not complete:
-        next_step = "Time ran out. Run it again with the same arguments to go on, or raise `time_budget`."
-    elif _too_many_undiagnosed(models):
-        next_step = "This is not a pass: too many models gave no diagnosis. Act on each reason, and try again."
-    return SurveyResult(
+    result = SurveyResult(
         description=description,
         complete=complete,
         compared=compared,
@@ -180,8 +176,15 @@ def _publish(run: Survey) -> SurveyResult:
         models=models,
         summary=str(store.summary),
         page=str(store.page),
-        **advice_fields(steps=[Step(next_step)]),
+        next_step="",
     )
+    decided = _verdict(result)
+    next_step = "Read summary.md. To fix a cause, hand the report of one of its models to whoever fixes the converter."
+    if not complete:
+        next_step = "Time ran out. Run it again with the same arguments to go on, or raise `time_budget`."
+    elif _UNDIAGNOSED in decided.standing:
+        next_step = "This is not a pass: too many models gave no diagnosis. Act on each reason, and try again."
+    return result.model_copy(update={"excused": decided.excused, **advice_fields(steps=[Step(next_step)])})
 
 
 def _survey_cause(cause: GroupedCause) -> SurveyCause:

@@ -21,7 +21,6 @@ from tokenizer_probe.records.verification import (
     ToCheck,
     ToFix,
     Variation,
-    asks_for_new_graphs,
 )
 from tokenizer_probe.support.wording import quote
 
@@ -102,7 +101,7 @@ def verify_fix(
     reopened = reopen(str(report), workspace, **changes)
     saved, call = reopened.report, reopened.call
     deadline = time.monotonic() + call.seconds
-    found = Verified(required=[OWN], tokenizers=1, needs_new_graphs=asks_for_new_graphs(saved.findings))
+    found = Verified(required=[OWN], tokenizers=1)
     try:
         _check_its_own(saved, call, found, deadline)
     except WorkerLost as lost:
@@ -185,9 +184,9 @@ def _release_differs(saved: Report, call: Call) -> bool:
     return call.installation.versions.get(_CONVERTER) != saved.environment.versions.get(_CONVERTER)
 
 
-def _subjects(saved: Report, call: Call, edit: Edit, found: Verified) -> dict[str, ToCheck]:
+def _subjects(saved: Report, call: Call, edit: Edit, found: Verified, is_another: bool = False) -> dict[str, ToCheck]:
     """An edited converter cannot be held to a report that has no record of a conversion. An upgraded one need not."""
-    subjects = subjects_to_check(saved, call, edit)
+    subjects = subjects_to_check(saved, call, edit, is_another)
     if ITS_CONVERSION in subjects and not (saved.baseline and saved.baseline.conversion_run):
         del subjects[ITS_CONVERSION]
         if not _release_differs(saved, call) and (edit.is_known or not saved.findings):
@@ -211,7 +210,7 @@ def _add_own(found: Verified, subjects: dict[str, ToCheck], results: dict[str, S
         found.add_older(finding)
     found.required += subjects
     for name, result in results.items():
-        found.add(name, result, is_an_export=subjects[name].which == "export")
+        found.add(name, result)
         found.checked += result.checked
     if before and before.run.is_whole and own.run:
         found.differed = counts(before.run, own.run)[1:]
@@ -242,7 +241,7 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
         other, its_call = reopen_on(call, path)
         name = other.model_id
         edit = Edit.since(other.baseline, its_call.run_until(ReadCode(), deadline), saved.findings)
-        subjects = _subjects(other, its_call, edit, found)
+        subjects = _subjects(other, its_call, edit, found, is_another=True)
     else:
         name = str(path) if path.exists() else name
         shared = call.request.model_dump(include={"workspace", "library", "trust_remote_code"})
@@ -250,7 +249,7 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
         edit = Edit.since(saved.baseline, its_call.run_until(ReadCode(), deadline), saved.findings)
         signatures = saved.baseline.signatures if saved.baseline else []
         known = signatures + [each.signature for each in saved.findings + saved.other_findings]
-        subjects = {OWN: ToCheck("conversion", Before(Run(), known, edit=edit))}
+        subjects = {OWN: ToCheck("conversion", Before(Run(), known, edit=edit, is_another=True))}
 
     results = its_call.run_until(CheckSubjects(subjects, Plan(real_text=real_text())), deadline)
     for which, result in results.items():
@@ -259,7 +258,7 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
         result.gaps = [f"{quote(name)} was not wholly checked. {gap}" for gap in result.gaps]
         result.untested_lines = None
         found.required.append(f"{name}: {which}")
-        found.add(found.required[-1], result, other=name, is_an_export=subjects[which].which == "export")
+        found.add(found.required[-1], result, other=name)
         found.notes += [Note(each.level, f"{quote(name)}: {each.text}") for each in _notes_on_another(saved, result)]
     found.tokenizers += 1
     checks = [check for result in results.values() for check in result.checked]

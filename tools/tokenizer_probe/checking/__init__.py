@@ -16,7 +16,8 @@ from ..findings.changes import Explanation
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Delta, compare
 from ..records.runs import Run
-from ..records.verification import Before, asks_for_new_graphs
+from ..records.verdict import ExcuseName
+from ..records.verification import Before
 from ..search.ledger import Cause
 from ..search.runs import Recording, Suite, calling_changes, record
 from ..support.channel import Budget
@@ -67,6 +68,11 @@ class Checked:
     def regressions(self) -> list[Finding]:
         """The causes of what agreed and now differs."""
         return self._broke.findings()
+
+    @property
+    def excuses(self) -> dict[str, ExcuseName]:
+        """For those of the regressions that do not count against a fix."""
+        return {cause.fault.key: name for cause in self._broke.causes if (name := self._excuse_for(cause))}
 
     @property
     def has_regressed(self) -> bool:
@@ -124,10 +130,19 @@ class Checked:
         return was_cut_short or self.now.trials.ledger.is_of_the_folder(cause) or holds(self.before.edit, cause)
 
     def _is_decisive(self, cause: Cause) -> bool:
-        """Tracing goes on past a cause that a verdict may excuse."""
-        is_inherited = self.now.trials.session.saved and cause.fault.layer in IN_CONVERTER
-        was_by_chance = cause.found_in == "crafted" or asks_for_new_graphs(self.before.findings)
-        return not cause.fault.is_skew and not (is_inherited and was_by_chance)
+        """Tracing goes on past a cause that has an excuse."""
+        return not self._excuse_for(cause)
+
+    def _excuse_for(self, cause: Cause) -> ExcuseName | None:
+        is_made_up = cause.found_in == "crafted"
+        # A new export has the converter's faults where the old one had none by chance.
+        was_by_chance = is_made_up or (self.before.needs_new_graphs and cause.shown.case != Case())
+        if self.now.trials.session.saved and cause.fault.layer in IN_CONVERTER and was_by_chance:
+            return "older_fault"
+        # No fix can follow both sides' tables where they disagree.
+        if cause.fault.is_skew and (is_made_up or self.before.is_another):
+            return "unicode_skew"
+        return None
 
 
 def was_there(before: Before, fault: Fault) -> bool:

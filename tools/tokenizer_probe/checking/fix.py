@@ -122,6 +122,7 @@ class _Fix:
         suite = Suite(inputs=replay.agreeing(), variants=(), is_timed=False, examines_the_folder=True)
         checked = check(self.given, self.budget, suite, dataclasses.replace(before, run=run))
         self.result.regressions = [*self.result.regressions, *checked.regressions]
+        self.result.excuses |= checked.excuses
         self.result.gaps += checked.gaps
 
     def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
@@ -156,7 +157,7 @@ class _Fix:
         """Returns the signatures of the faults on inputs that were tried before the fix too."""
         result, delta = self.result, checked.delta
         result.run, result.regressions, result.suspects = checked.run, checked.regressions, checked.suspects
-        result.taken_for_old = checked.taken_for_old
+        result.taken_for_old, result.excuses = checked.taken_for_old, checked.excuses
         result.gaps += checked.gaps
         self._has_regressed = checked.has_regressed
         # With no graph every input fails, so those that still do say nothing of that cause.

@@ -12,6 +12,7 @@ def result_of(checked: Checked) -> SubjectResult:
         run=checked.run,
         checked=ledger.checks(),
         regressions=checked.regressions,
+        excuses=checked.excuses,
         suspects=checked.suspects,
         taken_for_old=checked.taken_for_old,
         gaps=checked.gaps,

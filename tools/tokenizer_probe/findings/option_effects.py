@@ -45,11 +45,9 @@ def _truncated(bench: Bench, cases: list[Case], is_export: bool) -> Iterator[Not
     if cut:
         whole, case = cut[0]
         whose = "the export's own truncation flag" if is_export else "the option truncation"
-        yield (
-            Note.grave(
-                f"The sides agree, but {whose} cut {len(cut)} of your inputs on both: the {whole} ids of "
-                f"{quote(case.texts[0], 40)} became {len(_ids(bench, case))}. To keep more, raise max_length."
-            )
+        yield Note.grave(
+            f"The sides agree, but {whose} cut {len(cut)} of your inputs on both: the {whole} ids of "
+            f"{quote(case.texts[0], 40)} became {len(_ids(bench, case))}. To keep more, raise max_length."
         )
 
 
@@ -60,11 +58,9 @@ def _skipped(bench: Bench, cases: list[Case]) -> Iterator[Note]:
         ids = _ids(bench, case, add_special_tokens=False, use_max_padding=False)
         if removed := dict.fromkeys(special[index] for index in ids if index in special):
             source = quote(case.texts[0], 40) if case.texts else "your ids"
-            yield (
-                Note.grave(
-                    f"The sides agree, but skip_special_tokens removes {', '.join(map(quote, list(removed)[:4]))} when "
-                    f"{source} is decoded on both. To keep such tokens, convert with skip_special_tokens=false."
-                )
+            yield Note.grave(
+                f"The sides agree, but skip_special_tokens removes {', '.join(map(quote, list(removed)[:4]))} when "
+                f"{source} is decoded on both. To keep such tokens, convert with skip_special_tokens=false."
             )
             return
 
@@ -82,10 +78,8 @@ def _decoded_one_at_a_time(bench: Bench, cases: list[Case]) -> Iterator[Note]:
     whole = sides[0][0][0]
     joined = ["".join(pair[side][0] for pair in sides[1:]) for side in (0, 1)]
     if all(text.count(" ") < whole.count(" ") for text in joined):
-        yield (
-            Note.grave(
-                f"Both sides lose spaces if these ids are decoded one at a time: {quote(joined[1], 40)} for "
-                f"{quote(whole, 40)}. Each call takes its id for the start of a text, and drops the space before it. "
-                "When streaming, decode all the ids so far and print what is new, as GenAI's TextStreamer does."
-            )
+        yield Note.grave(
+            f"Both sides lose spaces if these ids are decoded one at a time: {quote(joined[1], 40)} for "
+            f"{quote(whole, 40)}. Each call takes its id for the start of a text, and drops the space before it. "
+            "When streaming, decode all the ids so far and print what is new, as GenAI's TextStreamer does."
         )

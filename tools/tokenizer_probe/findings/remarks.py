@@ -91,11 +91,9 @@ def which_pipeline(session: Session) -> list[Note]:
 
 def _use_fast_ignored(session: Session) -> Iterator[Note]:
     if session.setup.arguments.get("use_fast") is False and session.original.is_fast:
-        yield (
-            Note.grave(
-                "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
-                "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."
-            )
+        yield Note.grave(
+            "use_fast=false had no effect: this transformers has no slow class for this model, so the fast one was "
+            "compared. To compare a slow class, pass an environment with transformers 4 as `venv`."
         )
 
 
@@ -152,13 +150,11 @@ def _rebuilt_pipeline(session: Session, plan: Plan) -> Iterator[Note]:
     if text is not None:
         names = [", ".join(step.type for step in each) or "nothing" for each in (steps, stages.front)]
         values = contrast(ids(text, steps), ids(text, stages.front))
-        yield (
-            Note.grave(
-                f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
-                f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. They give other "
-                f"ids on {len(differing):,} of {len(passages):,} passages of real text. On {quote(text)} the file "
-                f"gives {values[0]} and the class {values[1]}."
-            )
+        yield Note.grave(
+            f"{type(session.original.tokenizer).__name__} does not use tokenizer.json as shipped: the file has "
+            f"{names[0]}, and the loaded pipeline, which is what gets converted, has {names[1]}. They give other "
+            f"ids on {len(differing):,} of {len(passages):,} passages of real text. On {quote(text)} the file "
+            f"gives {values[0]} and the class {values[1]}."
         )
 
 
@@ -175,11 +171,9 @@ def _slow_and_fast(session: Session, failing: list[str]) -> Iterator[Note]:
             and ours["input_ids"] != theirs["input_ids"]
         ):
             values = contrast(ours["input_ids"], theirs["input_ids"])
-            yield (
-                Note.info(
-                    f"The slow and fast classes disagree: on {quote(text)}, {type(tokenizer).__name__} (the one "
-                    f"compared) gives {values[0]} and {type(other.tokenizer).__name__} gives {values[1]}."
-                )
+            yield Note.info(
+                f"The slow and fast classes disagree: on {quote(text)}, {type(tokenizer).__name__} (the one "
+                f"compared) gives {values[0]} and {type(other.tokenizer).__name__} gives {values[1]}."
             )
             return
 
@@ -202,10 +196,8 @@ def _native_sentencepiece(bench: Bench, texts: list[str]) -> Iterator[Note]:
             if not isinstance(side, Failure)
         ]
         if len(tokens) == 2 and tokens[0] != tokens[1] == [*map(native.id_to_piece, native.encode(text))]:  # type: ignore[union-attr]
-            yield (
-                Note.grave(
-                    f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model "
-                    "trained with it expects the graph's ids."
-                )
+            yield Note.grave(
+                f"On {quote(text)} native SentencePiece sides with OpenVINO, against transformers. A model "
+                "trained with it expects the graph's ids."
             )
             return

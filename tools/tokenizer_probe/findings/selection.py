@@ -28,7 +28,7 @@ def deciding_inputs(session: Session, plan: Plan) -> tuple[FoundIn, ...]:
 def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
     """None of them covers a fault of an export's folder."""
     session, ledger = trials.session, trials.ledger
-    causes = [each for each in ledger.causes.values() if not _fails_the_folder(trials, each)]
+    causes = [each for each in ledger.causes.values() if not fails_the_folder(trials, each)]
 
     def excuse(name: ExcuseName, covers: Callable[[Cause], bool]) -> Excuse:
         return Excuse(name, {cause.fault.key for cause in causes if covers(cause)})
@@ -45,7 +45,7 @@ def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
     ]
 
 
-def _fails_the_folder(trials: Trials, cause: Cause) -> bool:
+def fails_the_folder(trials: Trials, cause: Cause) -> bool:
     """With no model, a side to pad on that no task needs matters only to whoever batches."""
     kind = cause.fault.kind
     is_a_choice = isinstance(kind, FlagDiffers) and not kind.for_the_task and not trials.session.intent.has_model

@@ -19,7 +19,7 @@ from ..findings import conclude
 from ..findings.chats import fill_in_notes, own_template_note
 from ..findings.made_up import without_rows
 from ..findings.remarks import standing_notes, which_pipeline
-from ..findings.selection import ranked
+from ..findings.selection import fails_the_folder, ranked
 from ..records import HARMS, Finding, Harm, Note, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..records.effect import Measured
@@ -91,7 +91,7 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     result.notes += fill_in_notes(session) if has_chats else []
     result.notes += [*_graph_notes(session, bench), *standing_notes(session), *pooling_advice(session)]
     result.notes += which_pipeline(session)
-    result.of_the_folder = [each.signature for each in findings if ledger.is_of_the_folder(ledger.causes[each.cause])]
+    result.of_the_folder = [each.signature for each in findings if fails_the_folder(trials, ledger.causes[each.cause])]
     if meter and result.rows:
         result.measured = _measure(meter, job, findings)
         if result.measured.overall and result.measured.pooled:
@@ -207,11 +207,9 @@ def rows_by_signature(findings: list[Finding], causes: dict[str, Cause], tally: 
 
 def _graph_notes(session: Session, bench: Bench) -> Iterator[Note]:
     if bench.options.compress_to_fp16:
-        yield (
-            Note.info(
-                "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
-                "To audit graphs that were saved in another way, pass them as `exported`."
-            )
+        yield Note.info(
+            "The conversion was audited as convert_tokenizer -o saves it, with its scores rounded to 16 bits. "
+            "To audit graphs that were saved in another way, pass them as `exported`."
         )
     if not session.intent.decodes:
         yield Note.info("Decoding was not compared, since this model's task never decodes.")

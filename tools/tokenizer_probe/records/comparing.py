@@ -40,6 +40,22 @@ class Delta:
     def is_no_worse(self) -> bool:
         return not self.broke and not self.unknown
 
+    def change_of(self, signature: str, was: set[str], now: set[str]) -> Literal["new", "fixed", "remaining"] | None:
+        """What became of one of the causes that each side is known to have. None if no input of it was compared."""
+        shared, is_there_now = was & now, signature in now
+        if signature in shared:
+            return "remaining"
+        if is_there_now and any(signature in change.after for change in self.broke):
+            return "new"
+        if not is_there_now and any(signature in change.before for change in self.mended):
+            return "fixed"
+        sides = [(each.after, each.before) if is_there_now else (each.before, each.after) for each in self.still]
+        others = [set(theirs) for ours, theirs in sides if signature in ours]
+        # On the other side its inputs fail too, but only for causes that both have.
+        if others and all(theirs and theirs <= shared for theirs in others):
+            return "new" if is_there_now else "fixed"
+        return "remaining" if others else None
+
 
 def compare(before: Run, after: Run) -> Delta:
     delta = Delta()

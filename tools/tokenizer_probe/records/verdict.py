@@ -28,6 +28,7 @@ ExcuseName = Literal[
     "max_rate",
     "min_cosine",
     "on_the_base",
+    "few_undiagnosed",
     "unicode_skew",
     "older_fault",
 ]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from . import IN_CONVERTER, CalledWith, Check, Finding, Location, Plan, Replay, Source, Stage
 from .jobs import Job
 from .runs import PLAIN, Alike, Run, VariantRun, packed, variant_name
+from .verdict import ExcuseName
 
 # The decoded text is last.
 EVERY_OUTPUT = ("input_ids", "attention_mask", "token_type_ids", "string_output")
@@ -138,6 +139,10 @@ class Before:
     findings: list[Finding] = field(default_factory=list)
     # Without it, nothing is guessed about inputs that `run` has no record of.
     edit: Edit | None = None
+    # Whether it is a small tokenizer or one of `also`, and not the report's own.
+    is_another: bool = False
+    # Whether the report found the export's graphs wrong, so that the fix is to export again.
+    needs_new_graphs: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,6 +181,8 @@ class SubjectResult:
     # Of the faults on inputs with no record: those that may be the edit's, and how many others there are.
     suspects: list[Finding] = field(default_factory=list)
     taken_for_old: int = 0
+    # For a fix: why some of the regressions do not count against it, by their `cause`.
+    excuses: dict[str, ExcuseName] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
     out_of_time: bool = False
     # The edited lines that its worker has yet to run.
