@@ -172,7 +172,7 @@ def test_an_interpreter_that_is_too_old(model, tmp_path):
 def test_packages_from_different_releases(model, tmp_path):
     python = venvs.python(venvs.linked(tmp_path / ".venv", install=["openvino-tokenizers==2026.2.1.0"]))
     said = problem(model, tmp_path)
-    assert "come from different releases" in said and f"`{python} -m pip install openvino==2026.2.1`" in said
+    assert "come from different releases" in said and f"`{python} -m pip install openvino==2026.2.1 " in said
 
 
 @pytest.mark.environments

@@ -72,5 +72,5 @@ def test_a_revision_is_the_one_that_is_asked_for_and_loaded(cache, here):
 
 
 def test_a_rate_limit_is_no_outage(cache):
-    probe = f"from {pretrained.__name__} import _hub_is_down as down; print(down('busy/a', None), down('down/a', None))"
+    probe = f"from {pretrained.__name__} import hub_is_down as down; print(down('busy/a', None), down('down/a', None))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).split() == ["False", "True"]

@@ -26,7 +26,7 @@ openvino.save_model(graph, sys.argv[2] + "/openvino_tokenizer.xml")
 
 
 def environment(factory, requirements):
-    folder = venvs.linked(factory.mktemp("release") / "venv", install=requirements.split())
+    folder = venvs.linked(factory.mktemp("release") / "venv", ["openvino_genai"], requirements.split())
     return {"venv": str(folder), "workspace": str(folder.parent)}
 
 

@@ -18,6 +18,7 @@ CODES = {
     "BuiltFromGguf": "built-from-gguf",
     "DetokenizerMissing": "detokenizer-missing",
     "GenaiCannotLoad": "genai-cannot-load",
+    "RuntimeDiffers": "runtime-differs",
     "IdsElsewhere": "ids-elsewhere",
     "ReferenceInDoubt": "reference-in-doubt",
     "StopIdMissing": "stop-id-missing",

@@ -94,7 +94,7 @@ def _contents(_: click.Context, parameter: click.Parameter, file: BinaryIO | Non
     data = file.read(4 * (MAX_LOG_CHARACTERS + 1))
     text = data.decode(json.detect_encoding(data), errors="replace")  # PowerShell saves UTF-16.
     if not text.strip():
-        raise click.BadParameter("it is empty. Pass all that the checker printed, with 2>&1.", param=parameter)
+        raise click.BadParameter("it is empty. Pass all that was printed, with 2>&1.", param=parameter)
     return text
 
 
@@ -104,6 +104,7 @@ _SPECIAL: dict[str, dict[str, Any]] = {
     "pairs": {"nargs": 2, "metavar": "FIRST SECOND"},
     "chats": {"metavar": "JSON"},
     "checker_output": {"type": click.File("rb"), "callback": _contents, "metavar": "FILE|-"},
+    "error": {"type": click.File("rb"), "callback": _contents, "metavar": "FILE|-"},
 }
 
 

@@ -30,8 +30,8 @@ from .tools import TOOLS
 
 SCHEMA_URI = "tokenizer-diagnostics://schema/report"
 _INSTRUCTIONS = (
-    "Explains why a tokenizer converted by openvino-tokenizers differs from the original. Start with diagnose, and "
-    "always pass `workspace`. Never install packages, and pass model_id exactly as the user gave it."
+    "Explains why an OpenVINO model's tokenizer fails, or differs from the original. Start with diagnose, and always "
+    "pass `workspace`. Never install packages, and pass model_id exactly as the user gave it."
 )
 _AS_IN_DIAGNOSE = " Other arguments: see diagnose."
 _PROGRESS_SECONDS = 0.2

@@ -89,7 +89,7 @@ TOOLS = {
         Tool(
             api.discover_venv,
             "Find the environment",
-            ("an environment is selected", "never", "none is usable, or an error"),
+            ("one can convert or run graphs", "never", "none can, or an error"),
         ),
         Tool(api.diagnose, "Diagnose a tokenizer"),
         Tool(api.check_normalization, "Compare the normalizers"),

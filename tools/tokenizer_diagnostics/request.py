@@ -89,8 +89,8 @@ class Request(_OptionArguments):  # type: ignore[misc]
 
     model_config = ConfigDict(extra="forbid")
 
-    model_id: Name = Field(description="A hub id, a folder, or a tokenizer or training configuration file.")
-    venv: Name | None = Field(None, description="The converter's environment: a folder or an interpreter.")
+    model_id: Name = Field(description="A model or an export: a hub id, a folder, or a tokenizer's or training file.")
+    venv: Name | None = Field(None, description="The environment that converts or runs it: a folder or an interpreter.")
     library: Name | None = Field(None, description="A rebuilt extension library to load.")
     workspace: Name | None = Field(
         None, description="The user's project: where environments are looked for, and paths start."
@@ -110,7 +110,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
         le=LONGEST_TIME_BUDGET,
         description=f"Seconds. By default {MCP_TIME_BUDGET:.0f} over MCP; otherwise no limit.",
     )
-    exported: Name | None = Field(None, description="A saved export: its folder, or openvino_tokenizer.xml.")
+    exported: Name | None = Field(None, description="An export: a folder, a hub id, or openvino_tokenizer.xml.")
     runtime: Target = Field("genai", description="What the export must be right in: GenAI, or the Model Server too.")
     texts: list[Text] = Field([], max_length=MAX_TEXTS, description="Inputs to try.")
     texts_file: Name | None = Field(None, description="A file of inputs: lines, JSON, JSON Lines, CSV, TSV or Parquet.")
@@ -122,6 +122,9 @@ class Request(_OptionArguments):  # type: ignore[misc]
     )
     checker_output: Annotated[str, Field(max_length=MAX_LOG_CHARACTERS)] | None = Field(
         None, description="All that the checker printed, or its Result block."
+    )
+    error: Annotated[str, Field(max_length=MAX_LOG_CHARACTERS)] | None = Field(
+        None, description="What the user's own program printed as it failed."
     )
     failure_types: list[Name] = Field([], max_length=100, description="The checker's, if its output is not at hand.")
     failing_categories: list[Category] = Field([], max_length=100, description="Try only these categories of text.")

@@ -12,12 +12,17 @@ import pickle
 import sys
 import threading
 import traceback
+from pathlib import Path
 from typing import Any
 
 from .engine import health
-from .engine.runner import Runner
+from .engine.runner import GenaiBroken, Runner
 from .engine.saved import EngineUnusable
-from .records import Installation, ProbeError, Setup, Unconvertible
+from .environment import folder_to_try, installation, trouble_in
+from .environment.outcomes import run_programs
+from .environment.wording import as_a_problem
+from .exports import Export
+from .records import NO_ORIGINAL, Installation, ProbeError, Setup, Unconvertible
 from .records.jobs import Job, Order
 from .support import channel, machine
 from .support.channel import MEMORY_VARIABLE
@@ -30,7 +35,10 @@ class Worker:
         self.watch, self.converter_watch = Watch(), Watch()
         # Installing or removing a package changes its folder.
         self.watch.add(filter(None, sys.path), depth=0)
-        self.runner = Runner()
+        theirs = os.environ.get(channel.RUNTIME_VARIABLE)
+        self.runner = Runner(for_exports=Runner(theirs) if theirs else None)
+        # It has seen an environment fail, which the caller may mend in ways that no watch would see.
+        self.is_spent = False
         self.installation: Installation | None = None
         self.session: Any = None
         self._loaded: tuple[Any, Any] | None = None
@@ -48,31 +56,79 @@ class Worker:
         self.runner.genai_was_used = False  # A job with no session, or one that raised, was not tidied after.
         self.installation = self.installation or self._examine()
         channel.send("installation", self.installation)
+        try:
+            self._open(job, setup)
+        except Unconvertible as reason:
+            from .jobs import unconvertible
+
+            return unconvertible.answer(job, reason)
+        except (ProbeError, EngineUnusable):
+            if setup and setup.exported and (answered := self._blame_the_environment(job, setup)):
+                return answered[0]
+            raise
+        if setup and self._genai_refuses(job) and (answered := self._blame_the_environment(job, setup)):
+            return answered[0]
+        try:
+            return _module_for(job).run(self.session if setup else self.runner, budget, job)
+        except GenaiBroken:
+            self._blame_the_environment(job, None)
+            raise
+
+    def _open(self, job: Job[Any], setup: Setup | None) -> None:
+        assert self.installation
         if self.installation.blockers:
             raise ProbeError(" ".join(self.installation.blockers))
         from .bench.session import Session
-        from .jobs import unconvertible
 
         if self.session and setup and setup != self.session.setup:
             self.session.close()
             self.session = None
-        try:
-            if setup and not self.session:
-                # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
-                self.runner.tell("ready")
-                threading.Thread(target=_module_for, args=(job,), daemon=True).start()
-                self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [], depth=2)
-                self.session = Session.open(setup, self.runner, self.load(setup))
-        except Unconvertible as reason:
-            return unconvertible.answer(job, reason)
+        if setup and not self.session:
+            # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
+            self.runner.tell("ready")
+            threading.Thread(target=_module_for, args=(job,), daemon=True).start()
+            self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [], depth=2)
+            self.session = Session.open(setup, self.runner, self.load(setup))
         if setup and not job.makes_graphs:
             self.session.require_graphs()
-        return _module_for(job).run(self.session if setup else self.runner, budget, job)
+        if setup and self.session.export and self.session.export.is_named_for_genai:
+            _ = self.session.genai  # It raises if theirs is broken.
+
+    def _genai_refuses(self, job: Job[Any]) -> bool:
+        """A job that makes graphs with the runtime's own converter can mend that."""
+        from .blame.folder import loading_failure
+
+        session = self.session
+        can_mend_it = job.makes_graphs and self.runner.for_exports is self.runner
+        if can_mend_it or not session.export or not session.export.is_named_for_genai:
+            return False
+        return bool(loading_failure(session.saved))
+
+    def _blame_the_environment(self, job: Job[Any], setup: Setup | None) -> tuple[Any] | None:
+        """The job's answer, if it is the environment that cannot run the export. With no export that is an error."""
+        from .jobs import not_runnable
+
+        channel.progress("Trying the environment")
+        path = Path(setup.exported) if setup and setup.exported else None
+        export = Export.read(path.parent, path.name) if path else None
+        python = self.runner.for_exports.python
+        outcomes = run_programs(python, folder_to_try(export))
+        trouble = trouble_in(python, export, outcomes)
+        if not trouble or (trouble.cause == "package-missing" and not outcomes.passed):  # That is no runtime at all.
+            return None
+        self.is_spent = True
+        if not export:
+            raise ProbeError(as_a_problem(trouble))
+        return (not_runnable.answer(job, trouble, outcomes),)
 
     def load(self, setup: Setup) -> Any:
         """The original does not depend on the converter, so a spare worker can load it ahead of the next edit."""
+        from .bench.sketch import sketch_of
         from .original import loading
 
+        if setup.loader == NO_ORIGINAL:
+            assert setup.exported
+            return sketch_of(self.runner, Path(setup.exported))
         if not self._loaded or self._loaded[0] != (setup.loader, setup.arguments):
             self._loaded = None
             self.watch.add(setup.watched)
@@ -83,6 +139,8 @@ class Worker:
 
     def get_ready(self, setup: Setup) -> None:
         """What a spare worker can do of a diagnosis without the converter."""
+        if setup.loader == NO_ORIGINAL:
+            return
         original = self.load(setup)
         importlib.import_module(".jobs.diagnose", __package__)
         from .search.vocabulary import quick_entries
@@ -96,7 +154,7 @@ class Worker:
             self.watch.add([folder], depth=3)
             self.converter_watch.add([folder], depth=3)
         self.watch.add(filter(None, [os.environ.get("OV_TOKENIZER_PREBUILD_EXTENSION_PATH")]))
-        found = health.examine()
+        found = installation.examine()
         if self._import_error and not found.blockers:
             mend = health.pip_install("-U", "transformers")
             found.blockers.append(f"transformers does not import ({self._import_error}). To mend it, run {mend}.")
@@ -172,7 +230,7 @@ def main() -> None:
             assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
                 worker.get_ready(order.setup)
-        elif worker.watch.changed():
+        elif worker.is_spent or worker.watch.changed():
             channel.send("stale")
         else:
             _answer(worker, order.job, order)

@@ -16,7 +16,7 @@ Given = dict[str, Any]
 _PROGRAM = "tokenizer-diagnostics"
 _INPUTS = ("texts", "texts_file", "data", "column", "pair_column", "failure_types", "failing_categories", "depth")
 # What these hold is not what was typed.
-_CANNOT_BE_REPEATED = {"checker_output", "chats", "ids", "pairs"}
+_CANNOT_BE_REPEATED = {"checker_output", "error", "chats", "ids", "pairs"}
 
 
 def spelled(step: Step, given: Given) -> tuple[str, str]:

@@ -217,10 +217,12 @@ def _maps(result: MapsResult, given: Given) -> Screen:
 @screen_of.register
 def _discovery(result: Discovery, given: Given) -> Screen:
     entries = [
-        Entry(f"{venv.path}: {'usable' if venv.usable else 'not usable'}", venv.problems) for venv in result.venvs
+        Entry(f"{venv.path}: can {first_few(venv.can or ['do nothing'], 3)}", venv.problems) for venv in result.venvs
     ]
     if result.selected:
         return Screen(f"Will use {result.selected}", entries=entries)
+    if result.runs_exports:
+        return Screen(f"Will run exports in {result.runs_exports}", entries=entries)
     return Screen("No usable environment", entries=entries, steps=[("Pass yours to any command as --venv.", "")])
 
 

@@ -12,12 +12,13 @@ import time
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 import yaml
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Installation
+from tokenizer_probe.records import Installation, Packages
 
 from ..errors import DiagnosisError
 from ..inputs.files import children
@@ -54,11 +55,11 @@ class Environment(BaseModel):
     library: str | None = Field(None, description="The extension library that was loaded.")
 
     @classmethod
-    def of(cls, candidate: FoundEnvironment, installation: Installation) -> "Environment":
+    def of(cls, candidate: FoundEnvironment, installation: Installation, converter: Converter) -> "Environment":
         return cls(
             python=str(candidate.python),
             chosen=candidate.found_by,
-            versions=installation.versions,
+            versions=dict(sorted(converter.runtime_versions)) or installation.versions,
             converter_path=installation.converter_path,
             checkout=installation.checkout,
             library=installation.library,
@@ -134,25 +135,46 @@ def survey(candidate: FoundEnvironment, workspace: Path) -> Installation:
     if not candidate.python:
         return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
     try:
-        worker = Worker(Converter(str(candidate.python), workspace), "engine.health")
-        try:
-            return worker.wait_for("installation", time.monotonic() + _SURVEY_SECONDS)
-        finally:
-            worker.child.end()
+        return _ask(candidate, workspace, "environment.installation", "installation")
     except DiagnosisError as error:
         return Installation(blockers=[str(error)])
 
 
-def has_converter(candidate: FoundEnvironment) -> bool:
-    patterns = ("lib/python*/site-packages/openvino_tokenizers*", "Lib/site-packages/openvino_tokenizers*")
+def _ask(candidate: FoundEnvironment, workspace: Path, module: str, event: str) -> Any:
+    worker = Worker(Converter(str(candidate.python), workspace), module)
+    try:
+        return worker.wait_for(event, time.monotonic() + _SURVEY_SECONDS)
+    finally:
+        worker.child.end()
+
+
+def _has(candidate: FoundEnvironment, package: str) -> bool:
+    """By its folder, which starts no process. A package may also come from elsewhere."""
+    patterns = (f"lib/python*/site-packages/{package}", f"Lib/site-packages/{package}")
     return any(any(candidate.folder.glob(pattern)) for pattern in patterns)
 
 
-def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
-    """An environment that has the converter is chosen even when it is broken: another would be the wrong code."""
+def has_converter(candidate: FoundEnvironment) -> bool:
+    return _has(candidate, "openvino_tokenizers*")
+
+
+def only_a_runtime(candidate: FoundEnvironment, workspace: Path) -> Packages | None:
+    """Its packages, if it has OpenVINO and cannot load an original."""
+    if candidate.found_by == OWN or _has(candidate, "transformers"):
+        return None
+    packages = Packages(**_ask(candidate, workspace, "engine.health", "packages"))
+    has_openvino = not {"openvino", "openvino-genai"}.issubset(packages.missing)
+    return packages if has_openvino and "transformers" in packages.missing else None
+
+
+def choose(venv: Path | None, workspace: Path, for_an_export: bool = False) -> FoundEnvironment:
+    """An environment that has the converter is chosen even when it is broken: another would be the wrong code. For an
+    export, so is one that has GenAI."""
     if venv:
-        return _given(venv)
+        return given(venv)
     found = candidates(workspace)
+    if for_an_export and (runtime := runtime_among(found, workspace)):
+        return runtime
     if len(found) == 1 and found[0].python and has_converter(found[0]):
         return found[0]
     surveyed = []
@@ -163,9 +185,22 @@ def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
         surveyed.append((candidate, installation))
     for candidate, installation in surveyed:
         if installation.converter_path or has_converter(candidate):
+            if for_an_export and candidate.python:
+                return candidate
             raise DiagnosisError(
                 f"The environment {candidate.folder} cannot be used. {' '.join(installation.blockers)}"
             )
+    return _our_own(workspace)
+
+
+def runtime_among(found: list[FoundEnvironment], workspace: Path) -> FoundEnvironment | None:
+    """In a checkout it is the converter that is asked about, whichever has GenAI."""
+    if converter_checkout(workspace):
+        return None
+    return next((each for each in found if each.python and _has(each, "openvino_genai")), None)
+
+
+def _our_own(workspace: Path) -> FoundEnvironment:
     if checkout := converter_checkout(workspace):
         raise DiagnosisError(
             f"{checkout} is a checkout of the converter, and no environment with the converter was found in it. Our "
@@ -179,7 +214,7 @@ def choose(venv: Path | None, workspace: Path) -> FoundEnvironment:
     return FoundEnvironment(Path(sys.prefix), Path(sys.executable), OWN)
 
 
-def _given(venv: Path) -> FoundEnvironment:
+def given(venv: Path) -> FoundEnvironment:
     if os.path.isfile(venv):
         return FoundEnvironment(venv.parent.parent, venv, "given")
     if (candidate := _candidate(venv, "given")).python:

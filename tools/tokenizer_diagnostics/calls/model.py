@@ -4,24 +4,27 @@ import os
 import re
 from pathlib import Path
 
-from tokenizer_probe.records import ENCODER_FILE, MODEL_GRAPHS, Setup
+from tokenizer_probe.exports import INDEX_FILE
+from tokenizer_probe.records import ENCODER_FILE, MODEL_GRAPHS, NO_ORIGINAL, Setup
 from tokenizer_probe.support.wording import quote
 
 from ..errors import DiagnosisError
 from ..formats import recognise
 from ..inputs.files import children, locate, parse_json, read_bytes
 from ..request import Request
+from .hub import is_hub_id
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _HUB_URL = re.compile(
     r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+(?:/(?!tree/|blob/|resolve/)[\w.-]+)?)"
 )
+# Given only its settings, transformers makes up a tokenizer with no vocabulary.
+_VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab*", "*.model*", "*.spm", "*.tiktoken", "tokenization_*.py")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.*", "*.model", "*.tiktoken")
 _LFS_POINTER = b"version https://git-lfs"
-_FILE_ENDINGS = (".json", ".model", ".yaml", ".yml", ".tiktoken", ".txt")
 
 
-def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
+def find_model(request: Request, workspace: Path, sample: list[str], snapshot: Path | None) -> Setup:
+    """`snapshot` is the folder of the export's repository, if that is on the hub."""
     path = locate(request.model_id, workspace)
     if request.revision and os.path.exists(path):
         raise DiagnosisError(f"revision is for a hub id, and {path} is local. Leave it out, or pass the hub id.")
@@ -45,9 +48,12 @@ def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
         raise DiagnosisError(
             f"model_id is a link. Pass the id alone, {quote(url[1])}, and any folder in it as `subfolder`."
         )
-    if not is_local and (not _HUB_ID.fullmatch(request.model_id) or request.model_id.lower().endswith(_FILE_ENDINGS)):
+    if not is_local and not is_hub_id(request.model_id, workspace):
         raise DiagnosisError(f"{path} does not exist, and model_id is not a hub id. Check the path.")
-    folder = path / (request.subfolder or "")
+    root = snapshot if snapshot and request.exported == request.model_id else path
+    folder = root / (request.subfolder or "")
+    if _is_an_export(folder) and not any(child.match(name) for child in children(folder) for name in _VOCABULARIES):
+        return Setup(NO_ORIGINAL, {"model_id": str(folder), "subfolder": None}, (str(folder),) if is_local else ())
     if is_local:
         _refuse_folder_without_tokenizer(folder, path)
         _check_files(folder)
@@ -57,13 +63,41 @@ def find_model(request: Request, workspace: Path, sample: list[str]) -> Setup:
     return Setup("pretrained", {"model_id": model_id, **arguments}, (str(folder),) if is_local else ())
 
 
-def find_export(request: Request, workspace: Path) -> str | None:
+def refuse_without_original(model: Setup, exported: str | None, needs_original: bool) -> None:
+    folder = model.arguments["model_id"]
+    if not os.path.isfile(Path(folder, ENCODER_FILE)):
+        raise DiagnosisError(
+            f"{folder} has neither a tokenizer graph nor the original's files, so GenAI cannot take text. To add the "
+            "graphs, run repair with the model that it was made from as model_id, and this folder as `exported`."
+        )
+    if needs_original or exported != str(Path(folder, ENCODER_FILE)):
+        raise DiagnosisError(
+            f"{folder} is an export without the original's files. Pass the model that it was made from as model_id, "
+            "and this folder as `exported`."
+        )
+
+
+def _is_an_export(folder: Path) -> bool:
+    return os.path.isfile(folder / ENCODER_FILE) or _has_a_model(folder)
+
+
+def _has_a_model(folder: Path) -> bool:
+    """An image pipeline keeps it beside the tokenizer's folder."""
+    is_a_part = os.path.isfile(folder.parent / INDEX_FILE) and folder.name.startswith("tokenizer")
+    of_the_model = folder.with_name(folder.name.replace("tokenizer", "text_encoder")) if is_a_part else folder
+    return any(each.match(MODEL_GRAPHS) for each in children(of_the_model))
+
+
+def find_export(request: Request, workspace: Path, snapshot: Path | None) -> str | None:
     """The graph may be missing. A worker then tries converting, and its error says what to do."""
     if not request.exported:
         folder = locate(request.model_id, workspace) / (request.subfolder or "")
-        has_model = any(each.match(MODEL_GRAPHS) for each in children(folder))
-        return str(folder / ENCODER_FILE) if has_model and not os.path.isfile(folder / ENCODER_FILE) else None
-    given = Path(request.exported)
+        return (
+            str(folder / ENCODER_FILE) if _has_a_model(folder) and not os.path.isfile(folder / ENCODER_FILE) else None
+        )
+    given = snapshot or Path(request.exported)
+    if request.subfolder and (os.path.isfile(given / INDEX_FILE) or request.exported == request.model_id):
+        given /= request.subfolder
     path = given / ENCODER_FILE if os.path.isdir(given) else given
     if os.path.isfile(path):
         for file in (path, path.with_suffix(".bin")):
@@ -114,11 +148,6 @@ def _refuse_folder_without_tokenizer(folder: Path, model: Path) -> None:
         return
     if inside := [quote(each.name) for each in children(model) if _holds_a_tokenizer(each)]:
         raise DiagnosisError(f"{folder} holds no tokenizer. Pass `subfolder` as one of: {', '.join(inside[:20])}.")
-    if any(child.match(pattern) for child in children(folder) for pattern in (ENCODER_FILE, MODEL_GRAPHS)):
-        raise DiagnosisError(
-            f"{folder} is an export without the original's files. Pass the model that it was made from as model_id, "
-            "and this folder as `exported`."
-        )
     for child in children(folder):
         _refuse_gguf(child)
     if not children(folder):

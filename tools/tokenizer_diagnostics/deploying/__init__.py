@@ -24,11 +24,13 @@ _SETTINGS = (".json", ".jinja")
 
 
 class Deployment:
-    def __init__(self, output: Path, setup: Setup) -> None:
-        """Raises now for whatever would stop it later, if that can be known."""
+    def __init__(self, output: Path, setup: Setup, is_one_part: bool = False) -> None:
+        """Raises now for whatever would stop it later, if that can be known. With `is_one_part`, it is the image
+        pipeline around that tokenizer that is shipped."""
         self.output = output
-        self.is_the_model = os.path.realpath(output) in map(os.path.realpath, setup.watched)
-        self.export = Path(setup.exported).parent if setup.exported and not setup.is_gguf else None
+        models = [*setup.watched, *(map(os.path.dirname, setup.watched) if is_one_part else ())]
+        self.is_the_model = os.path.realpath(output) in map(os.path.realpath, models)
+        self.export = Path(setup.exported).parents[is_one_part] if setup.exported and not setup.is_gguf else None
         if self.export and os.path.realpath(self.export) == os.path.realpath(output):
             raise DiagnosisError(f"output is the export's own folder, {output}. Choose another, so that it is kept.")
         existing = next(each for each in (output, *output.parents) if os.path.lexists(each))

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from tokenizer_probe.exports import INDEX_FILE
 from tokenizer_probe.records import MODEL_GRAPHS, Note
 from tokenizer_probe.support.wording import first_few, quote
 
@@ -40,7 +41,7 @@ class Contents:
         self._output = _real(output)
         self._visits: Counter[Path] = Counter()
         try:
-            self._models = [each for each in export.iterdir() if each.match(MODEL_GRAPHS)]
+            self._models = [each for each in export.iterdir() if each.match(MODEL_GRAPHS) or each.name == INDEX_FILE]
             self._add_folder(export, (_real(export),))
         except OSError as error:
             raise DiagnosisError(

@@ -7,6 +7,7 @@ import time
 
 from tokenizer_probe.records import (
     IN_CONVERTER,
+    NO_ORIGINAL,
     Case,
     Check,
     Diagnosis,
@@ -58,7 +59,9 @@ def add_reproducers(call: Call, report: Report) -> None:
         assert report.options
         if (
             finding.needs_a_pipeline
-            or finding.location == "unconvertible"
+            or finding.is_of_a_program
+            or finding.location in ("unconvertible", "environment")
+            or call.setup.loader == NO_ORIGINAL
             or (finding.location not in IN_CONVERTER and not finding.found_in and finding.symptom == "mismatch")
         ):
             return finding
@@ -114,9 +117,9 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
 
 
 def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | None:
-    """None if the worker is lost, as it is when the original hangs or the converter crashes."""
+    """None if nothing was compared with an original, or if the worker is lost, as it is when the converter crashes."""
     findings = report.findings
-    if any(finding.location == "unconvertible" for finding in findings) or not call.worker_survived:
+    if not report.original or not call.worker_survived:
         return None
     job = CheckSubjects(subjects_to_record(report, call), Plan(real_text=real_text()))
     try:

@@ -73,6 +73,13 @@ def converter_that_ran(call: Call) -> str:
 
 def environment_notes(call: Call) -> list[Note]:
     installation, notes = call.installation, []
+    if call.converter.runtime:
+        notes.append(
+            Note.info(
+                f"{call.candidate.folder} has no transformers, so it only ran the export. Our own environment, with "
+                f"openvino-tokenizers {installation.versions.get('openvino-tokenizers')}, did the rest."
+            )
+        )
     checkout = converter_checkout(call.workspace)
     if checkout and installation.checkout not in (str(checkout), str(checkout.resolve())):
         notes.append(

@@ -17,13 +17,23 @@ from tokenizer_probe.records import Note, Options
 
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import OWN
+from ..calls.hub import HUB_ID
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from .report import Report
 from .saving import NOT_YOURS, open_report
 
 # Remote code is never run on a file's say-so. The inputs are in the report's replay.
-_NOT_REPEATED = {"trust_remote_code", "texts", "texts_file", "column", "checker_output", "save_to", "time_budget"}
+_NOT_REPEATED = {
+    "trust_remote_code",
+    "texts",
+    "texts_file",
+    "column",
+    "checker_output",
+    "error",
+    "save_to",
+    "time_budget",
+}
 _CHOOSE_WHAT_RUNS = {"venv", "library", "workspace"}
 _PATHS_OF_THIS_CALL = ("venv", "library", "exported", "save_to")
 
@@ -130,9 +140,11 @@ def _what_is_read(report: Report, file: Path, home: Path) -> dict[str, Any]:
         return _first_there(places) or saved
 
     arguments = report.request.model_dump(exclude=_NOT_REPEATED | _CHOOSE_WHAT_RUNS)
+    exported = report.request.exported
     return arguments | {
         "model_id": moved(report.model_path) or report.model_id,
-        "exported": moved(report.request.exported),
+        # One on the hub is no path.
+        "exported": exported if exported and HUB_ID.fullmatch(exported) else moved(exported),
     }
 
 

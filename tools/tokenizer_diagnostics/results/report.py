@@ -34,6 +34,14 @@ class RuleOfThumb(BaseModel):
     agrees: bool
 
 
+class Part(BaseModel):
+    """One of an image pipeline's tokenizers."""
+
+    subfolder: str
+    status: Status | Literal["error"]
+    description: str
+
+
 class Result(BaseModel):
     """What every tool returns."""
 
@@ -90,7 +98,10 @@ class Report(Result):
     baseline: Baseline | None = Field(None, description="What agreed when the report was saved, for verify_fix.")
     leads: dict[str, Lead] = Field({}, description="For the handoff, by each finding's `cause`.")
     reported_failure: ReportedFailure | None = Field(
-        None, description="Whether the failure in `checker_output` or `failure_types` was seen here."
+        None, description="Whether the failure in `error`, `checker_output` or `failure_types` was seen here."
+    )
+    parts: list[Part] = Field(
+        [], description="Each tokenizer of an image pipeline. The findings are those of the one in `request.subfolder`."
     )
     seal: str | None = Field(None, description="Shows the user who saved it that it is theirs, and unchanged.")
     # What `description` opens with, before the findings. They are grave notes too.

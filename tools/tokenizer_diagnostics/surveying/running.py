@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from tokenizer_probe.exports import INDEX_FILE
 from tokenizer_probe.records import CONVERTER_FLAGS
 from tokenizer_probe.support.wording import error_text
 
@@ -246,6 +247,8 @@ def _files_of(entry: Entry) -> str:
         return ""
     folder = path / (entry.arguments.get("subfolder") or "") if os.path.isdir(path) else path.parent
     files = children(folder)
+    if os.path.isfile(folder / INDEX_FILE):
+        files += [file for part in children(folder) for file in children(part)]
     if os.path.isfile(path):
         with contextlib.suppress(DiagnosisError):  # A configuration names other files, which may lie anywhere.
             files += [each for each in map(Path, Call(entry.arguments).setup.watched) if each not in files]

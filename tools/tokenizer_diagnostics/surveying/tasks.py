@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from tokenizer_probe.records.jobs import Job, Order, Result
 from tokenizer_probe.records.surveying import Examples, Fingerprint, ShowExamples
 
 from ..calls.call import Call, ConverterCall
+from ..calls.parts import parts_of
 from ..diagnosing import report_for
+from ..diagnosing.parts import diagnose_parts
 from ..inputs.files import children
 from ..results.report import Report
 from ..workers.keeper import Keeper
@@ -51,8 +54,8 @@ def _here(arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments if os.path.isdir(arguments["workspace"]) else arguments | {"workspace": None}
 
 
-def _call(arguments: dict[str, Any]) -> Call:
-    call = Call(_here(arguments))
+def _call(arguments: Mapping[str, Any]) -> Call:
+    call = Call(_here(dict(arguments)), needs_original=False)
     call.keeper = keeper()
     return call
 
@@ -70,6 +73,11 @@ def listing_of(files: list[Path]) -> str:
 
 
 def fingerprint(arguments: dict[str, Any]) -> str:
+    parts = parts_of(_here(arguments))
+    return "".join(_fingerprint(arguments | {"subfolder": name}) for name in parts) or _fingerprint(arguments)
+
+
+def _fingerprint(arguments: dict[str, Any]) -> str:
     call = _call(arguments)
     # What a file's own library does is not in its wrapper, so such a model is like no other.
     loading = "" if call.setup.loader == "pretrained" else ascii([call.setup.loader, call.setup.arguments])
@@ -80,8 +88,7 @@ def fingerprint(arguments: dict[str, Any]) -> str:
 
 
 def diagnose(arguments: dict[str, Any], with_baseline: bool) -> tuple[Report, Examples]:
-    call = _call(arguments)
-    report = report_for(call, with_baseline)
+    call, report = diagnose_parts(_here(arguments), _call, lambda call: report_for(call, with_baseline))
     findings = [each for each in report.findings + report.other_findings if each.location in IN_CONVERTER]
     has_examples = findings and call.worker_survived
     return report, call.run(ShowExamples(findings, call.plan)) if has_examples else Examples()

@@ -3,10 +3,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from tokenizer_probe.records import Ability
 from tokenizer_probe.records.verdict import EXIT_CODES, Account, verdict
 
 from ..calls import environments
 from ..calls.call import resolve_workspace
+from ..inputs.files import locate
 from ..results.advice import Step, advice_fields
 from ..results.report import Result
 
@@ -25,39 +27,49 @@ class Venv(BaseModel):
     versions: dict[str, str]
     editable: bool = Field(description="Whether the converter runs from a checkout.")
     converter_path: str | None
-    usable: bool
+    usable: bool = Field(description="Whether its converter can be diagnosed. An export needs only `run graphs`.")
+    can: list[Ability] = Field([], description="What it was seen to do.")
     problems: list[str] = Field(description="Each names its cause and the command that would mend it.")
 
 
 class Discovery(Result):
     venvs: list[Venv]
     selected: str | None = Field(description="The path of the environment that the other tools will use.")
+    runs_exports: str | None = Field(None, description="The path of the one in which they will run an export.")
     next_step: str
     omitted: list[str] = []
 
     def exit_code(self) -> int:
-        usable = {venv.path for venv in self.venvs if venv.usable}
-        return EXIT_CODES[verdict(Account(ran=usable), required=()).outcome]
+        able = {venv.path for venv in self.venvs if venv.can}
+        return EXIT_CODES[verdict(Account(ran=able), required=()).outcome]
 
 
-def discover_venv(workspace: str | None = None) -> Discovery:
-    """List the Python environments of a workspace, what is wrong with each, and which one will be diagnosed.
+def discover_venv(workspace: str | None = None, venv: str | None = None) -> Discovery:
+    """List a workspace's Python environments: what each can do, what is wrong with it, and which will be used.
 
-    Use this first in a workspace, or after an error about the environment. It installs nothing.
+    Use this after an error about the environment. With `venv`, it examines only that one.
     """
     folder = resolve_workspace(workspace)
-    venvs = [_describe(candidate, folder) for candidate in environments.candidates(folder)]
-    selected = next((venv.path for venv in venvs if venv.usable), None)
+    found = [environments.given(locate(str(venv), folder))] if venv else environments.candidates(folder)
+    venvs = [_describe(candidate, folder) for candidate in found]
+    selected = next((each.path for each in venvs if each.usable), None)
+    runtime = environments.runtime_among(found, folder)
+    runs_exports = (
+        (runtime and str(runtime.folder)) or selected or next((each.path for each in venvs if each.can), None)
+    )
     if selected:
         next_step = "Run diagnose in this workspace; it will use the selected environment."
+    elif runs_exports:
+        next_step = f"Run diagnose on an export; {runs_exports} will run it, and our own environment load the original."
     else:
         next_step = (
             "No usable environment was found. Pass the project's as `venv`: its owner knows where it is, so there is "
             "no need to install anything."
         )
-        if not environments.converter_checkout(folder) and not any(venv.converter_path for venv in venvs):
+        if not environments.converter_checkout(folder) and not any(each.converter_path for each in venvs):
             next_step += " Without one, the tools diagnose the converter release in our own environment."
-    return Discovery(venvs=venvs, selected=selected, **advice_fields(steps=[Step(next_step)]))
+    steps = advice_fields(steps=[Step(next_step)])
+    return Discovery(venvs=venvs, selected=selected, runs_exports=runs_exports, **steps)
 
 
 def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv:
@@ -71,6 +83,7 @@ def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv
         editable=found.checkout is not None,
         converter_path=found.converter_path,
         usable=not found.blockers,
+        can=found.can,
         problems=found.blockers + found.limitations,
     )
 

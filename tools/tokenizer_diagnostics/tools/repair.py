@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Check, Finding, Note, Plan, Target
+from tokenizer_probe.records import CalledWith, Check, Finding, Note, Plan, Target
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.support.wording import shell_command
@@ -12,6 +12,7 @@ from tokenizer_probe.support.wording import shell_command
 from ..calls.call import Call
 from ..calls.command import command_for
 from ..calls.environments import Environment
+from ..calls.parts import parts_of, start_early
 from ..deploying import Deployment
 from ..diagnosing.reporting import environment_notes
 from ..errors import DiagnosisError
@@ -19,7 +20,7 @@ from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..inputs.rows import Columns
 from ..inputs.spool import find_shards, spool_rows
-from ..request import Name
+from ..request import Name, Request, validate
 from ..results.advice import Step, advice_fields
 from ..results.report import Excused, Result
 from ..words.summary import bad_rows_sentence, count, reach_of
@@ -47,6 +48,7 @@ class RepairResult(Result):
     )
     repairs: list[AppliedRepair]
     remaining: list[Finding]
+    broken: list[CalledWith] = Field([], description="Made-up inputs that agreed in the export, and differ now.")
     written: list[str] = Field(description="Every file of the new export.")
     changed: list[ChangedFile] = Field(description="Those that are not as the export had them.")
     checked: list[Check] = Field(description="The search of the graphs as they were saved.")
@@ -76,20 +78,25 @@ def repair(
 
     Use this when diagnose or audit finds a fault and the user cannot wait for a fixed converter. The graphs load with
     the unmodified openvino-tokenizers and in GenAI. With `exported`, `output` is that whole export, mended, and
-    nowhere worse.
+    no worse on real text.
     """
     if shared.get("max_length") and shared.get("truncation") is None:
         shared["truncation"] = True  # As convert_tokenizer's own flag does.
-    call = Call({**shared, "model_id": model_id, "exported": exported, "column": column, "runtime": runtime})
+    arguments = {**shared, "model_id": model_id, "exported": exported, "column": column, "runtime": runtime}
+    start_early(arguments)
+    calls = {name: Call(arguments | {"subfolder": name}, ships_export=True) for name in parts_of(arguments)}
+    calls = calls or {"": Call(arguments, ships_export=True)}
+    call = next(iter(calls.values()))
     folder = locate(str(output), call.workspace)
     if (column or pair_column) and not data:
         raise DiagnosisError("column and pair_column are for `data`, and there is none. Pass it, or leave them out.")
     shards = find_shards(str(data), call.workspace) if data else []
-    deployment = Deployment(folder, call.setup)
+    deployment = Deployment(folder, call.setup, is_one_part="" not in calls)
     with scratch_folder() as scratch:
-        found = _run(call, scratch, shards, Columns(call.request.column, pair_column))
+        found = _run(calls, scratch, shards, Columns(call.request.column, pair_column))
         if not found:
-            command = command_for("repair", call.request, output=folder, data=data, pair_column=pair_column)
+            request = call.request if "" in calls else validate(Request, arguments)
+            command = command_for("repair", request, output=folder, data=data, pair_column=pair_column)
             raise DiagnosisError(
                 f"This repair needs more than its `time_budget` of {call.seconds:g} s, and nothing was written. This "
                 f"command line has no limit: {shell_command(command)}"
@@ -101,6 +108,10 @@ def repair(
         notes.append(Note.grave(bad_rows_sentence(found.bad)))
     if written:
         notes += deployment.notes
+    if written and call.fetched and not call.fetched.is_listed:
+        notes.append(
+            Note.grave("The hub did not list the export, so only its cached files and the usual ones are here.")
+        )
     return RepairResult(
         model_id=call.request.model_id,
         status=status,
@@ -110,6 +121,7 @@ def repair(
         excused=found.verdict.excused,
         repairs=found.repairs,
         remaining=found.remaining,
+        broken=found.broken,
         written=written,
         changed=[ChangedFile(file=name, why=why) for name, why in found.changed.items()],
         checked=found.checked,
@@ -118,31 +130,41 @@ def repair(
     )
 
 
-def _run(call: Call, scratch: Path, shards: list[Path], columns: Columns) -> Repaired | None:
+def _run(calls: dict[str, Call], scratch: Path, shards: list[Path], columns: Columns) -> Repaired | None:
     """None if time ran out."""
-    deadline = time.monotonic() + call.seconds
-    KEEPER.start_early(call.converter)
-    (scratch / "graphs").mkdir()
+    first = next(iter(calls.values()))
+    deadline = time.monotonic() + first.seconds
+    KEEPER.start_early(first.converter)
     spool = spool_rows(shards, columns, scratch / "rows", deadline) if shards else None
     if spool and not spool.is_whole:
         return None
-    job = RepairExport(
-        Plan(real_text=real_text()),
-        str(scratch / "graphs"),
-        str(spool.path) if spool else None,
-        spool.rows if spool else 0,
-        unreadable_rows=spool.bad.count if spool else 0,
-        rows_are_pairs=bool(columns.pair),
-    )
+    parts = {}
+    for name, call in calls.items():
+        (scratch / "graphs" / name).mkdir(parents=True)
+        job = RepairExport(
+            Plan(real_text=real_text()),
+            str(scratch / "graphs" / name),
+            str(spool.path) if spool else None,
+            spool.rows if spool else 0,
+            unreadable_rows=spool.bad.count if spool else 0,
+            rows_are_pairs=bool(columns.pair),
+        )
+        if not (part := _run_until(call, job, deadline)):
+            return None
+        parts[name] = part
+    found = parts.get("") or Repaired.of_parts(parts)
+    if spool:
+        found.bad.absorb(spool.bad)
+    return found
+
+
+def _run_until(call: Call, job: RepairExport, deadline: float) -> Repaired | None:
     try:
-        found = call.run_until(job, deadline)
+        return call.run_until(job, deadline)
     except WorkerLost:
         if time.monotonic() < deadline:
             raise
         return None
-    if found and spool:
-        found.bad.absorb(spool.bad)
-    return found
 
 
 def _status(found: Repaired) -> RepairStatus:
@@ -152,6 +174,8 @@ def _status(found: Repaired) -> RepairStatus:
 
 
 def _describe(status: RepairStatus, found: Repaired) -> str:
+    if not found.changed and found.remaining[0].location == "environment":
+        return f"Nothing was written: it is the environment that needs mending. {found.remaining[0].why}"
     if not found.changed:
         return f"Nothing was written: no repair gives this tokenizer a graph that works. {found.remaining[0].why}"
     if status == "not_needed":
@@ -188,6 +212,8 @@ def _next_steps(found: Repaired, output: str, has_data: bool) -> list[Step]:
     arguments = {"exported": output} if found.changed else {}
     if not has_data:
         arguments["data"] = "YOUR_FILE"
+    if not found.changed and found.remaining[0].location == "environment":
+        return [Step(str(found.remaining[0].workaround))]
     if not found.verdict.passed:
         return [
             Step("To have what remains fixed in the converter", "diagnose"),

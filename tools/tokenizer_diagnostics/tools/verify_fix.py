@@ -114,6 +114,7 @@ def verify_fix(
         found.gaps.append("The saved report did not reproduce the failure, so it cannot show that this is gone.")
     elif not saved.findings and saved.status != "match":
         found.gaps.append("The saved report has no verdict to verify.")
+    found.gaps += _beyond_a_report(saved)
     for name in dict.fromkeys(map(str, also)):
         try:
             _check_other(saved, call, locate(name, resolve_workspace(workspace)), name, found, deadline)
@@ -148,6 +149,13 @@ def verify_fix(
         environment=call.environment,
         **advice_fields(notes, [Step(words.next_step(outcome, found, saved, call))]),
     )
+
+
+def _beyond_a_report(saved: Report) -> Iterator[str]:
+    if any(finding.is_of_a_program for finding in saved.findings):
+        yield "The report is about a call in your own program, so only running that again can show that it is fixed."
+    if len(saved.parts) > 1:
+        yield "The report replays only one of the folder's tokenizers. Diagnose the folder again, to check them all."
 
 
 def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) -> None:

@@ -48,7 +48,7 @@ def fit(result: Result) -> Document:
     passes = document.get("fixed", False)
     omitted: set[str] = set()
     if isinstance(result, Report):
-        request = result.request.model_dump(mode="json", exclude_defaults=True, exclude={"checker_output"})
+        request = result.request.model_dump(mode="json", exclude_defaults=True, exclude={"checker_output", "error"})
         document |= {name: Report.model_fields[name].default for name in _ONLY_SAVED}
         document["request"] = _cut(request, "request", *_ECHO, omitted)
         most = SMALL_BYTES if len(result.findings) <= _FEW_FINDINGS else LARGEST_BYTES

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokenizer_probe.records import Diagnosis, Finding, Harm
+from tokenizer_probe.records import NO_ORIGINAL, Diagnosis, Finding, Harm
 from tokenizer_probe.records.auditing import BadRows
 from tokenizer_probe.support.wording import clip, first_few, quote, visible
 
@@ -18,6 +18,7 @@ _ELSEWHERE = {
     "original": ("The original is at fault", "The tokenizer itself, or its HF form, needs attention."),
     "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
     "server": ("The difference shows only in the Model Server", "Take the finding to openvinotoolkit/model_server."),
+    "environment": ("The environment is at fault", "Install the three OpenVINO packages again, from one release."),
     "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
 }
 _STAGES = {
@@ -195,9 +196,13 @@ def next_steps(call: Call, diagnosis: Diagnosis, status: Status, location: Layer
         return [Step(_outside_the_converter(call, diagnosis.findings[0])), *steps]
     if diagnosis.not_reproduced_because:
         advice = "Pass the input that failed, with its options and its environment."
+        if call.plan.error:
+            advice = "Pass the environment in which your program failed as `venv`, and the folder that it loads."
         if call.plan.checker:
             advice = "Run the checker again in this environment, and pass its output and flags."
         return [Step(f"Hand nothing to a fixer yet. {advice}")]
+    if call.setup.loader == NO_ORIGINAL:
+        return [Step("Pass the model that it was made from as model_id, and this as `exported`.")]
     if status == "inconclusive":
         return [Step("Act on the reason given, and try again. If time ran out, raise `time_budget`.")]
     steps.append(Step("No fix is needed for these inputs. If a failure was seen, pass its text and flags."))

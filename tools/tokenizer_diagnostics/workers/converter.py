@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tokenizer_probe.support.channel import LIBRARY_VARIABLE
+from tokenizer_probe.support.channel import LIBRARY_VARIABLE, RUNTIME_VARIABLE
 
 
 def _our_variables() -> frozenset[tuple[str, str]]:
@@ -20,7 +20,11 @@ class Converter:
     workspace: Path
     # An extension library to load in place of the installed one.
     library: str | None = None
+    # The interpreter that runs exports in its place, and that one's packages with their versions.
+    runtime: str | None = None
+    runtime_versions: frozenset[tuple[str, str]] = frozenset()
     variables: frozenset[tuple[str, str]] = field(default_factory=_our_variables, repr=False)
 
     def environment(self) -> dict[str, str]:
-        return dict(self.variables) | ({LIBRARY_VARIABLE: self.library} if self.library else {})
+        chosen = {LIBRARY_VARIABLE: self.library, RUNTIME_VARIABLE: self.runtime}
+        return dict(self.variables) | {name: value for name, value in chosen.items() if value}

@@ -23,6 +23,8 @@ def without_graphs(setup: Setup, export: Export, intent: Intent, original: Origi
     arguments = setup.arguments
     if "model_id" not in arguments:
         return ProbeError(f"{opening} To make the graphs from this file, run repair.")
+    if not setup.watched and model_folder(setup) == export.folder:
+        return ProbeError(f"{opening} To get a folder that has the graphs, run repair.")
     # The command takes no revision, so it is given the files that were fetched.
     is_pinned = arguments.get("revision")
     command = ["convert_tokenizer", str(model_folder(setup)) if is_pinned else arguments["model_id"]]

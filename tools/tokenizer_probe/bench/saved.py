@@ -26,6 +26,14 @@ SWITCHES = tuple(name for name in CONVERTER_FLAGS if name not in ("with_detokeni
 _GGUF_SECONDS = 120.0
 
 
+class UnreadableExport(ProbeError):
+    """Whoever catches it can look for a cause in the environment. The message is for when there is none."""
+
+    def __init__(self, folder: Path, said: str) -> None:
+        super().__init__(f"The export in {folder} is damaged, or too old to be read ({said}). Copy or export it again.")
+        self.said = said
+
+
 @dataclass(frozen=True)
 class RepairRecord:
     """What `repair` wrote in an export: what it did, the faults that it mended, and for which tokenizer."""
@@ -43,10 +51,7 @@ def open_export(runner: Runner, encoder: Path, with_detokenizer: bool) -> Graphs
             _check_weights(path)
         graphs = open_graphs(runner, encoder, decoder if decoder in found else None)
     except (UnreadableGraph, ElementTree.ParseError, ValueError, LookupError) as error:
-        raise ProbeError(
-            f"The export in {encoder.parent} is damaged, or was made by a newer release than this environment has "
-            f"({error}). Export it again, or pass the environment that made it as `venv`."
-        ) from error
+        raise UnreadableExport(encoder.parent, str(error)) from error
     assert graphs.encoder
     if not graphs.encoder.op_types or any(
         "Detokenizer" in name or "Decoder" in name for name in graphs.encoder.op_types

@@ -21,10 +21,10 @@ from ..converter.conversion import (
 )
 from ..converter.provenance import Origin
 from ..engine.ops import Op
-from ..engine.runner import Runner
+from ..engine.runner import Genai, Runner
 from ..exports import Export
 from ..meanings import Ops
-from ..original import Original
+from ..original import Original, attempt
 from ..original.loading import load, load_other_class, model_file
 from ..original.stages import HfStep
 from ..records import Options, Setup
@@ -34,6 +34,7 @@ from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
 from .folder import without_graphs
 from .pipeline import PipelineBench, pipeline_options
+from .saved import open_export
 from .server import ServerChatBench, ServerPairBench
 from .subject import Conversion, Subject, subject_of
 from .through_runtime import RuntimeBench
@@ -85,6 +86,23 @@ class Session:
 
     def with_graphs(self, saved: Graphs, export: Export | None = None) -> Session:
         return Session(self.subject.with_graphs(saved, export), self._store)
+
+    def in_our_runtime(self) -> Session | None:
+        """The same export, if it is another environment that runs it."""
+        if not self.saved or not self.saved.encoder or self.saved.encoder.runner is self.runner:
+            return None
+        path, has_decoder = Path(self.saved.encoder.path), self.saved.decoder is not None
+        graphs = self.remember("in our runtime", lambda: attempt(lambda: open_export(self.runner, path, has_decoder)))
+        return self.on(saved=graphs) if isinstance(graphs, Graphs) else None
+
+    @property
+    def graphs_runner(self) -> Runner:
+        """That of what the caller asked about. A conversion is always run where it was made."""
+        return self.saved.encoder.runner if self.saved and self.saved.encoder else self.runner
+
+    @property
+    def genai(self) -> Genai:
+        return self.graphs_runner.genai
 
     @property
     def ops(self) -> Ops:

@@ -64,8 +64,8 @@ def subject_of(setup: Setup, original: Original, runner: Runner) -> Subject:
     intent = intent_of(_model_files(setup, original, export), setup.options, setup.runtime)
     saved = None
     if path and path.is_file():
-        encoder = graphs_of_gguf(runner, path) if setup.is_gguf else path
-        saved = open_export(runner, encoder, setup.options.with_detokenizer)
+        encoder = graphs_of_gguf(runner.for_exports, path) if setup.is_gguf else path
+        saved = open_export(runner.for_exports, encoder, setup.options.with_detokenizer)
     recorded = recorded_flags(saved) if saved else {}
     options = dataclasses.replace(setup.options, add_special_tokens=intent.add_special_tokens)
     unset = {name: value for name, value in recorded.items() if getattr(options, name) is None}

@@ -39,7 +39,7 @@ def explain_chat(tracer: Tracer, seen: Observation) -> list[Fault]:
     chat, expected, actual = bench.compare([chat_in(seen.case)])[0]
     picked, own = bench.picked(), bench.model.chosen_for(chat)
     if isinstance(picked, Failure):
-        kind = kinds.GenaiCannotLoad(picked, tracer.session.runner.genai.version)
+        kind = kinds.GenaiCannotLoad(picked, tracer.session.genai.version)
         return [_fault(tracer, "genai", kind, ("loading",), expected, picked, None)]
     if not isinstance(expected, str) or not own or expected == actual:
         return []

@@ -77,7 +77,7 @@ def _way_of(options: Options) -> Literal["pair", "batch", "stream", "text"]:
 
 def _blame_missing_truncation(tracer: Tracer, seen: Observation) -> Fault | None:
     """The checker truncates the original, and asks GenAI only to pad."""
-    if tracer.session.runner.genai.takes("truncation"):
+    if tracer.session.genai.takes("truncation"):
         again = tracer.bench.with_options(untruncated=False).check(seen.case)
     else:
         again = tracer.session.converted(tracer.bench.options).check(seen.case)

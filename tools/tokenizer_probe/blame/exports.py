@@ -9,6 +9,7 @@ from ..bench import Bench
 from ..bench.observation import Observation
 from ..bench.saved import SWITCHES, RepairRecord, built_by_genai, recorded_repairs
 from ..converter.conversion import Graphs
+from ..engine import health
 from ..engine.ops import Failure
 from ..meanings.models import Model
 from ..meanings.sentencepiece_ops import SentencepieceTokenizer
@@ -240,8 +241,8 @@ def _blame_age(tracer: Tracer, seen: Observation, again: Observation, fresh: Gra
     """A fresh conversion is right where the export is wrong."""
     assert tracer.bench.graphs.encoder and fresh.encoder
     info, without = tracer.bench.graphs.encoder.rt_info, ("fresh_conversion", again)
-    if doubt := _doubt_the_reference(tracer, seen):
-        return doubt
+    if fault := _blame_the_runtime(tracer, seen) or _doubt_the_reference(tracer, seen):
+        return fault
     if foreign := tracer.session.remember("foreign export", lambda: _foreign(tracer, fresh)):
         return fault_around(tracer, "export", foreign, ("foreign",), seen, without)  # type: ignore[arg-type]
     names = _OTHER_FLAGS + (_TYPE_FLAGS if tracer.bench.runtime.beneath else ())
@@ -250,6 +251,19 @@ def _blame_age(tracer: Tracer, seen: Observation, again: Observation, fresh: Gra
         return fault_around(tracer, "usage", kinds.FlagsWithoutMatch(flags), tuple(flags), seen, None)
     stale = kinds.StaleExport(tracer.session.export_release())
     return fault_around(tracer, "export", stale, ("stale",), seen, without)  # type: ignore[arg-type]
+
+
+def _blame_the_runtime(tracer: Tracer, seen: Observation) -> Fault | None:
+    """The fresh conversion ran in our runtime, so it may be that which made the difference."""
+    ours = tracer.session.in_our_runtime()
+    if not ours or not ours.saved:
+        return None
+    again = dataclasses.replace(tracer.bench, graphs=ours.saved).check(seen.case)
+    if again.differences().keys() & seen.differences().keys():
+        return None
+    theirs = tracer.session.graphs_runner.ask("packages")
+    kind = kinds.RuntimeDiffers(theirs, health.packages().versions.get("openvino-tokenizers", ""))
+    return fault_around(tracer, "environment", kind, ("runtime",), seen, ("our_runtime", again))
 
 
 def _foreign(tracer: Tracer, fresh: Graphs) -> kinds.ForeignExport | None:

@@ -26,6 +26,7 @@ Experiment = Literal[
     "fresh_conversion",
     "matched_call",
     "direct_call",
+    "our_runtime",
     "uncompressed",
     "round_trip",
     "parameters_read",

@@ -105,7 +105,7 @@ def _loading(tracer: Tracer) -> Iterator[Fault]:
             return
         where: Location = "genai" if afresh else "export"
         made_by = session.export.made_by.get("openvino-tokenizers") if session.export else None
-        kind = kinds.GenaiCannotLoad(failure, session.runner.genai.version, made_by)
+        kind = kinds.GenaiCannotLoad(failure, session.genai.version, made_by)
         proof = prove("fresh_conversion", True, afresh is not None)
         yield tracer.fault((where, "conversion"), kind, Site(), ("loading",), ("a tokenizer", failure), proof)
 
@@ -113,7 +113,8 @@ def _loading(tracer: Tracer) -> Iterator[Fault]:
 def _special_tokens(tracer: Tracer) -> Iterator[Fault]:
     """Those that the task needs, whatever the graph records."""
     session = tracer.session
-    if session.intent.add_special_tokens is not None and session.setup.options.add_special_tokens is None:
+    is_for_the_task = session.intent.add_special_tokens is not None and session.setup.options.add_special_tokens is None
+    if is_for_the_task and not session.original.is_a_sketch:
         seen = tracer.bench.check(Case(("a",)))
         if seen.differs:
             faults, _ = blame_flags(tracer, seen)

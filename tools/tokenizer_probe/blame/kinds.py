@@ -9,7 +9,7 @@ from ..converter.conversion import Breakdown
 from ..converter.provenance import Refusal
 from ..engine.ops import Failure, OpRun
 from ..original.stages import HfStep
-from ..records import FixKind
+from ..records import FixKind, Packages
 from ..templates.requests import Construct, Shape
 
 # An op's type and parameters.
@@ -363,6 +363,15 @@ class GenaiCannotLoad(Kind, code="genai-cannot-load"):
     # The release of the converter that made the graphs, or the file that GenAI stops at.
     made_by: str | None = None
     file: str | None = None
+
+
+@dataclass(frozen=True)
+class RuntimeDiffers(Kind, code="runtime-differs"):
+    """The same graphs are right in our runtime, which is of this version."""
+
+    spans_stages = True
+    theirs: Packages
+    ours: str
 
 
 @dataclass(frozen=True)

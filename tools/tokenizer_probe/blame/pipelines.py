@@ -162,13 +162,15 @@ def blame_starting(tracer: Tracer) -> Iterator[Fault]:
     session = tracer.session
     if not session.intent.pipeline or not session.export or not (failure := starting_failure(session)):
         return
+    if (ours := session.in_our_runtime()) and not starting_failure(ours):
+        return
     fresh = session.afresh()
     if fresh.bench().graphs.encoder and (proof := prove("fresh_conversion", True, bool(starting_failure(fresh)))):
         types = "i32" if "i32" in tracer.bench.graphs.interface.values() else None
         kind = kinds.PipelineRefuses(session.intent.pipeline, failure, types)
         yield tracer.fault(("export", "conversion"), kind, Site(), ("pipeline",), ("ids", failure), proof)
     elif session.export.own(GENERATION_FILE) and (proof := prove("file_left_out", True, _fails_by_default(session))):
-        refused = kinds.GenaiCannotLoad(failure, session.runner.genai.version, file=GENERATION_FILE)
+        refused = kinds.GenaiCannotLoad(failure, session.genai.version, file=GENERATION_FILE)
         yield tracer.fault(("export", "conversion"), refused, Site(), ("stop ids",), ("ids", failure), proof)
 
 

@@ -49,7 +49,7 @@ def blame_stop_ids(tracer: Tracer) -> Iterator[Fault]:
     where: Location = "export" if is_the_exports else "original"
     kind: kinds.Kind
     if isinstance(stops, Failure):
-        kind = kinds.GenaiCannotLoad(stops, session.runner.genai.version, file=GENERATION_FILE)
+        kind = kinds.GenaiCannotLoad(stops, session.genai.version, file=GENERATION_FILE)
         proof = prove("file_left_out", stops, call_genai(graphs, stop_ids, None))
     else:
         end = next((each for each in ends if each == session.original.tokenizer.eos_token_id), ends[0])

@@ -47,3 +47,20 @@ def stop_ids(tokenizer: Any, generation_config: str | None) -> list[int]:
 
     stops = openvino_genai.GenerationConfig(generation_config).stop_token_ids if generation_config else ()
     return sorted(stops or {tokenizer.get_eos_token_id()} - {-1})
+
+
+def special_tokens(tokenizer: Any, text: str, ids: list[int]) -> tuple[dict[str, int], dict[str, str]]:
+    """The id of each special token among these ids and in this text, and the token that has each role."""
+    roles = {f"{role}_token": getattr(tokenizer, f"get_{role}_token_id")() for role in ("bos", "eos", "pad")}
+    in_text = tokenizer.encode(text or "a", add_special_tokens=False).input_ids.data[0].tolist()
+    named = {*ids, *roles.values()} - {-1}
+    spelled = {index: tokenizer.decode([index], skip_special_tokens=False) for index in named.union(in_text)}
+    is_skipped = {index: not tokenizer.decode([index], skip_special_tokens=True) for index in spelled}
+    special = {token: index for index, token in spelled.items() if token and (is_skipped[index] or index in named)}
+    return special, {role: spelled[index] for role, index in roles.items() if spelled.get(index)}
+
+
+def plain_ids(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+    """Those of each text, without the special ones, at which a model would stop."""
+    rows = (tokenizer.encode(text, add_special_tokens=False).input_ids.data[0].tolist() for text in texts)
+    return [row for row in rows if tokenizer.decode(row) == tokenizer.decode(row, skip_special_tokens=False)]

@@ -1,4 +1,4 @@
-"""What this interpreter has installed, what is wrong with it, and the command that would mend it."""
+"""What this interpreter has installed, and the command that would install more."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ import importlib.util
 import json
 import os
 import platform
-import re
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..records import Installation
+from ..records import Packages
 from ..support import channel
-from ..support.machine import stop_if_at_fault
-from ..support.wording import error_text, shell_command
+from ..support.wording import shell_command
+from .single_op import build_op
 
-_REQUIRED = {
+_MODULES = {
     "openvino": "openvino",
     "openvino-tokenizers": "openvino_tokenizers",
+    "openvino-genai": "openvino_genai",
     "transformers": "transformers",
     "tokenizers": "tokenizers",
 }
@@ -33,12 +33,15 @@ _OPTIONAL = {
 }
 
 
-def pip_install(*requirements: str) -> str:
+def _installer() -> list[str]:
     """An environment that uv made has no pip, and nor has one that pixi made."""
-    command = [sys.executable, "-m", "pip", "install", *requirements]
-    if not is_installed("pip"):
-        command = ["uv", "pip", "install", "--python", sys.executable, *requirements]
-    return f"`{shell_command(command)}`"
+    if is_installed("pip"):
+        return [sys.executable, "-m", "pip", "install"]
+    return ["uv", "pip", "install", "--python", sys.executable]
+
+
+def pip_install(*requirements: str) -> str:
+    return f"`{shell_command([*_installer(), *requirements])}`"
 
 
 def is_installed(module: str) -> bool:
@@ -63,22 +66,10 @@ def converter_folder() -> Path | None:
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
-def examine() -> Installation:
-    found = Installation(versions={"python": platform.python_version()}, limitations=missing_optional())
-    for package in (*_REQUIRED, "openvino-genai"):
-        if version := _version(package):
-            found.versions[package] = version
-    if missing := [package for package, module in _REQUIRED.items() if not is_installed(module)]:
-        found.blockers.append(f"Not installed: {', '.join(missing)}. To mend it, run {pip_install(*missing)}.")
-    if folder := converter_folder():
-        found.converter_path = str(folder)
-        if folder.parent.name == "python" and (folder.parents[1] / "src").is_dir():
-            found.checkout = str(folder.parents[1])
-        if "openvino" not in missing and (problem := _extension_problem(found.versions)):
-            found.blockers.append(problem)
-    if not found.blockers:
-        found.library = str(getattr(import_converter(), "_ext_path", "")) or None
-    return found
+def packages() -> Packages:
+    versions = {package: version for package in _MODULES if (version := _version(package))}
+    missing = [package for package, module in _MODULES.items() if not is_installed(module)]
+    return Packages(sys.executable, {"python": platform.python_version()} | versions, missing, _installer())
 
 
 def _version(package: str) -> str | None:
@@ -102,46 +93,14 @@ def import_converter() -> Any:
         sys.pycache_prefix = usual
 
 
-def _extension_problem(versions: dict[str, str]) -> str | None:
-    """Creates one op. Releases need only differ in name if that works, as in a build from source."""
-    try:
-        from .single_op import build_op
-
-        import_converter()
-        build_op("FuzeRagged", {}, [_indices()] * 4, [0, 1, 2, 3])
-    except Exception as error:
-        stop_if_at_fault(error)
-        runtime, converter = versions.get("openvino", ""), versions.get("openvino-tokenizers", "")
-        if runtime and converter and _release(runtime) != _release(converter):
-            return (
-                f"openvino {runtime} and openvino-tokenizers {converter} come from different releases, so the "
-                f"extension does not load. To mend it, run {pip_install('openvino==' + _release(converter))}."
-            )
-        if isinstance(error, (SyntaxError, NameError, AttributeError, ImportError)) and _raised_in_converter(error):
-            return f"openvino_tokenizers does not import: {error_text(error)}. Correct that file, then try again."
-        pinned = f"openvino-tokenizers=={converter}" if converter else "openvino-tokenizers"
-        return (
-            f"The extension library of openvino-tokenizers is missing or does not load ({error_text(error, 200)}). "
-            f"To mend it, run {pip_install('--force-reinstall', '--no-deps', pinned)}; in a checkout, build the "
-            "library or point OV_TOKENIZER_PREBUILD_EXTENSION_PATH at it."
-        )
-    return None
-
-
-def _indices() -> Any:
+def load_extension() -> None:
+    """Raises in the loader's own words if the library does not load, and then makes one op."""
     import numpy as np
+    import openvino
 
-    return np.zeros(1, np.int32)
-
-
-def _raised_in_converter(error: BaseException) -> bool:
-    import traceback
-
-    return str(converter_folder()) in "".join(traceback.format_exception(error))
-
-
-def _release(version: str) -> str:
-    return ".".join(re.findall(r"\d+", version)[:3])
+    converter = import_converter()
+    openvino.Core().add_extension(str(converter._ext_path))
+    build_op("FuzeRagged", {}, [np.zeros(1, np.int32)] * 4, [0, 1, 2, 3])
 
 
 def tokenizers_too_new() -> str | None:
@@ -176,8 +135,5 @@ def tokenizers_too_new() -> str | None:
 
 def main() -> None:
     channel.take_pipes()
-    found = examine()
-    if not found.blockers and (problem := tokenizers_too_new()):
-        found.limitations.append(problem)
-    channel.send("installation", found)
+    channel.send("packages", packages())
     os._exit(0)

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from ..records import Packages
 from ..support import channel
 from ..support.wording import error_text
 from . import timer
 from .genai_calls import open_genai
-from .health import import_converter
+from .health import import_converter, is_installed, packages
 from .ops import Array, Failure, Op, Staging, Unsupported, extension_nodes, read_ops
 from .single_op import build_op
 
@@ -131,7 +132,14 @@ class Engine:
             except Exception as error:
                 yield Failure("exception", error_text(error, _LONGEST_GENAI_ERROR))
 
-    def genai_version(self) -> Iterator[str]:
+    def packages(self) -> Iterator[Packages]:
+        yield packages()
+
+    def genai_version(self) -> Iterator[str | None]:
+        """None if it is not installed."""
+        if not is_installed("openvino_genai"):
+            yield None
+            return
         import openvino_genai
 
         self._core.add_extension(str(import_converter()._ext_path))

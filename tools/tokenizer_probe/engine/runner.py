@@ -30,6 +30,20 @@ SETUP_SECONDS = 25.0
 # The engine times itself by the processor. One that is silent for this many times as long is stuck or paused.
 _PATIENCE = 3
 GONE = object()
+LAUNCHER = Path(__file__).parents[1] / "launch.py"
+
+
+class GenaiBroken(ProbeError):
+    """The examined environment has a GenAI that does not load. Ours would pass what theirs cannot run."""
+
+
+def our_python() -> str:
+    return os.environ.get(channel.OUR_PYTHON_VARIABLE, sys.executable)
+
+
+def without_library() -> dict[str, str]:
+    """A rebuilt library loads only in the OpenVINO that it was built for."""
+    return {name: value for name, value in os.environ.items() if name != channel.LIBRARY_VARIABLE}
 
 
 def time_limit(characters: int) -> float:
@@ -37,8 +51,10 @@ def time_limit(characters: int) -> float:
 
 
 class Runner:
-    def __init__(self, python: str = sys.executable, variables: dict[str, str] | None = None) -> None:
-        self._python, self._variables = python, variables
+    def __init__(self, python: str = sys.executable, for_exports: Runner | None = None) -> None:
+        """`for_exports` runs saved graphs, where the caller's environment can do nothing else."""
+        self.python, self.for_exports = python, for_exports or self
+        self._variables: dict[str, str] | None = None
         self._genai: Genai | None = None
         # Whether this call has needed GenAI.
         self.genai_was_used = False
@@ -61,34 +77,37 @@ class Runner:
             self._genai.runner.tell("close_genai")
         if self._genai and self._genai.is_ours:
             self._genai.runner.start_clean()
+        if self.for_exports is not self:
+            self.for_exports.start_clean()
 
     @property
     def genai(self) -> Genai:
-        """The examined environment's GenAI if it has one that imports, and otherwise ours."""
+        """The examined environment's GenAI if it has one, and otherwise ours."""
         self._genai, self.genai_was_used = self._genai or self._find_genai(), True
         return self._genai
 
     def _find_genai(self) -> Genai:
-        if isinstance(version := self.ask("genai_version"), str):
+        version = self.ask("genai_version")
+        if isinstance(version, Failure):
+            raise GenaiBroken(f"The environment's OpenVINO GenAI does not load ({version.message}). Install it again.")
+        if version:
             return Genai(self, version, is_ours=False)
         # Ours needs a process of its own, since it is built for our Python and our OpenVINO.
-        python = os.environ.get(channel.OUR_PYTHON_VARIABLE, sys.executable)
-        without_library = {name: value for name, value in os.environ.items() if name != channel.LIBRARY_VARIABLE}
-        ours = Runner(python)
+        ours = Runner(our_python())
         if isinstance(version := ours.ask("genai_version"), Failure):
-            ours._variables = without_library  # A rebuilt library loads only in the OpenVINO that it was built for.
+            ours._variables = without_library()
             ours.restart()
             version = ours.ask("genai_version")
-        if isinstance(version, Failure):
+        if not isinstance(version, str):
+            said = f" ({version.message})" if version else ""
             raise ProbeError(
-                f"OpenVINO GenAI loads neither in the examined environment nor in ours ({version.message}). Install "
+                f"The examined environment has no OpenVINO GenAI, and ours has none that loads{said}. Install "
                 "tokenizer-diagnostics again, or install openvino-genai in the examined environment."
             )
         return Genai(ours, version, is_ours=True)
 
     def _start(self) -> None:
-        launcher = Path(__file__).parents[1] / "launch.py"
-        command = [self._python, str(launcher), "engine.process"]
+        command = [self.python, str(LAUNCHER), "engine.process"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self._variables)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # Replies still to come: to the latest request, and to earlier ones that nobody waits for.

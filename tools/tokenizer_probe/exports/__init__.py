@@ -15,6 +15,8 @@ from .ports import ports_of
 
 GENERATION_FILE = "generation_config.json"
 SENTENCE_FILE = "sentence_bert_config.json"
+# An image pipeline lists its parts in it.
+INDEX_FILE = "model_index.json"
 TEMPLATE_FILE = "chat_template.jinja"
 # The settings that GenAI or the Model Server parses, if the folder has them.
 SETTINGS_FILES = (
@@ -91,6 +93,10 @@ class Export:
             },
         )
 
+    @property
+    def is_named_for_genai(self) -> bool:
+        return self.encoder == self.folder / ENCODER_FILE
+
     def own(self, name: str) -> Path | None:
         return self.folder / name if os.path.isfile(self.folder / name) else None
 
@@ -113,7 +119,7 @@ def _interface_of(path: Path) -> ModelGraph:
 
 def _text_encoder_of(folder: Path) -> tuple[Path, str] | None:
     """An image pipeline keeps each tokenizer in a subfolder. Returns the sibling with its model, and its class."""
-    index, part = folder.parent / "model_index.json", folder.name.replace("tokenizer", "text_encoder")
+    index, part = folder.parent / INDEX_FILE, folder.name.replace("tokenizer", "text_encoder")
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         return folder.parent / part, str(parse_settings(index)[part][1])
     return None

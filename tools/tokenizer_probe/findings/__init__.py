@@ -59,7 +59,7 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         signature=signature(fault),
         source_evidence=None if not site.places else "proven" if source_is_proven else "inferred",
         proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
-        repairable=can_be_tried(session.original, fault),
+        repairable=not session.original.is_a_sketch and can_be_tried(session.original, fault),
         template=template_text(kind) if isinstance(kind, (kinds.TemplateConstruct, kinds.ServerConstruct)) else None,
         title=f"GenAI {kind.construct.gap}" if isinstance(kind, kinds.TemplateConstruct) else "",
         template_example=_example(session, kind, case),

@@ -31,14 +31,18 @@ def standing_notes(session: Session) -> list[Note]:
     """Those that depend on nothing but the tokenizer."""
 
     def study() -> list[Note]:
+        if session.original.is_a_sketch:
+            return []
         with running("original"):
-            return [*_export_flags(session), *_use_fast_ignored(session), *_steered_round(session)]
+            return [*_own_copy(session), *_export_flags(session), *_use_fast_ignored(session), *_steered_round(session)]
 
     return session.remember("standing notes", study)
 
 
 def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[Note]:
     session = trials.session
+    if session.original.is_a_sketch:
+        return [*which_genai(session), *which_pipeline(session)]
     plain = [each for each in result.findings if each.symptom == "mismatch" and not each.options]
     failing = [finding.texts[0] for finding in plain if len(finding.texts) == 1]
     notes = [*option_effects(trials), *standing_notes(session), *pooling_advice(session)]
@@ -69,12 +73,10 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[Note]:
 
 
 def which_genai(session: Session) -> list[Note]:
-    if not session.runner.genai_was_used:
+    if not session.graphs_runner.genai_was_used:
         return []
-    genai = session.runner.genai
-    whose = (
-        "our own, as the examined environment has none that loads" if genai.is_ours else "the examined environment's"
-    )
+    genai = session.genai
+    whose = "our own, as the examined environment has none" if genai.is_ours else "the examined environment's"
     return [Note.info(f"OpenVINO GenAI {genai.version} was used: {whose}.")]
 
 
@@ -100,6 +102,14 @@ def _use_fast_ignored(session: Session) -> Iterator[Note]:
 def _steered_round(session: Session) -> Iterator[Note]:
     """What a loader did to avoid a fault, which the report would otherwise hide."""
     yield from map(Note.grave, getattr(session.original.tokenizer, "detours", ()))
+
+
+def _own_copy(session: Session) -> Iterator[Note]:
+    if session.saved and session.export and model_folder(session.setup) == session.export.folder:
+        yield Note.info(
+            "The reference is the export's own copy of the tokenizer, which an exporter can have changed. To compare "
+            "with the model that it was made from, pass that as model_id, and this as `exported`."
+        )
 
 
 def _export_flags(session: Session) -> Iterator[Note]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from ..bench.session import Session
 from ..blame.kinds import FlagDiffers, ForeignExport, MissingOutput, WrapperStrays
@@ -25,10 +25,11 @@ def deciding_inputs(session: Session, plan: Plan) -> tuple[FoundIn, ...]:
     return ("caller", "checker", "ordinary") if _excuses_made_up(session, plan) else EVERY_INPUT
 
 
-def excuses_for(trials: Trials, plan: Plan) -> list[Excuse]:
-    """None of them covers a fault of an export's folder."""
+def excuses_for(trials: Trials, plan: Plan, behind_the_error: Collection[str] = ()) -> list[Excuse]:
+    """None of them covers a fault of an export's folder, or one that raises the caller's error."""
     session, ledger = trials.session, trials.ledger
     causes = [each for each in ledger.causes.values() if not fails_the_folder(trials, each)]
+    causes = [each for each in causes if each.fault.key not in behind_the_error]
 
     def excuse(name: ExcuseName, covers: Callable[[Cause], bool]) -> Excuse:
         return Excuse(name, {cause.fault.key for cause in causes if covers(cause)})
@@ -53,8 +54,10 @@ def fails_the_folder(trials: Trials, cause: Cause) -> bool:
 
 
 def is_asked_about(plan: Plan, cause: Cause) -> bool:
-    if cause.found_in == "caller" or not (plan.has_inputs or plan.reports_a_failure):
+    if cause.found_in == "caller" or not (plan.has_inputs or plan.reports_a_failure or plan.error):
         return True
+    if plan.error and not plan.reports_a_failure:
+        return False
     is_the_checkers = cause.found_in == "checker" or _is_a_chat_asked_for(plan, cause)
     return is_the_checkers and (plan.checker is not None or _is_of_a_reported_type(plan, cause))
 

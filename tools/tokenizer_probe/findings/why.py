@@ -58,6 +58,7 @@ PROOFS = {
     "fresh_conversion": "A fresh conversion, made and called in the same way, does not have this difference.",
     "matched_call": "The difference goes when the two sides are called alike.",
     "direct_call": "It was tried again with nothing in between.",
+    "our_runtime": "The same files give the right result in our own runtime.",
     "uncompressed": "The same graph, saved without compression, does not have this difference.",
     "round_trip": "The graph decodes the ids to the text that they came from, and the original does not.",
     "parameters_read": "The op fails on this input, and its parameters ask for something that cannot be done.",
@@ -499,6 +500,15 @@ def _(kind: kinds.GenaiCannotLoad, facts: _Facts) -> str:
     what = f"the tokenizer with its {kind.file}" if kind.file else "the tokenizer's graphs"
     made = f", which openvino-tokenizers {kind.made_by} made" if kind.made_by else ""
     return f"GenAI {kind.release} cannot load {what}{made}: {clip(kind.failure.message, 300)}"
+
+
+@_say.register
+def _(kind: kinds.RuntimeDiffers, facts: _Facts) -> str:
+    theirs = kind.theirs.versions.get("openvino-tokenizers", "of this environment")
+    return (
+        f"With openvino-tokenizers {theirs} the export gives {facts.actual}. With {kind.ours} it gives what the "
+        f"original does, {facts.expected}."
+    )
 
 
 @_say.register

@@ -11,6 +11,8 @@ from ..bench import Bench
 from ..bench.session import Session
 from ..blame import kinds
 from ..blame.fault import Fault
+from ..environment import release_of
+from ..environment.wording import upgrade_command
 from ..records import IN_CONVERTER, Options, ProbeError
 from ..search.ledger import FailingInput
 from ..support.channel import Budget
@@ -61,6 +63,8 @@ def _advice_on_the_folder(kind: kinds.Kind) -> str | None:
             return f"Correct or restore {file}."
         case kinds.GenaiCannotLoad():
             return "Export the tokenizer again, in this environment."
+        case kinds.RuntimeDiffers(theirs, ours):
+            return f"Run {upgrade_command(theirs, release_of(ours))}."
         case kinds.ChatFilledIn(shape):
             return f"Send chats without {shape}."
         case kinds.MendedTemplateHarms():

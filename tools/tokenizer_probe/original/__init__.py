@@ -44,6 +44,9 @@ def _by_row(encoded: Encoded, rows: int) -> list[Encoded]:
 class Original:
     """A transformers tokenizer, called the way that the options were given to the converter."""
 
+    # Whether it only stands in for one that is not at hand.
+    is_a_sketch = False
+
     def __init__(self, tokenizer: Any, load_again: Callable[[], Any] | None = None) -> None:
         """`load_again` is for a tokenizer that cannot be copied."""
         self.tokenizer, self._load_again = tokenizer, load_again

@@ -13,7 +13,7 @@ Stage = Literal[
     "special_tokens", "normalization", "pre_tokenization", "model", "post_processing", "decoding", "conversion"
 ]
 Section = Literal["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
-Location = Literal["python", "cpp", "usage", "export", "original", "genai", "server", "unconvertible"]
+Location = Literal["python", "cpp", "usage", "export", "original", "genai", "server", "environment", "unconvertible"]
 Evidence = Literal["proven", "inferred"]
 FoundIn = Literal["caller", "checker", "ordinary", "crafted"]
 Symptom = Literal["mismatch", "exception", "crash", "hang", "conversion_error"]
@@ -22,6 +22,7 @@ Harm = Literal["error", "changed", "resplit"]
 Category = Literal["english", "multilingual", "emoji", "whitespace_edge", "code", "numbers", "special_tokens"]
 CheckerStep = Literal["loading", "conversion", "strings", "genai", "chat", "padding"]
 ReportedFailure = Literal["reproduced", "not_reproduced"]
+Ability = Literal["convert", "run graphs", "run GenAI"]
 Depth = Literal["quick", "deep"]
 Side = Literal["left", "right"]
 RuntimeName = Literal["graphs", "genai", "pipeline", "server"]
@@ -31,6 +32,10 @@ Target = Literal["genai", "server"]
 GRAPH_FILES = ENCODER_FILE, DECODER_FILE = "openvino_tokenizer.xml", "openvino_detokenizer.xml"
 # A folder that has one of these holds a model.
 MODEL_GRAPHS = "openvino*_model.xml"
+# In the signature of a finding that rests on the caller's error, and on no input.
+CALL_FAILS = "call-fails"
+# The `loader` of a `Setup` whose export lacks the original's files.
+NO_ORIGINAL = "none"
 # The locations that a change to the converter can mend.
 IN_CONVERTER: tuple[Location, ...] = ("python", "cpp")
 # The worst first.
@@ -182,6 +187,8 @@ class Plan:
     checker: CheckerLog | None = None
     # Each is a request, as JSON.
     chats: tuple[str, ...] = ()
+    # What the caller's own program printed.
+    error: str | None = None
 
     @property
     def has_inputs(self) -> bool:
@@ -323,6 +330,10 @@ class Finding:
     def needs_a_pipeline(self) -> bool:
         return Options().changed(self.options).runtime == "pipeline"
 
+    @property
+    def is_of_a_program(self) -> bool:
+        return CALL_FAILS in self.signature.split(":")
+
     def as_difference(self) -> Difference:
         if self.location == "original" and self.symptom != "mismatch":
             return Difference(self.cause, self.count, "void")
@@ -353,6 +364,17 @@ class Check:
 
 
 @dataclass
+class Packages:
+    """What an interpreter has, read without importing any of it."""
+
+    python: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    # The command that installs there, without its requirements.
+    installer: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Installation:
     """What an interpreter has. `blockers` are the problems that rule out any diagnosis."""
 
@@ -363,6 +385,8 @@ class Installation:
     library: str | None = None
     blockers: list[str] = field(default_factory=list)
     limitations: list[str] = field(default_factory=list)
+    # Only a survey of the environment tries these.
+    can: list[Ability] = field(default_factory=list)
 
 
 @dataclass

@@ -63,3 +63,23 @@ class Trace(Job[Tracing]):
 class IsolateOp(Job[OpCase | None]):
     module, returns = "fixing.op_case", OpCase | None
     finding: Finding
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """The repository's folder in the hub's cache."""
+
+    snapshot: str
+    # Without a listing, only the files with the usual names are there.
+    is_listed: bool
+
+
+@dataclass(frozen=True)
+class FetchExport(Job[Fetched | None]):
+    """Only the small files, unless `is_whole`."""
+
+    module, returns = "hub", Fetched | None
+    repository: str
+    revision: str | None
+    subfolder: str
+    is_whole: bool = False

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from . import Check, Finding, Note, Plan
+from . import CalledWith, Check, Finding, Note, Plan
 from .auditing import BadRows
 from .jobs import Job
-from .verdict import Verdict
+from .verdict import Verdict, of_parts
 
 # The entry in a graph's rt_info that says what `repair` did.
 REPAIRS_KEY = "tokenizer_diagnostics_repairs"
@@ -48,6 +48,25 @@ class Repaired:
     checked: list[Check] = field(default_factory=list)
     # The chats that their template refuses.
     bad: BadRows = field(default_factory=BadRows)
+    # Made-up inputs that agreed in the export, and differ now.
+    broken: list[CalledWith] = field(default_factory=list)
+
+    @classmethod
+    def of_parts(cls, parts: dict[str, Repaired]) -> Repaired:
+        """For an image pipeline, by the subfolder of each tokenizer."""
+        whole = cls(
+            verdict=of_parts({name: part.verdict for name, part in parts.items()}),
+            on_all_text=of_parts({name: part.on_all_text for name, part in parts.items()}),
+        )
+        for name, part in parts.items():
+            whole.repairs += [replace(each, did=f"{name}: {each.did}") for each in part.repairs]
+            whole.remaining += [replace(each, title=f"{name}: {each.title}") for each in part.remaining]
+            whole.warnings += [f"{name}: {each}" for each in part.warnings]
+            whole.notes += part.notes
+            whole.changed |= {f"{name}/{file}": why for file, why in part.changed.items()}
+            whole.checked += [replace(each, name=f"{name}: {each.name}") for each in part.checked]
+            whole.broken += part.broken
+        return whole
 
 
 @dataclass(frozen=True)

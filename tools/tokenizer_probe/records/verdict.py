@@ -11,7 +11,7 @@ Verdict(outcome='passed', standing=[], excused={'baseline': 3}, gaps=[])
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,6 +22,7 @@ ExcuseName = Literal[
     "unused_by_task",
     "pipeline_agrees",
     "made_up",
+    "far_more_mended",
     "not_in_data",
     "own_template",
     "baseline",
@@ -102,3 +103,23 @@ def verdict(account: Account, required: Collection[str], excuses: Sequence[Excus
     elif not standing and not gaps:
         outcome = "passed"
     return Verdict(outcome, [each.name for each in standing], excused, gaps)
+
+
+def of_parts(parts: Mapping[str, Verdict]) -> Verdict:
+    """For a folder with several tokenizers, each of which must pass.
+
+    >>> passed, unknown = (verdict(Account(ran), required=()) for ran in ({"rows"}, set()))
+    >>> of_parts({"a": passed, "b": passed}).outcome, of_parts({"a": passed, "b": unknown}).gaps
+    ('passed', ['b: No input was compared.'])
+    """
+    account, excuses = Account(), []
+    for name, part in parts.items():
+        account.gaps += [f"{name}: {gap}" for gap in part.gaps]
+        if part.passed:
+            account.ran.add(name)
+        weight: Literal["fault", "doubt"] = "fault" if part.outcome == "failed" else "doubt"
+        account.differences += [Difference(each, weight=weight) for each in part.standing]
+        for excuse, inputs in part.excused.items():
+            account.differences.append(Difference(f"{excuse} in {name}", inputs))
+            excuses.append(Excuse(excuse, [account.differences[-1].name]))
+    return verdict(account, parts, excuses)

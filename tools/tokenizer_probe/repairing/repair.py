@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from .. import converter
 from ..bench import Bench
 from ..bench.observation import Observation
 from ..bench.pooling import pooling_advice
-from ..bench.saved import RepairRecord, recorded_repairs
+from ..bench.saved import RepairRecord, UnreadableExport, recorded_repairs
 from ..bench.session import Session
 from ..blame.folder import blame_folder
 from ..blame.kinds import ReferenceInDoubt, SavedCompressed
@@ -23,6 +23,8 @@ from ..blame.tracer import Tracer
 from ..checking import Checked
 from ..converter.conversion import Graphs
 from ..converter.shipping import constant_types
+from ..environment import release_of
+from ..environment.wording import install_command, upgrade_command
 from ..findings import conclude
 from ..findings.chats import own_template_note
 from ..original.loading import load_as_filed
@@ -48,6 +50,7 @@ from ..support.sampling import spread
 from ..templates.requests import as_case, chat_in
 from . import folder, writing
 from .choosing import Chooser, Target
+from .harm import Harm, failing_inputs, real_keys
 from .judging import causes_to_mend, judge
 from .measuring import BLANK_BATCHES, NO_FIX, OutOfTime, applied, left_out, measure, on_inputs, ties
 from .server import remove_byte_order_marks
@@ -96,8 +99,8 @@ class _Candidate:
     warnings: list[str]
     search: Trials
     bad: BadRows
-    # Every input that differs on it.
-    failing: list[CalledWith]
+    # The caller's rows that differ on it.
+    failing_rows: list[CalledWith]
 
 
 class _Repairing:
@@ -143,22 +146,49 @@ class _Repairing:
             each for each in causes if each.shown.case != Case() and not isinstance(each.fault.kind, SavedCompressed)
         ]
         targets, inputs = [_target(first, cause) for cause in mendable], _inputs(first, self.job)
-        for _ in range(_MOST_DRAFTS):
+        for drafts_left in reversed(range(_MOST_DRAFTS)):
             self.chooser.choose(targets, inputs)
             if self.chooser.removed_obstacles and not self.chooser.is_better_than_stock():
                 return _Repairing(self.given, self.budget, self.job, removes_obstacles=False).repair()
-            candidate = self._mended(causes)
-            delta, broken = self._harm_of(candidate)
-            if delta.is_no_worse:
-                return self._finish(candidate)
-            # The repairs are chosen again, with what they broke among their inputs.
-            inputs += broken
-            if not broken or not (self.chooser.applied or self.was_rounded):
+            try:
+                candidate = self._mended(causes)
+            except UnreadableExport as error:
+                if self.given.runner.for_exports is self.given.runner:
+                    raise
+                if not self.given.saved:
+                    raise ProbeError(f"Nothing was written. {_too_new(self.given, error)}") from error
+                return self._with_the_old_graphs(causes, _too_new(self.given, error))
+            harm = self._harm_of(candidate)
+            is_last = not drafts_left or not (harm.broken and (self.was_rounded or self._repairs_broke(harm)))
+            # Another choice of repairs may break nothing, so only the last may break what is made up.
+            real = None
+            if is_last and self.given.saved:
+                real = real_keys([first, candidate.search], [*candidate.failing_rows, self.real, BLANK_BATCHES])
+            if (decided := harm.verdict(real)).passed:
+                return harm.shown_in(self._finish(candidate), decided)
+            if is_last:
                 break
-        self.left_out[" ".join(each.did for each in candidate.repairs) or _CONVERTED_AGAIN] = delta
+            # The repairs are chosen again, with what they broke among their inputs.
+            inputs += harm.broken
+        did = " ".join(each.did for each in candidate.repairs) or _CONVERTED_AGAIN
+        return self._with_the_old_graphs(causes, " ".join(filter(None, [left_out(did, harm.delta), harm.example()])))
+
+    def _repairs_broke(self, harm: Harm) -> bool:
+        """And not converting again, which no other choice of them would change."""
+        if not self.chooser.applied:
+            return False
+        if not self.given.saved:
+            return True
+        run = measure(None, self.enabled, self.budget, on_inputs(harm.broken)).run
+        return bool(run.tried() - run.differing().keys())
+
+    def _with_the_old_graphs(self, causes: list[Cause], why: str) -> Repaired:
         assert self.old.saved
         kept = recorded_repairs(self.old.saved) or RepairRecord([], [], self.given.original.fingerprint)
-        return self._finish(self._searched(Draft.of(self.old.saved, kept, self.given), [], causes))
+        result = self._finish(self._searched(Draft.of(self.old.saved, kept, self.given), [], causes))
+        if result.remaining:
+            result.warnings.append(why)
+        return result
 
     @property
     def _sample(self) -> list[CalledWith]:
@@ -285,17 +315,18 @@ class _Repairing:
             last.cases("random_server_chats", "crafted", server, [*map(as_case, chats)])
         pipelines.try_pipeline(last)
         try_the_folder(last, plan)
-        return _Candidate(draft, repairs, written, warnings, last, bad, [*failing_rows, *_failing(last)])
+        return _Candidate(draft, repairs, written, warnings, last, bad, failing_rows)
 
-    def _harm_of(self, candidate: _Candidate) -> tuple[Delta, list[CalledWith]]:
-        """The folder that ships, against what it replaces. Also returns the inputs that broke."""
+    def _harm_of(self, candidate: _Candidate) -> Harm:
+        """The folder that ships, against what it replaces."""
         old, new = self.old, candidate.written
         if not old.saved:
-            return Delta(), []
+            return Harm(Delta(), [])
         progress("Comparing with the export that it replaces")
         # Only an input that differs now can have broken. The others are there to count what is mended.
         inputs = [
-            *candidate.failing,
+            *candidate.failing_rows,
+            *failing_inputs(candidate.search),
             *(self.chooser.inputs if self.was_rounded else self.chooser.differing),
             *self._sample,
             BLANK_BATCHES,
@@ -306,7 +337,7 @@ class _Repairing:
         if new.saved.decoder and not old.bench().graphs.decoder:  # Nothing that it decodes can be worse.
             new = new.with_graphs(dataclasses.replace(new.saved, decoder=None))
         measured = measure(old, new, self.budget, Suite(inputs=inputs, traces=False, examines_the_folder=True))
-        return measured.delta, measured.broken_inputs()
+        return Harm(measured.delta, measured.broken_inputs())
 
     def _trouble_with(self, customised: Session) -> str | None:
         """The last search only saw that this template is not the model's. GenAI must still read it as Jinja does."""
@@ -350,6 +381,16 @@ class _Repairing:
         return result
 
 
+def _too_new(given: Session, error: UnreadableExport) -> str:
+    theirs = given.runner.for_exports.ask("packages")
+    upgrade = upgrade_command(theirs, release_of(converter.module().__version__))
+    return (
+        f"The runtime cannot read the graphs that our converter makes ({error.said}). Upgrade it with {upgrade}. Or "
+        f"let it convert with its own release, by running {install_command(theirs, 'transformers', 'jinja2')}. Then "
+        "run repair again."
+    )
+
+
 def _search(
     session: Session, budget: Budget, job: RepairExport, plan: Plan, bad: BadRows
 ) -> tuple[Trials, list[CalledWith]]:
@@ -374,15 +415,6 @@ def _search(
     if trials.ledger.ran_out_of_time:
         raise OutOfTime
     return trials, [CalledWith(calling_changes(session, options), cases) for options, cases in failing.items()]
-
-
-def _failing(trials: Trials) -> Iterator[CalledWith]:
-    letter = Material(trials.session.bench()).letter
-    for tally in trials.ledger.tallies:
-        inputs = [each for (outputs, _), alike in tally.alike.items() if outputs.differed for each in alike]
-        if inputs and tally.options:
-            cases = [each if isinstance(each, Case) else Case((framed(letter, each),)) for each in inputs]
-            yield CalledWith(calling_changes(trials.session, tally.options), cases)
 
 
 def _target(trials: Trials, cause: Cause) -> Target:

@@ -132,7 +132,7 @@ class Draft:
             for key, value in self.settings.items():
                 model.set_rt_info(value, key)
             openvino.save_model(model, str(folder / name), compress_to_fp16=False)
-        graphs = open_export(session.runner, folder / ENCODER_FILE, with_detokenizer=True)
+        graphs = open_export(session.runner.for_exports, folder / ENCODER_FILE, with_detokenizer=True)
         return session.with_graphs(graphs, Export.read(folder))
 
 

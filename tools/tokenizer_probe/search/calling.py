@@ -109,7 +109,7 @@ def _cannot_be_tried(session: Session, variant: Variant) -> str | None:
             return "it needs a detokenizer"
         if session.saved and stops_genai(blame_folder(Tracer(session, session.bench()))):
             return "GenAI cannot load the export"
-        is_lacking = variant.needs and not session.runner.genai.takes(variant.needs)
+        is_lacking = variant.needs and not session.genai.takes(variant.needs)
         return f"this release of openvino-genai has no {variant.needs}" if is_lacking else None
     if session.saved and session.saved.encoder:
         is_fixed = variant.needs_a_conversion or (variant.shape == "pair" and session.saved.encoder.inputs != 2)

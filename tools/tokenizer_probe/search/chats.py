@@ -133,6 +133,8 @@ def _compare(
 
 def _try(trials: Trials, check: KnownCheck | str, found_in: FoundIn, bench: ChatBench, chats: Sequence[Chat]) -> None:
     _compare(trials, check, found_in, bench, chats)
+    if trials.session.original.is_a_sketch:
+        return
     prompts = map(bench.prompt, chats if found_in == "caller" else spread(chats, _PROMPTS_ENCODED))
     texts = dict.fromkeys(passable(prompt) for prompt in prompts if isinstance(prompt, str))
     trials.cases(

@@ -23,6 +23,8 @@ from .trials import Trials
 
 _MOST_TEXTS, _MOST_CHATS, _MOST_STREAMED = 24, 12, 4
 _LONGEST_STREAM = 48
+# In bytes. The first is for a text encoder whose files name no limit.
+_SHORT_PROMPT, _LONGEST_HINT = 64, 200
 
 
 def runs(session: Session) -> bool:
@@ -109,7 +111,8 @@ def _fits(session: Session, text: str) -> bool:
     if session.intent.task not in ("condition", "transcribe"):
         return True
     has_no_token = not any(token in text for token in session.original.tokenizer.get_added_vocab())
-    return has_no_token and len(text.encode()) < min(session.intent.max_length or 200, 200) - 2
+    limit = session.intent.max_length or (_SHORT_PROMPT if session.intent.task == "condition" else _LONGEST_HINT)
+    return has_no_token and len(text.encode()) < min(limit, _LONGEST_HINT) - 2
 
 
 def _as_said(session: Session, texts: Sequence[str]) -> list[Case]:

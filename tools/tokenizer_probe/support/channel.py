@@ -17,6 +17,8 @@ MEMORY_VARIABLE = "TOKENIZER_DIAGNOSTICS_MEMORY_MB"
 LIBRARY_VARIABLE = "OV_TOKENIZER_PREBUILD_EXTENSION_PATH"
 # How the server tells a worker of its own interpreter, which has GenAI.
 OUR_PYTHON_VARIABLE = "TOKENIZER_PROBE_OUR_PYTHON"
+# The interpreter that runs exports, if that is not the worker's own.
+RUNTIME_VARIABLE = "TOKENIZER_PROBE_RUNTIME"
 
 Party = Literal["loading", "conversion", "original", "template", "probe"]
 

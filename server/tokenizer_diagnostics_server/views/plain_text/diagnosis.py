@@ -24,13 +24,15 @@ def _discovery(result: Discovery) -> list[str]:
     lines = []
     for venv in result.venvs:
         facts = [f"path: {venv.path} ({venv.found_by})", f"python: {venv.python}", f"editable: {venv.editable}"]
+        facts.append(f"can: {', '.join(venv.can) or 'nothing'}")
         facts += [f"{name}: {value}" for name, value in venv.versions.items() if name != "python"]
         facts += [f"activate in {shell}: {command}" for shell, command in venv.activate]
         lines += section(
-            "Usable environment" if venv.usable else "Unusable environment",
+            "Usable environment" if venv.can else "Unusable environment",
             facts + [f"problem: {each}" for each in venv.problems],
         )
-    return lines + section("Summary", [f"selected: {result.selected}", f"next_step: {result.next_step}"])
+    chosen = [f"selected: {result.selected}", f"runs_exports: {result.runs_exports}"]
+    return lines + section("Summary", [*chosen, f"next_step: {result.next_step}"])
 
 
 @lines_of.register

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-_HUB_SECONDS = 5
+HUB_SECONDS = 5
 
 
 class HubIsDown(ConnectionError):
@@ -18,7 +18,7 @@ def load(
     from transformers import AutoTokenizer
 
     settings = {"subfolder": subfolder or "", "use_fast": use_fast, "trust_remote_code": trust_remote_code}
-    if os.path.isdir(model_id) or not _hub_is_down(model_id, revision):
+    if os.path.isdir(model_id) or not hub_is_down(model_id, revision):
         return AutoTokenizer.from_pretrained(model_id, revision=revision, **settings), None
     # Left to itself, transformers retries for minutes, even for a model that is cached.
     from huggingface_hub import try_to_load_from_cache
@@ -34,7 +34,7 @@ def load(
     return tokenizer, None
 
 
-def _hub_is_down(model_id: str, revision: str | None) -> bool:
+def hub_is_down(model_id: str, revision: str | None) -> bool:
     """Any answer short of a server's error, such as a rate limit, is left to the hub's library."""
     from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
@@ -42,7 +42,7 @@ def _hub_is_down(model_id: str, revision: str | None) -> bool:
     if constants.HF_HUB_OFFLINE:
         return False
     try:
-        get_hf_file_metadata(url, timeout=_HUB_SECONDS)
+        get_hf_file_metadata(url, timeout=HUB_SECONDS)
     except Exception as error:  # Releases of the hub's library use different HTTP clients.
         return getattr(getattr(error, "response", None), "status_code", 500) >= 500
     return False
