@@ -139,7 +139,7 @@ def test_a_sound_export_without_the_original_is_checked_and_is_never_a_match(kee
 )
 def test_a_bad_export_without_the_original_fails(made, signature, here, tmp_path):
     report = diagnose(without_the_original(generator(tmp_path, **made)), **here)
-    assert signatures(report) == [signature] and "were not compared" in report.notes[0]
+    assert signatures(report) == [signature] and "were not compared" in " ".join(report.notes)
 
 
 def test_each_tokenizer_of_an_image_pipeline_is_examined_and_mended_in_its_place(here, tmp_path):

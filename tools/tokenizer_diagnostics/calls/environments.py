@@ -62,7 +62,7 @@ class Environment(BaseModel):
             versions=dict(sorted(converter.runtime_versions)) or installation.versions,
             converter_path=installation.converter_path,
             checkout=installation.checkout,
-            library=installation.library,
+            library=converter.library if converter.runtime else installation.library,
         )
 
 

@@ -11,15 +11,15 @@ from ..inputs.real_text import usual_groups
 from ..results.advice import Step, repair_step, unused_name
 from ..results.report import Layer, Status
 
-# For a cause outside the converter: how the description opens, and what to do.
+# What to do about a cause outside the converter, if its finding has no workaround.
 _ELSEWHERE = {
-    "usage": ("The two sides were not called alike", "Change the option that the finding names."),
-    "export": ("The saved export is at fault", "Export the tokenizer again, then run verify_fix or diagnose."),
-    "original": ("The original is at fault", "The tokenizer itself, or its HF form, needs attention."),
-    "genai": ("The difference shows only through OpenVINO GenAI", "Take the finding's reproducer to openvino.genai."),
-    "server": ("The difference shows only in the Model Server", "Take the finding to openvinotoolkit/model_server."),
-    "environment": ("The environment is at fault", "Install the three OpenVINO packages again, from one release."),
-    "unconvertible": ("This tokenizer cannot be a graph", "Tokenize before the model when serving."),
+    "usage": "Change the option that the finding names.",
+    "export": "Export the tokenizer again, then run verify_fix or diagnose.",
+    "original": "The tokenizer itself, or its HF form, needs attention.",
+    "genai": "Take the finding's reproducer to openvino.genai.",
+    "server": "Take the finding to openvinotoolkit/model_server.",
+    "environment": "Install the three OpenVINO packages again, from one release.",
+    "unconvertible": "Tokenize before the model when serving.",
 }
 _STAGES = {
     "special_tokens": "the splitting of added tokens",
@@ -78,10 +78,7 @@ def _describe_findings(diagnosis: Diagnosis) -> list[str]:
     elif first.known_as == "doubtful_reference":
         sentences = ["No verdict.", first.why]
     else:
-        sentences += [
-            f"{first.location}: {_ELSEWHERE[first.location][0]}, so the converter needs no fix.",
-            clip(first.why, 300),
-        ]
+        sentences += [f"{first.title} (location: {first.location}).", clip(first.why, 450).rstrip(".") + "."]
     if len(findings) > 1:
         sentences.append(f"The search found {count(len(findings) - 1, 'more cause')}.")
     return [sentence for sentence in sentences if sentence]
@@ -227,7 +224,7 @@ def _steps_to_a_fix(call: Call, location: Layer) -> list[Step]:
 
 
 def _outside_the_converter(call: Call, first: Finding) -> str:
-    advice = _ELSEWHERE[first.location][1]
+    advice = _ELSEWHERE[first.location]
     if (
         first.location == "usage"
         and first.found_in == "checker"
@@ -242,4 +239,6 @@ def _outside_the_converter(call: Call, first: Finding) -> str:
     if first.repairable and first.is_of_a_chat:
         mend = "A repair stores a template that GenAI can render."
         advice = f"{mend} {advice}" if first.template else mend
-    return f"No change to the converter is needed. {first.workaround or advice}"
+    # Whoever brings an export did not come to edit the converter.
+    opening = "" if call.setup.exported else "No change to the converter is needed. "
+    return opening + (first.workaround or advice)

@@ -23,8 +23,10 @@ def without_graphs(setup: Setup, export: Export, intent: Intent, original: Origi
     arguments = setup.arguments
     if "model_id" not in arguments:
         return ProbeError(f"{opening} To make the graphs from this file, run repair.")
-    if not setup.watched and model_folder(setup) == export.folder:
-        return ProbeError(f"{opening} To get a folder that has the graphs, run repair.")
+    is_in_the_cache = not setup.watched and model_folder(setup) == export.folder
+    # An environment that only runs exports has no convert_tokenizer that works.
+    if is_in_the_cache or (fresh.encoder and fresh.encoder.runner.for_exports is not fresh.encoder.runner):
+        return ProbeError(f"{opening} To get a folder that has the graphs, run repair on it, with an `output`.")
     # The command takes no revision, so it is given the files that were fetched.
     is_pinned = arguments.get("revision")
     command = ["convert_tokenizer", str(model_folder(setup)) if is_pinned else arguments["model_id"]]

@@ -79,13 +79,16 @@ def folder_to_try(export: Export | None) -> Path | None:
 def trouble_in(python: str, export: Export | None, theirs: Outcomes) -> Trouble | None:
     """`theirs` is what the programs did in that interpreter. None if they all ran, or if it is the export that is at
     fault."""
-    made_by = release_of(export.made_by.get(TOKENIZERS, "")) if export else ()
     if step := theirs.first_of(*_PACKAGE_OF):
-        return _of_the_packages(python, theirs, step, made_by)
+        return _of_the_packages(python, theirs, step, _made_by(export) if export else ())
     if step := theirs.first_of(*_ON_THE_EXPORT):
         assert export
-        return _with_the_export(export, theirs, step, made_by)
+        return trouble_at(step, export, theirs)
     return None
+
+
+def _made_by(export: Export) -> Release:
+    return release_of(export.made_by.get(TOKENIZERS, ""))
 
 
 def _of_the_packages(python: str, theirs: Outcomes, step: StepName, made_by: Release) -> Trouble:
@@ -110,7 +113,9 @@ def _of_the_packages(python: str, theirs: Outcomes, step: StepName, made_by: Rel
     return Trouble("package-broken", *facts, is_proven=False)
 
 
-def _with_the_export(export: Export, theirs: Outcomes, step: StepName, made_by: Release) -> Trouble | None:
+def trouble_at(step: StepName, export: Export, theirs: Outcomes) -> Trouble | None:
+    """For a step on the export that fails in their runtime. None if nothing shows that the runtime is the cause."""
+    made_by = _made_by(export)
     ours = run_programs(our_python(), export.folder, ["core_with_extension", "genai"], without_library())
     facts = (step, theirs.failed[step].failure, theirs.packages)
     releases, our_release = releases_in(theirs.packages), releases_in(ours.packages).get(TOKENIZERS, ())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..engine.programs import StepName
+from ..engine.runner import our_python
 from ..records import CALL_FAILS, Finding, Impact, make_finding
 from .outcomes import Outcomes, Raised
 from .same_error import holds_crash, holds_error
@@ -30,7 +31,8 @@ _NO_EXTENSION = (
     "extension",
     "The tokenizer's ops are in an extension, which the program has not loaded.",
     "Put `import openvino_tokenizers` before the program makes its openvino.Core. In C++, call core.add_extension with "
-    "that package's library.",
+    "that package's library. If it does so already, as the Model Server does, it ran in another runtime than this one, "
+    "and one that is older than the export: upgrade that.",
 )
 # These steps can fail on a sound export.
 _OTHERWISE: dict[StepName, _Otherwise] = {
@@ -54,13 +56,15 @@ _OTHERWISE: dict[StepName, _Otherwise] = {
 
 
 def steps_raising(printed: str, outcomes: Outcomes) -> list[StepName]:
-    return [step for step, raised in outcomes.failed.items() if step in DOING and _is_in(printed, raised)]
+    # The tiny graph stands for whichever one the program read first.
+    failed = {step: raised for step, raised in outcomes.failed.items() if step in DOING}
+    return [step for step, raised in failed.items() if _is_in(printed, raised, of_any_file=step == "tiny_graph")]
 
 
-def _is_in(printed: str, raised: Raised) -> bool:
+def _is_in(printed: str, raised: Raised, of_any_file: bool = False) -> bool:
     if raised.exit_code is not None and holds_crash(printed, raised.exit_code):
         return True
-    return holds_error(printed, raised.said)
+    return holds_error(printed, raised.said, of_any_file)
 
 
 def is_a_misuse(step: StepName, outcomes: Outcomes) -> bool:
@@ -78,11 +82,13 @@ def finding_for(step: StepName, outcomes: Outcomes) -> Finding:
     otherwise = _OTHERWISE[step] if is_a_misuse(step, outcomes) else None
     signature = f"usage:{CALL_FAILS}:{otherwise.name}" if otherwise else f"export:{CALL_FAILS}:{step}"
     cause = otherwise.cause if otherwise else "No experiment showed why this happens."
+    # In our own environment it shows only that the error could have come so.
+    is_proven = otherwise and outcomes.packages.python != our_python()
     return make_finding(
         "conversion",
         "usage" if otherwise else "export",
         f"{cause} {DOING[step]} gives: {failure.message}",
-        "The same call does not raise this error when it is made as the workaround says." if otherwise else None,
+        "The same call does not raise this error when it is made as the workaround says." if is_proven else None,
         cause=signature,
         signature=signature,
         symptom=failure.symptom,

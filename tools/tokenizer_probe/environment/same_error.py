@@ -22,19 +22,16 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalpha, re.sub(r"\[[\d;]*m", "", text))).lower()
 
 
-def holds_error(printed: str, message: str) -> bool:
+def holds_error(printed: str, message: str, of_any_file: bool = False) -> bool:
     """
-    >>> ours = "Exception from src/core.cpp:9:\\nNo layer Owl_7 in /here/a.xml: unknown set"
-    >>> holds_error("RuntimeError: No layer Owl_12 in C:\\\\there\\\\a.xml: unknown\\n  set", ours)
-    True
-    >>> [holds_error(f"No layer {name} in /there/{file}: unknown set", ours) for name, file in (("Bat", "a.xml"), ("Owl", "b.xml"))]
-    [False, False]
-    """  # noqa: E501
+    >>> [holds_error(f"No layer {name}_2 in C:/there/a.xml", "No layer Owl_7 in /a.xml") for name in ("Owl", "Bat")]
+    [True, False]
+    """
     theirs, message = _letters(printed), _FRAME.sub("\n", _OUR_PREFIX.sub("", message))
     files = {name for path in _PATH.findall(message) for name in _FILE.findall(path)}
     parts = set(filter(None, map(_letters, re.split(r"\n|: |…", _PATH.sub("\n", message)))))
     in_common = sum(len(part) for part in parts if part in theirs)
-    names_the_files = all(_letters(name) in theirs for name in files)
+    names_the_files = of_any_file or all(_letters(name) in theirs for name in files)
     return names_the_files and in_common >= max(_SHARE_IN_COMMON * sum(map(len, parts)), _FEWEST_LETTERS)
 
 

@@ -78,7 +78,7 @@ def _cause(trouble: Trouble) -> str:
             return f"{made}, and the runtime is older: {installed}."
     if trouble.library:
         return f"The export does not run with {trouble.library}."
-    return f"The export runs in another runtime, and not with {installed}." + (f" {made}." if trouble.made_by else "")
+    return f"The export fails with {installed}, and not with {_spelled(trouble.wanted)}."
 
 
 def _proof(trouble: Trouble) -> str:

@@ -10,10 +10,14 @@ from ..blame.folder import stops_genai
 from ..converter.conversion import Breakdown
 from ..engine.ops import Failure
 from ..engine.programs import StepName
+from ..environment import trouble_at
 from ..environment.outcomes import Outcomes, run_programs
 from ..environment.reproducing import finding_for, is_a_misuse, steps_raising
 from ..environment.same_error import holds_error
+from ..environment.wording import as_finding
 from ..records import ENCODER_FILE, Finding
+from ..search.chats import GENAI_IS_TOO_OLD, why_no_chats
+from ..search.checks import CHATS
 from ..search.ledger import Cause
 from ..search.trials import Trials
 
@@ -31,20 +35,32 @@ class Explained:
 
 
 def explain_error(trials: Trials, printed: str) -> Explained:
-    if keys := {key for key, cause in trials.ledger.causes.items() if _raises(cause, printed)}:
-        return Explained(keys)
     outcomes = _outcomes(trials)
+    keys = {key for key, cause in trials.ledger.causes.items() if _raises(cause, printed)}
     steps = steps_raising(printed, outcomes)
+    if not steps:
+        return Explained(keys)
     # If the right way raises it too, the program's way is not the cause.
-    steps.sort(key=lambda step: (is_a_misuse(step, outcomes), step.startswith("bare")))
-    return _explain(trials, steps[0], outcomes) if steps else Explained()
+    step = min(steps, key=lambda step: (is_a_misuse(step, outcomes), step.startswith("bare")))
+    return _or_the_runtime(trials, step, outcomes, Explained(keys) if keys else _explain(trials, step, outcomes))
 
 
 def failures_to_run(trials: Trials) -> list[Finding]:
-    """With no original, no comparison would meet these."""
-    outcomes = _outcomes(trials)
-    step = outcomes.first_of("tokenizer", "detokenizer", "encode")
-    return _explain(trials, step, outcomes).findings if step else []
+    """Those that no comparison could meet: there is no original, or GenAI is too old for its chats to be compared."""
+    session = trials.session
+    steps: list[StepName] = ["tokenizer", "detokenizer", "encode"] if session.original.is_a_sketch else []
+    if session.export and session.saved and trials.ledger.has(CHATS) and why_no_chats(session) == GENAI_IS_TOO_OLD:
+        steps.append("chat")
+    if not steps or not (step := (outcomes := _outcomes(trials)).first_of(*steps)):
+        return []
+    return _or_the_runtime(trials, step, outcomes, _explain(trials, step, outcomes)).findings
+
+
+def _or_the_runtime(trials: Trials, step: StepName, outcomes: Outcomes, explained: Explained) -> Explained:
+    """If the step passes in our runtime, upgrading is the first thing to do."""
+    export = trials.session.export
+    trouble = trouble_at(step, export, outcomes) if export else None
+    return Explained(explained.keys, [as_finding(trouble)]) if trouble and trouble.is_proven else explained
 
 
 def _outcomes(trials: Trials) -> Outcomes:

@@ -39,7 +39,7 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
     causes, excuses = ranked(plan, ledger.causes.values()), excuses_for(trials, plan, error.keys)
     excused = {key for excuse in excuses for key in excuse.covers}
     chosen = foremost([cause for cause in causes if cause.fault.key not in excused])
-    of_programs = error.findings or ([] if is_compared else failures_to_run(trials))
+    of_programs = error.findings or failures_to_run(trials)
     keys = {cause.fault.key for cause in chosen} | error.keys | {each.cause for each in of_programs}
     causes.sort(key=lambda cause: (cause.fault.key not in error.keys, cause.fault.key not in keys))
     found = conclude(trials, causes, advise=chosen)

@@ -106,7 +106,7 @@ TITLES = {
     "library-of-another-openvino": "The extension library was built for another OpenVINO",
     "mixed-releases": "The OpenVINO packages come from different releases",
     "export-is-newer": "The export is newer than the runtime",
-    "runtime-refuses-export": "This runtime cannot load the export, though another can",
+    "runtime-refuses-export": "The export fails in this runtime, and not in ours",
     "call-fails": "A call on the export fails ({1})",
     "call-fails:extension": "The program does not load the tokenizer's extension",
     "call-fails:template": "The program chats, and the export has no template to chat with",

@@ -11,7 +11,7 @@ from ..bench.session import Session
 from ..blame.folder import blame_folder, stops_genai
 from ..blame.tracer import Tracer
 from ..engine import health
-from ..engine.ops import Failure
+from ..engine.ops import Failure, Unsupported
 from ..engine.server_calls import has_media
 from ..records import Case, FoundIn
 from ..support.sampling import spread
@@ -23,6 +23,7 @@ from .checks import CHATS, SERVER_CHATS, KnownCheck, known
 from .trials import Trials, passable
 
 _PROMPTS_ENCODED = 8
+GENAI_IS_TOO_OLD = "this release of openvino-genai does not say which template it uses. Upgrade it"
 IN_THE_SERVER: dict[str, bool | int | str] = {"runtime": "server", "chat": True}
 
 
@@ -37,6 +38,8 @@ def why_no_chats(session: Session) -> str | None:
     if session.saved and stops_genai(blame_folder(Tracer(session, session.bench()))):
         return "GenAI cannot load the export"
     picked = session.chat_bench().picked()
+    if isinstance(picked, Unsupported):
+        return GENAI_IS_TOO_OLD
     return f"GenAI cannot load the graphs ({clip(picked.message, 200)})" if isinstance(picked, Failure) else None
 
 
