@@ -131,11 +131,13 @@ def _poetry(root: Path) -> list[Path]:
     return [each for each in children(folder) if f"-{digest}-py" in each.name and _is_environment(each)]
 
 
-def survey(candidate: FoundEnvironment, workspace: Path) -> Installation:
+def survey(candidate: FoundEnvironment, workspace: Path, tries_it: bool = False) -> Installation:
+    """Without `tries_it`, it only learns whether the converter loads."""
     if not candidate.python:
         return Installation(blockers=["It has no interpreter, or the link to it is broken. Make it again."])
     try:
-        return _ask(candidate, workspace, "environment.installation", "installation")
+        module = "environment.abilities" if tries_it else "environment.installation"
+        return _ask(candidate, workspace, module, "installation")
     except DiagnosisError as error:
         return Installation(blockers=[str(error)])
 

@@ -73,7 +73,7 @@ def discover_venv(workspace: str | None = None, venv: str | None = None) -> Disc
 
 
 def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv:
-    found = environments.survey(candidate, workspace)
+    found = environments.survey(candidate, workspace, tries_it=True)
     return Venv(
         path=str(candidate.folder),
         python=str(candidate.python) if candidate.python else None,

@@ -11,7 +11,7 @@ from typing import Any
 from ..converter.conversion import Graphs
 from ..engine.ops import Failure
 from ..engine.saved import Feed, Tensors
-from ..meanings import MEANINGS
+from ..meanings import remembers
 from ..original import Encoded, Original
 from ..records import Case, Options
 from ..runtimes import RUNTIMES
@@ -36,8 +36,7 @@ class Bench:
 
     @property
     def remembers(self) -> bool:
-        types = [name for graph in self.graphs.each() for name in graph.op_types]
-        return any(name not in MEANINGS or MEANINGS[name].remembers for name in types)
+        return any(remembers(graph.op_types) for graph in self.graphs.each())
 
     @property
     def in_turn(self) -> bool:
@@ -89,7 +88,7 @@ class Bench:
         assert self.graphs.encoder
         groups = _groups(texts) if batched else [[text] for text in texts]
         replies = self.runtime.run(self.graphs, self.options, [Batch(tuple(group)) for group in groups])
-        expected = dict(zip(texts, self.original.encode_each(texts, self.options), strict=True))
+        expected = dict(zip(texts, self._original_ids(texts), strict=True))
         seen = []
         for group, reply in zip(groups, list(replies), strict=False):
             rows = [as_lists(reply)] if len(group) == 1 else _unpadded(reply, len(group))
@@ -108,29 +107,42 @@ class Bench:
         return alone if any(each.graph_failure for each in alone) else [failed_together[0], *alone[1:]]
 
     def _decoded(self, encoded: list[Observation]) -> list[Observation]:
-        """The original's ids are decoded on both sides. Rows of one length go together, so nothing is padded."""
-        assert self.graphs.decoder
+        """The original's ids are decoded on both sides. Many texts can have the same, as all unknown characters do."""
         rows = [None if seen.original_failure else tuple(seen.decoded_ids) for seen in encoded]
-        by_length: dict[int, list[list[int]]] = defaultdict(list)
-        # Many texts can have the same ids, as all unknown characters do. Each row is decoded once.
-        for row in dict.fromkeys(rows):
-            if row is not None:
-                by_length[len(row)].append(list(row))
+        decodings = self._decodings([row for row in dict.fromkeys(rows) if row is not None])
+        return [
+            Observation(
+                seen.case, seen.encoding, None if row is None else decodings[row], list(seen.decoded_ids), seen.batch
+            )
+            for seen, row in zip(encoded, rows, strict=True)
+            if row is None or row in decodings
+        ]
+
+    def _decodings(self, rows: Sequence[tuple[int, ...]]) -> dict[tuple[int, ...], Comparison]:
+        """Rows of one length go together, so nothing is padded."""
+        by_length: dict[int, list[tuple[int, ...]]] = defaultdict(list)
+        for row in rows:
+            by_length[len(row)].append(row)
         groups = list(by_length.values())
-        replies = self.runtime.run(self.graphs, self.options, [Ids(tuple(map(tuple, group))) for group in groups])
-        texts = iter(self.original.decode_each([ids for group in groups for ids in group], self.options))
-        decodings: dict[tuple[int, ...] | None, Comparison | None] = {None: None}
+        if not groups:
+            return {}
+        replies = self.runtime.run(self.graphs, self.options, [Ids(tuple(group)) for group in groups])
+        texts = iter(self._original_texts([row for group in groups for row in group]))
+        decodings = {}
         for group, reply in zip(groups, replies, strict=False):
-            for place, ids in enumerate(group):
+            for row, actual in zip(group, _decoded_rows(reply, len(group)), strict=True):
                 text = next(texts)
                 # NumPy drops trailing NULs from the graph's strings: the binding's doing, not the graph's.
-                expected = text if isinstance(text, Failure) else {TEXT_OUTPUT: [text.rstrip("\0")]}
-                decodings[tuple(ids)] = Comparison(expected, _decoded_row(reply, place, len(group)))
-        return [
-            Observation(seen.case, seen.encoding, decodings[row], list(seen.decoded_ids), seen.batch)
-            for seen, row in zip(encoded, rows, strict=True)
-            if row in decodings
-        ]
+                decodings[row] = Comparison(
+                    text if isinstance(text, Failure) else {TEXT_OUTPUT: [text.rstrip("\0")]}, actual
+                )
+        return decodings
+
+    def _original_ids(self, texts: Sequence[str]) -> list[Encoded | Failure]:
+        return self.original.encode_each(texts, self.options)
+
+    def _original_texts(self, rows: Sequence[tuple[int, ...]]) -> list[str | Failure]:
+        return self.original.decode_each([list(row) for row in rows], self.options)
 
     def _compare(self, expected: Encoded | Failure, actual: Encoded | Failure) -> Comparison:
         if not isinstance(expected, Failure) and not isinstance(actual, Failure):
@@ -157,12 +169,13 @@ def as_lists(reply: Tensors | Failure) -> Encoded | Failure:
     return reply if isinstance(reply, Failure) else {name: array.tolist() for name, array in reply.items()}
 
 
-def _decoded_row(reply: Tensors | Failure, row: int, rows: int) -> Encoded | Failure:
+def _decoded_rows(reply: Tensors | Failure, rows: int) -> Sequence[Encoded | Failure]:
     if isinstance(reply, Failure):
-        return reply
+        return [reply] * rows
     texts = reply[TEXT_OUTPUT]
-    # A detokenizer that never joins its tokens gives more strings than rows.
-    return {TEXT_OUTPUT: [str(texts[row])] if len(texts) == rows else texts[:64].tolist()}
+    if len(texts) != rows:  # A detokenizer that never joins its tokens gives more strings than rows.
+        return [{TEXT_OUTPUT: texts[:64].tolist()}] * rows
+    return [{TEXT_OUTPUT: [str(text)]} for text in texts.tolist()]
 
 
 def _unpadded(reply: Tensors | Failure, rows: int) -> Sequence[Encoded | Failure]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,6 +21,7 @@ from ..converter.conversion import (
     stop_if_the_environment_is_at_fault,
 )
 from ..converter.provenance import Origin
+from ..converter.shortcuts import Shortcuts
 from ..engine.ops import Op
 from ..engine.runner import Genai, Runner
 from ..exports import Export
@@ -34,6 +36,7 @@ from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
 from .folder import without_graphs
 from .pipeline import PipelineBench, pipeline_options
+from .recalling import RecallingBench, Results
 from .saved import open_export
 from .server import ServerChatBench, ServerPairBench
 from .subject import Conversion, Subject, subject_of
@@ -51,6 +54,8 @@ class _Store:
         self.ops: dict[Conversion, Ops] = defaultdict(lambda: Ops(runner))
         # Under None is what depends only on the original and the converter.
         self.remembered: dict[Subject | None, dict[Hashable, Any]] = defaultdict(dict)
+        self.shortcuts = Shortcuts(original)
+        self.recalled: Results | None = None
 
     def drop(self, conversion: Conversion) -> None:
         for graphs in self.graphs.pop(conversion, {}).values():
@@ -183,7 +188,7 @@ class Session:
 
     def converted(self, options: Options) -> Bench:
         """A fresh conversion, called directly."""
-        options, conversion = options.on("graphs"), self.subject.conversion
+        options = options.on("graphs")
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.
         key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding)
         if options.compress_to_fp16 and not shipping.command_compresses():
@@ -192,13 +197,30 @@ class Session:
             if key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
-                graphs = convert(
-                    self.original, options, self.runner, conversion.alteration, conversion.compiles_at_once
-                )
+                graphs = self._convert(options, is_a_variant=key != self.options)
             if graphs.breakdown:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
+        if self._store.recalled is not None:
+            return RecallingBench(self.original, self._conversions[key], options, self._store.recalled)
         return Bench(self.original, self._conversions[key], options)
+
+    def _convert(self, options: Options, is_a_variant: bool) -> Graphs:
+        conversion = self.subject.conversion
+        runs_in_place = is_a_variant or conversion.alteration is not None
+        with self._store.shortcuts.taken(in_the_converter=is_a_variant):
+            return convert(
+                self.original, options, self.runner, conversion.alteration, conversion.compiles_at_once, runs_in_place
+            )
+
+    @contextlib.contextmanager
+    def recalling(self, results: Results) -> Iterator[None]:
+        """Meanwhile, every conversion of this original is given a `RecallingBench`."""
+        self._store.recalled = results
+        try:
+            yield
+        finally:
+            self._store.recalled = None
 
     def close(self) -> None:
         """Whatever is next asked of a subject with this conversion is converted and run again."""
@@ -248,6 +270,7 @@ class Session:
         """Between calls: no call may see what an op remembers of the one before."""
         self.runner.start_clean()
         store = self._store
+        store.shortcuts = Shortcuts(self.original)
         for conversion in [each for each in store.graphs if each is not self.subject.conversion]:
             store.drop(conversion)
         for subject in store.remembered.keys() - {None, self.subject, self.subject.afresh()}:

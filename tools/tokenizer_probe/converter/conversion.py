@@ -95,11 +95,16 @@ def open_graphs(runner: Runner, encoder: Path, decoder: Path | None) -> Graphs:
 
 
 def convert(
-    original: Original, options: Options, runner: Runner, alteration: Alteration | None = None, compiles: bool = True
+    original: Original,
+    options: Options,
+    runner: Runner,
+    alteration: Alteration | None = None,
+    compiles: bool = True,
+    in_place: bool = False,
 ) -> Graphs:
     """If only the detokenizer cannot be made, the tokenizer is still returned.
 
-    Without `compiles`, a graph that does not compile is found out only when it is run.
+    Without `compiles`, a graph that does not compile is found out only when it is run. For `in_place`, see `Graph`.
     """
     progress("Converting")
     flags = (alteration.flags if alteration else {}) | converter.flags(options)
@@ -111,7 +116,7 @@ def convert(
         return Graphs(provenance=provenance, breakdown=breakdown)
     if options.pair and converter.can_pair() and len(models[0].inputs) == 1:
         return Graphs(provenance=provenance, breakdown=_one_input(provenance))
-    graphs = save_graphs(models, runner, compiles, provenance)
+    graphs = save_graphs(models, runner, compiles, provenance, in_place)
     return dataclasses.replace(graphs, provenance=provenance, breakdown=breakdown or graphs.breakdown)
 
 
@@ -125,14 +130,14 @@ def _one_input(provenance: Provenance) -> Breakdown:
     return Breakdown(message, "post_processing", message, frames=places, lacks_second_input=True)
 
 
-def save_graphs(models: list[Any], runner: Runner, compiles: bool, provenance: Provenance) -> Graphs:
+def save_graphs(models: list[Any], runner: Runner, compiles: bool, provenance: Provenance, in_place: bool) -> Graphs:
     """Graphs run from files, in the engine, as they would once shipped. One that does not compile is a breakdown."""
     folder, graphs = Path(tempfile.mkdtemp()), Graphs()
     for model, name in zip(models, (ENCODER_FILE, DECODER_FILE), strict=False):
         is_encoder = name == ENCODER_FILE
         try:
             _save(model, folder / name)
-            graph = Graph(runner, folder / name, "a" if is_encoder else [0])
+            graph = Graph(runner, folder / name, "a" if is_encoder else [0], in_place)
             if compiles:
                 graph.compile()
         except UnreadableGraph as error:

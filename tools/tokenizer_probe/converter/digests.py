@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .. import converter
+from ..engine.saved import Graph
 from ..records.verification import Code
 from . import edited_lines
 from .conversion import Graphs
@@ -17,11 +19,20 @@ from .conversion import Graphs
 _NUMBERED_NAME = re.compile(rb' (?:output_)?names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
 
 
+@functools.lru_cache(8)
+def of_graph(graph: Graph) -> str:
+    return hashlib.sha256(b"\0".join(_content_of(graph))).hexdigest()
+
+
+def _content_of(graph: Graph) -> list[bytes]:
+    path = Path(graph.path)
+    return [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
+
+
 def of_graphs(conversions: Iterable[Graphs]) -> str:
     parts = []
     for graphs in conversions:
-        for path in (Path(graph.path) for graph in graphs.each()):
-            parts += [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
+        parts += [part for graph in graphs.each() for part in _content_of(graph)]
         parts.append(ascii(graphs.interface).encode())
         parts.append(graphs.breakdown.message.encode() if graphs.breakdown else b"")
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]

@@ -43,7 +43,7 @@ class Engine:
         self._core = openvino.Core()
         if sys.platform == "win32":  # There a mapped file is locked, and the user could not export again.
             self._core.set_property({"ENABLE_MMAP": False})
-        self._settings: dict[str, str] = {}
+        self._has_one_core = False
         self._models: dict[str, Any] = {}
         self._compiled: dict[tuple[str, str], Any] = {}
         self._open_genai = functools.lru_cache(_MOST_GENAI_TOKENIZERS)(_genai_or_failure)
@@ -71,8 +71,8 @@ class Engine:
             "cuts": _truncation_side(model),
         }
 
-    def compile(self, path: str) -> Iterator[None]:
-        self._cached((path, "shipped"), lambda: self._shipped(path))
+    def compile(self, path: str, in_place: bool) -> Iterator[None]:
+        self._cached(*self._shipped(path, in_place))
         yield None
 
     def ops(self, path: str) -> Iterator[list[Op]]:
@@ -83,18 +83,18 @@ class Engine:
 
         yield read_ops(self._model(path).clone(), evaluate)
 
-    def run(self, path: str, feeds: list[Feed]) -> Iterator[dict[str, Any] | Failure]:
+    def run(self, path: str, feeds: list[Feed], in_place: bool) -> Iterator[dict[str, Any] | Failure]:
         for feed in feeds:
             try:
-                names, values = self._infer((path, "shipped"), lambda: self._shipped(path), feed)
+                names, values = self._infer(*self._shipped(path, in_place), feed)
                 yield dict(zip(names, values, strict=True))
             except Exception as error:
                 yield Failure("exception", error_text(error))
 
-    def time(self, path: str, feed: Feed) -> Iterator[float]:
+    def time(self, path: str, feed: Feed, in_place: bool) -> Iterator[float]:
         """The processor's seconds for one call."""
         start = time.process_time()
-        self._infer((path, "shipped"), lambda: self._shipped(path), feed)
+        self._infer(*self._shipped(path, in_place), feed)
         yield time.process_time() - start
 
     def tap(self, path: str, feed: Feed, last: int | None, inputs_only: bool) -> Iterator[list[list[list[Array]]]]:
@@ -185,20 +185,26 @@ class Engine:
         results = request.infer(arrays, share_inputs=False)
         return legend, [results[index] for index in range(len(results))]
 
-    def _compile(self, model: Any) -> Any:
+    def _compile(self, model: Any, in_place: bool = False) -> Any:
         """With the defaults, as users have them, unless those give one thread, as they do on one core.
 
         One thread swallows an op's exception and returns the outputs of the call before. With no streams it does not.
         """
-        compiled = self._core.compile_model(model, "CPU", self._settings)
-        if not self._settings and compiled.get_property("INFERENCE_NUM_THREADS") == 1:
-            self._settings = {"NUM_STREAMS": "0"}
+        settings = {"NUM_STREAMS": "0"} if in_place or self._has_one_core else {}
+        compiled = self._core.compile_model(model, "CPU", settings)
+        if not settings and compiled.get_property("INFERENCE_NUM_THREADS") == 1:
+            self._has_one_core = True
             return self._compile(model)
         return compiled.create_infer_request()
 
-    def _shipped(self, path: str) -> tuple[Any, list[str]]:
-        model = self._model(path)
-        return self._compile(model), [*map(_name_of, model.outputs)]
+    def _shipped(self, path: str, in_place: bool) -> tuple[tuple[str, str], Callable[[], Any]]:
+        """The key of the whole graph, and how to compile it."""
+
+        def make() -> tuple[Any, list[str]]:
+            model = self._model(path)
+            return self._compile(model, in_place), [*map(_name_of, model.outputs)]
+
+        return (path, "in place" if in_place else "shipped"), make
 
     def _tapped(self, path: str, last: int | None, inputs_only: bool) -> tuple[Any, list[list[list[int]]]]:
         model = self._model(path).clone()

@@ -16,9 +16,13 @@ Tensors = dict[str, Any]
 
 
 class Graph:
-    def __init__(self, runner: Runner, path: Path, harmless: Any) -> None:
-        """`harmless` is a small input for one port, run first so that set-up time is not taken for a hang."""
-        self.runner, self.path = runner, str(path)
+    def __init__(self, runner: Runner, path: Path, harmless: Any, in_place: bool = False) -> None:
+        """`harmless` is a small input for one port, run first so that set-up time is not taken for a hang.
+
+        By default OpenVINO hands each call to a thread of its own, which takes as long as a short text does. With
+        `in_place` the calling thread does the work. That is not how users run it, so it is for graphs that never ship.
+        """
+        self.runner, self.path, self.in_place = runner, str(path), in_place
         described = self._must(runner.ask("describe", self.path))
         self.rt_info: dict[str, str] = described["rt_info"]
         self.op_types: list[str] = described["op_types"]
@@ -46,22 +50,29 @@ class Graph:
         """`ops` if they have been asked for, since reading them is slow."""
         return vars(self).get("ops", [])
 
+    @property
+    def is_ready_in_place(self) -> bool:
+        return (self.path, "run", True) in self.runner.warm
+
     def compile(self) -> None:
-        self._must(self.runner.ask("compile", self.path), "does not compile")
+        self._must(self.runner.ask("compile", self.path, self.in_place), "does not compile")
 
-    def start(self, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
+    def start(self, feeds: list[Feed], in_place: bool = False) -> Iterator[Tensors | Failure]:
         """Sets the engine to work on the feeds, one call each. Ends early after a crash or a hang that recurs."""
-        return self._without_accidents(feeds, self._send(feeds))
+        in_place = in_place or self.in_place
+        return self._without_accidents(feeds, in_place, self._send(feeds, in_place))
 
-    def _send(self, feeds: list[Feed]) -> Iterator[Tensors | Failure]:
-        self._warm("run", [self._harmless])
-        return self.runner.stream("run", self.path, feeds, limits=[time_limit(_size(feed)) for feed in feeds])
+    def _send(self, feeds: list[Feed], in_place: bool) -> Iterator[Tensors | Failure]:
+        self._warm("run", [self._harmless], in_place)
+        return self.runner.stream("run", self.path, feeds, in_place, limits=[time_limit(_size(feed)) for feed in feeds])
 
-    def _without_accidents(self, feeds: list[Feed], replies: Iterator[Any]) -> Iterator[Tensors | Failure]:
+    def _without_accidents(
+        self, feeds: list[Feed], in_place: bool, replies: Iterator[Any]
+    ) -> Iterator[Tensors | Failure]:
         for place in range(len(feeds)):
             reply = next(replies)
             if stopped(reply):
-                first, replies = reply, self._send(feeds[place:])
+                first, replies = reply, self._send(feeds[place:], in_place)
                 if stopped(reply := next(replies)):
                     yield reply
                     return
@@ -73,14 +84,14 @@ class Graph:
 
     def seconds(self, feed: Feed) -> float | Failure:
         """The processor's time for one call."""
-        self._warm("run", [self._harmless])
-        return self.runner.ask("time", self.path, feed, seconds=time_limit(_size(feed)), retry=False)
+        self._warm("run", [self._harmless], self.in_place)
+        return self.runner.ask("time", self.path, feed, self.in_place, seconds=time_limit(_size(feed)), retry=False)
 
     def prepare(self) -> None:
         """Compiles in the background."""
-        if (self.path, "run") not in self.runner.warm:
-            self.runner.tell("run", self.path, [self._harmless])
-            self.runner.warm.add((self.path, "run"))
+        if (key := (self.path, "run", self.in_place)) not in self.runner.warm:
+            self.runner.tell("run", self.path, [self._harmless], self.in_place)
+            self.runner.warm.add(key)
 
     def forget(self) -> None:
         """The next run sees ops that remember nothing."""

@@ -11,7 +11,7 @@ from ..records import Installation
 from ..support import channel
 from ..support.machine import stop_if_at_fault
 from ..support.wording import error_text
-from . import GENAI, OPENVINO, TOKENIZERS, trouble_in
+from . import GENAI, OPENVINO, trouble_in
 from .outcomes import run_programs
 from .wording import as_a_problem
 
@@ -52,27 +52,7 @@ def _was_raised_by_the_converter(error: BaseException) -> bool:
     return OPENVINO in sys.modules and str(health.converter_folder()) in "".join(traceback.format_exception(error))
 
 
-def _survey() -> Installation:
-    found, missing = examine(), health.packages().missing
-    if not found.blockers and (problem := health.tokenizers_too_new()):
-        found.limitations.append(problem)
-    if OPENVINO in missing or TOKENIZERS in missing:
-        return found
-    outcomes = run_programs(sys.executable, None)
-    runs_graphs = {"tiny_graph", "extension"} <= outcomes.passed
-    if (trouble := trouble_in(sys.executable, None, outcomes)) and trouble.step != "extension":
-        problems = found.limitations if runs_graphs else found.blockers
-        problems += {as_a_problem(trouble)} - set(problems)
-    if not found.blockers:
-        found.can.append("convert")
-    if runs_graphs:
-        found.can.append("run graphs")
-    if runs_graphs and "import_genai" in outcomes.passed:
-        found.can.append("run GenAI")
-    return found
-
-
 def main() -> None:
     channel.take_pipes()
-    channel.send("installation", _survey())
+    channel.send("installation", examine())
     os._exit(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -117,3 +118,8 @@ def with_carried_bytes(runs: list[OpRun]) -> list[OpRun]:
         else:
             carried = [tensor for tensor in run.outputs if tensor.dtype == np.uint8][:1]
     return runs
+
+
+def remembers(op_types: Iterable[str]) -> bool:
+    """Whether a result may depend on earlier inputs. That of an op which we do not know may."""
+    return any(name not in MEANINGS or MEANINGS[name].remembers for name in op_types)

@@ -57,7 +57,7 @@ class Original:
         self.lacks_padding = tokenizer.pad_token is None
         self._configured: Options | None = None
         self._copy: Original | None = None
-        self._copy_was_lent = False
+        self._copy_was_lent, self._mark_of_the_copy = False, 0
 
     @cached_property
     def stages(self) -> Stages | None:
@@ -86,6 +86,13 @@ class Original:
         return self._digest()
 
     def _digest(self) -> str:
+        return hashlib.sha256(ascii(self._state()).encode()).hexdigest()
+
+    def _mark(self) -> int:
+        """It changes when the tokenizer is edited. It is far quicker than a digest, and holds only in this process."""
+        return hash(tuple(part if isinstance(part, str) else ascii(part) for part in self._state()))
+
+    def _state(self) -> list[Any]:
         self._reset(Options())
         tokenizer = self.tokenizer
         model = self.backend.to_str() if self.backend else sorted(tokenizer.get_vocab().items())
@@ -95,7 +102,7 @@ class Original:
             files.append(inspect.getsourcefile(type(tokenizer)))
         contents = [Path(file).read_bytes() for file in files if isinstance(file, str) and Path(file).is_file()]
         merges = getattr(tokenizer, "bpe_ranks", None) if not self.backend else None
-        return hashlib.sha256(ascii([type(tokenizer).__name__, model, settings, contents, merges]).encode()).hexdigest()
+        return [type(tokenizer).__name__, model, settings, contents, merges]
 
     def token(self, index: int) -> str:
         name = attempt(lambda: self.tokenizer.convert_ids_to_tokens(index))
@@ -116,7 +123,7 @@ class Original:
 
     def for_conversion(self, options: Options, always_truncates: bool) -> Any:
         """A copy, since a converter may edit what it is given. Copying is slow, so one that is unedited is reused."""
-        if self._copy and self._copy_was_lent and self._copy._digest() != self.fingerprint:
+        if self._copy and self._copy_was_lent and self._copy._mark() != self._mark_of_the_copy:
             self._copy = None
         lent, self._copy_was_lent = self.make_copy(), True
         lent._reset(options)
@@ -133,6 +140,8 @@ class Original:
             if isinstance(copied, Failure):
                 copied = self._load_again() if self._load_again else copy.deepcopy(self.tokenizer)
             self._copy = Original(copied)
+            # The copy's own, since copying can change a score in its last digit.
+            self._mark_of_the_copy = self._copy._mark()
         return self._copy
 
     def _reset(self, options: Options) -> None:

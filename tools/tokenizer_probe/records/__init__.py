@@ -385,7 +385,7 @@ class Installation:
     library: str | None = None
     blockers: list[str] = field(default_factory=list)
     limitations: list[str] = field(default_factory=list)
-    # Only a survey of the environment tries these.
+    # Only `environment.abilities` tries these.
     can: list[Ability] = field(default_factory=list)
 
 

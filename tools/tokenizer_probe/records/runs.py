@@ -6,6 +6,7 @@ It holds no text: an input is known by its key, which is a digest, or in a sweep
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -111,6 +112,7 @@ def variant_name(changes: dict[str, bool | int | str]) -> str:
     return " ".join(f"{name}={changes[name]}" for name in sorted(changes) if name not in OF_THE_COMPARISON) or PLAIN
 
 
+@functools.lru_cache(2**16)
 def key_of(case: Case | int) -> int:
     if isinstance(case, int):
         return case

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..bench.observation import TEXT_OUTPUT
+from ..bench.recalling import Results
 from ..bench.session import Session
 from ..blame.conversion import blame_conversion
 from ..blame.fault import Fault
@@ -71,7 +72,7 @@ class Chooser:
         self.left_out: dict[str, Delta] = {}
         self._removals: list[_Removal] = []
         self._inputs: list[CalledWith] = []
-        self._run = Run()
+        self._run, self._results = Run(), Results()
         self._variants = Suite(inputs=[BLANK_BATCHES], is_timed=False, traces=False)
         self._tries_variants_on_each = False
         self._seconds: float | None = None
@@ -142,10 +143,11 @@ class Chooser:
         smallest = [target.inputs.cases[0].texts for target in targets if not target.inputs.options]
         texts = [each[0] for each in smallest if len(each) == 1 and len(each[0]) <= _LONGEST_FOR_VARIANTS]
         self._variants = dataclasses.replace(self._variants, variant_texts=tuple(texts))
-        self.mend(targets, inputs)
-        if self.session is not self._enabled and not self._in_every_variant(self.session).is_no_worse:
-            self._tries_variants_on_each = True
+        with self.session.recalling(self._results):
             self.mend(targets, inputs)
+            if self.session is not self._enabled and not self._in_every_variant(self.session).is_no_worse:
+                self._tries_variants_on_each = True
+                self.mend(targets, inputs)
 
     def _in_every_variant(self, mended: Session) -> Delta:
         progress(f"Trying the repairs in {len(VARIANTS)} ways of calling")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..bench import Bench
@@ -105,14 +104,17 @@ class Trials:
 
 def _traced(attribution: Attribution, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     settled = attribution.settle_all(cases, batched)
-    return {case: replace(outcome, outputs=seen.outputs()) for case, (seen, outcome) in settled.items()}
+    return {
+        case: Outcome(outcome.case, outcome.state, outcome.blamed, outcome.harm, seen.outputs())
+        for case, (seen, outcome) in settled.items()
+    }
 
 
 def _untraced(bench: Bench, cases: Sequence[Case], batched: bool) -> dict[Case, Outcome]:
     outcomes = {}
     for seen in bench.observe(cases, batched):
         state: Any = "passed" if seen.passes else "failed"
-        if not seen.passes and not seen.differs:
+        if state == "failed" and not seen.differs:
             state = "unsupported" if seen.unsupported else "refused"
         outcomes[seen.case] = Outcome(seen.case, state, outputs=seen.outputs())
     return outcomes
