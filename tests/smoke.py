@@ -209,6 +209,26 @@ async def _use_the_tools(call, project, report):
     assert surveyed["models"][0]["status"] in ("match", "diverges"), surveyed
 
 
+def a_pipeline_runs_and_a_whole_export_is_mended(project):
+    from tiny_models import DONE, END, generator
+
+    endless = str(generator(project.folder / "chat", stop=END))
+    code, printed = project.run("diagnose", endless, "--text", "an owl")
+    assert code == 1 and "stop-id-missing" in printed and "LLMPipeline was run" in printed, printed
+    code, printed = project.run("repair", endless, "--output", "stopping")
+    assert code == 0, printed
+    assert DONE in json.loads((project.folder / "stopping/generation_config.json").read_bytes())["eos_token_id"]
+    assert (project.folder / "stopping/openvino_model.bin").is_file()
+    project.check_nothing_is_left()
+
+
+def an_error_is_reproduced(project):
+    program = [sys.executable, "-c", "import openvino; openvino.Core().read_model('export/openvino_tokenizer.xml')"]
+    error = subprocess.run(program, cwd=project.folder, input=b"", capture_output=True).stderr
+    code, printed = project.run("diagnose", "older", "--exported", "export", "--text", "a", "--error", "-", given=error)
+    assert code == 1 and "import openvino_tokenizers" in printed, printed
+
+
 def a_sentencepiece_file_is_read_from_any_folder(project):
     import sentencepiece
 
@@ -226,6 +246,8 @@ CHECKS = (
     rows_come_from_standard_input,
     a_refused_table_leaves_nothing,
     a_sentencepiece_file_is_read_from_any_folder,
+    a_pipeline_runs_and_a_whole_export_is_mended,
+    an_error_is_reproduced,
     a_printed_command_can_be_pasted,
     a_crash_is_named,
     memory_is_limited,

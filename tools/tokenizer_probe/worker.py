@@ -13,7 +13,7 @@ import sys
 import threading
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from .engine import health
 from .engine.runner import GenaiBroken, Runner
@@ -177,11 +177,40 @@ def _limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def _answer(worker: Worker, job: Job[Any], order: Order) -> None:
+class _Orders:
+    """A paused job reads the next order itself, and leaves it here if it is another."""
+
+    def __init__(self, requests: BinaryIO) -> None:
+        self._requests = requests
+        self._waiting: list[Order] = []
+
+    def next(self) -> Order:
+        try:
+            return self._waiting.pop() if self._waiting else pickle.load(self._requests)
+        except EOFError:
+            os._exit(0)
+
+    def more_seconds_for(self, order: Order, worker: Worker) -> float | None:
+        channel.send("result", None)
+        following = self.next()
+        if (following.job, following.setup) == (order.job, order.setup) and not worker.watch.changed():
+            return following.seconds
+        self._waiting.append(following)
+        return None
+
+
+def _answer(worker: Worker, job: Job[Any], order: Order, orders: _Orders) -> None:
+    budget = channel.Budget(order.seconds * order.share, order.one_by_one)
+    if job.pauses:
+        budget = channel.PausingBudget(order.seconds, order.one_by_one, lambda: orders.more_seconds_for(order, worker))
     try:
-        event = "result", worker.do(job, order.setup, channel.Budget(order.seconds * order.share, order.one_by_one))
+        event = "result", worker.do(job, order.setup, budget)
     except BaseException as error:  # A Rust panic is not an Exception.
         event = _event_for(error)
+    if isinstance(budget, channel.PausingBudget) and budget.is_given_up:  # Its caller has had an answer.
+        worker.is_spent |= event[0] != "result"
+        worker.session.tidy()
+        return
     # After an edit, line numbers and late imports would be of another converter than the one that ran.
     channel.send(*(("stale", None) if worker.converter_watch.changed() else event))
     if event[0] == "result" and worker.session:
@@ -221,11 +250,9 @@ def main() -> None:
     gc.freeze()
     # A thread reads the engine's replies. While it waits for its turn, the pipe is full and the engine idle.
     sys.setswitchinterval(0.0003)
+    orders = _Orders(requests)
     while True:
-        try:
-            order: Order = pickle.load(requests)
-        except EOFError:
-            os._exit(0)
+        order = orders.next()
         if order.job is None:
             assert order.setup
             with contextlib.suppress(BaseException):  # The job that needs it will load it again, and say what failed.
@@ -233,4 +260,4 @@ def main() -> None:
         elif worker.is_spent or worker.watch.changed():
             channel.send("stale")
         else:
-            _answer(worker, order.job, order)
+            _answer(worker, order.job, order, orders)

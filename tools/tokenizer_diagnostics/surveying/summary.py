@@ -100,7 +100,7 @@ def impact_of(cause: GroupedCause) -> str:
         return f"Only made-up inputs show it. They {effect(finding, cause.harm)}."
     groups = [name for name, _ in cause.groups.most_common()]
     subject = f"Passages of {first_few(groups, 5)}" if groups else "Sample texts"
-    return f"{subject} {effect(finding, cause.harm)}."
+    return f"{subject} differ. At worst they {effect(finding, cause.harm)}."
 
 
 def _cause_lines(cause: GroupedCause) -> list[str]:

@@ -14,6 +14,8 @@ from ..calls.command import command_for
 from ..calls.environments import Environment
 from ..calls.parts import parts_of, start_early
 from ..deploying import Deployment
+from ..deploying.marks import stamp
+from ..deploying.unfinished import Work, work_on
 from ..diagnosing.reporting import environment_notes
 from ..errors import DiagnosisError
 from ..inputs.files import locate
@@ -24,7 +26,6 @@ from ..request import Name, Request, validate
 from ..results.advice import Step, advice_fields
 from ..results.report import Excused, Result
 from ..words.summary import bad_rows_sentence, count, reach_of
-from ..workers.child import scratch_folder
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 from .audit import PairColumn
@@ -78,7 +79,7 @@ def repair(
 
     Use this when diagnose or audit finds a fault and the user cannot wait for a fixed converter. The graphs load with
     the unmodified openvino-tokenizers and in GenAI. With `exported`, `output` is that whole export, mended, and
-    no worse on real text.
+    no worse on real text. If time runs out, the same call goes on from there.
     """
     if shared.get("max_length") and shared.get("truncation") is None:
         shared["truncation"] = True  # As convert_tokenizer's own flag does.
@@ -92,16 +93,20 @@ def repair(
         raise DiagnosisError("column and pair_column are for `data`, and there is none. Pass it, or leave them out.")
     shards = find_shards(str(data), call.workspace) if data else []
     deployment = Deployment(folder, call.setup, is_one_part="" not in calls)
-    with scratch_folder() as scratch:
-        found = _run(calls, scratch, shards, Columns(call.request.column, pair_column))
+    columns = Columns(call.request.column, pair_column)
+    files = [(each, *stamp(each)) for each in shards if each.is_file()]
+    with work_on(ascii([[each.setup for each in calls.values()], folder, data, columns, files])) as work:
+        found = _run(calls, work, shards, columns)
         if not found:
+            work.is_unfinished = len(files) == len(shards)  # Rows from a pipe may be others the next time.
             request = call.request if "" in calls else validate(Request, arguments)
             command = command_for("repair", request, output=folder, data=data, pair_column=pair_column)
             raise DiagnosisError(
-                f"This repair needs more than its `time_budget` of {call.seconds:g} s, and nothing was written. This "
-                f"command line has no limit: {shell_command(command)}"
+                f"This repair needs more than its `time_budget` of {call.seconds:g} s, and nothing is written yet. "
+                "Over MCP or from Python, make the same call again to go on from here. This command line has no limit: "
+                f"{shell_command(command)}"
             )
-        written = deployment.write(Path(scratch, "graphs"), list(found.changed)) if found.changed else []
+        written = deployment.write(work.scratch / "graphs", list(found.changed)) if found.changed else []
     status = _status(found)
     notes = [*map(Note.grave, found.warnings), *found.notes]
     if found.bad.count:
@@ -130,26 +135,27 @@ def repair(
     )
 
 
-def _run(calls: dict[str, Call], scratch: Path, shards: list[Path], columns: Columns) -> Repaired | None:
+def _run(calls: dict[str, Call], work: Work, shards: list[Path], columns: Columns) -> Repaired | None:
     """None if time ran out."""
     first = next(iter(calls.values()))
     deadline = time.monotonic() + first.seconds
     KEEPER.start_early(first.converter)
-    spool = spool_rows(shards, columns, scratch / "rows", deadline) if shards else None
+    if shards and not (work.spool and work.spool.is_whole):
+        work.spool = spool_rows(shards, columns, work.scratch / "rows", deadline)
+    spool, parts = work.spool, work.done
     if spool and not spool.is_whole:
         return None
-    parts = {}
-    for name, call in calls.items():
-        (scratch / "graphs" / name).mkdir(parents=True)
+    for name in [each for each in calls if each not in parts]:
+        (folder := work.scratch / "graphs" / name).mkdir(parents=True, exist_ok=True)
         job = RepairExport(
             Plan(real_text=real_text()),
-            str(scratch / "graphs" / name),
+            str(folder),
             str(spool.path) if spool else None,
             spool.rows if spool else 0,
             unreadable_rows=spool.bad.count if spool else 0,
             rows_are_pairs=bool(columns.pair),
         )
-        if not (part := _run_until(call, job, deadline)):
+        if not (part := _run_until(calls[name], job, deadline)):
             return None
         parts[name] = part
     found = parts.get("") or Repaired.of_parts(parts)

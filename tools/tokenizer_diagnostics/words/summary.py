@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokenizer_probe.records import NO_ORIGINAL, Diagnosis, Finding, Harm
+from tokenizer_probe.records import HARMS, NO_ORIGINAL, Diagnosis, Finding, Harm, Impact
 from tokenizer_probe.records.auditing import BadRows
 from tokenizer_probe.support.wording import clip, first_few, quote, visible
 
@@ -45,7 +45,8 @@ def describe(call: Call, diagnosis: Diagnosis, status: Status) -> str:
     elif not diagnosis.not_reproduced_because:
         sentences.append(_agreement(diagnosis))
     if others := len(diagnosis.other_findings):
-        first = diagnosis.other_findings[0].title
+        other = diagnosis.other_findings[0]
+        first = f"{other.title} ({where})" if (where := where_it_shows(other)) else other.title
         sentences.append(f"It also has {count(others, 'fault')} with no bearing on that; first, {first}.")
     return " ".join(sentences)
 
@@ -122,15 +123,32 @@ def reach_of(finding: Finding, spared: Sequence[str] = ()) -> str:
         sentences.append(f"Only made-up inputs show it ({finding.count:,} of them).")
     elif not impact.groups and finding.count:
         whose = "the checker's inputs" if finding.found_in == "checker" else "our sample texts"
-        sentences.append(f"It shows on {whose}, which {effect(finding, impact.harm)}.")
+        sentences.append(f"It shows on {whose}, which at worst {effect(finding, impact.harm)}.")
     if impact.groups:
-        worst, *others = impact.groups
-        sentences.append(f"{worst.name}: {worst.failed} of {worst.total} passages {effect(finding, impact.harm)}.")
-        sentences += [f"Also {first_few([each.name for each in others], _GROUPS_NAMED)}."] if others else []
+        sentences += _groups_hit(finding, impact)
         if spared:
-            both = " and ".join(spared)
-            sentences.append(f"{both[0].upper()}{both[1:]} {'are' if len(spared) > 1 else 'is'} not affected.")
+            sentences.append(f"Our passages of {' and '.join(spared)} do not show it.")
     return " ".join(sentences)
+
+
+def _groups_hit(finding: Finding, impact: Impact) -> list[str]:
+    """A harm is said only of the groups that suffer it."""
+    worst, *others = impact.groups
+    harm = worst.harm or impact.harm
+    sentences = [f"{worst.name}: {worst.failed} of {worst.total} passages {effect(finding, harm)}."]
+    if alike := [each.name for each in others if each.harm in (harm, None)]:
+        sentences.append(f"Also {first_few(alike, _GROUPS_NAMED)}.")
+    for other in HARMS:
+        if other != harm and (names := [each.name for each in others if each.harm == other]):
+            sentences.append(f"Some of {first_few(names, _GROUPS_NAMED)} {effect(finding, other)}.")
+    return sentences
+
+
+def where_it_shows(finding: Finding) -> str:
+    """In a few words, for a finding that gets no more than a line."""
+    if not (inputs := clip(inputs_of(finding), 50)):
+        return ""
+    return f"{finding.count:,} inputs, such as {inputs}" if finding.count > 1 else f"on {inputs}"
 
 
 def cause_of(finding: Finding) -> str:

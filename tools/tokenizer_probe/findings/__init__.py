@@ -61,9 +61,18 @@ def describe(session: Session, fault: Fault, case: Case) -> Finding:
         proof=PROOFS[fault.proof.experiment] if fault.proof and fault.is_proven else None,
         repairable=not session.original.is_a_sketch and can_be_tried(session.original, fault),
         template=template_text(kind) if isinstance(kind, (kinds.TemplateConstruct, kinds.ServerConstruct)) else None,
-        title=f"GenAI {kind.construct.gap}" if isinstance(kind, kinds.TemplateConstruct) else "",
+        title=_own_title(fault),
         template_example=_example(session, kind, case),
     )
+
+
+def _own_title(fault: Fault) -> str:
+    """Where the facts say more than the signature does."""
+    if isinstance(fault.kind, kinds.TemplateConstruct):
+        return f"GenAI {fault.kind.construct.gap}"
+    if isinstance(fault.kind, kinds.StoredSettingIsOld) and fault.actual == "":
+        return f"The export's graphs store no {fault.kind.name}"
+    return ""
 
 
 def _example(session: Session, kind: kinds.Kind, case: Case) -> str | None:
@@ -156,7 +165,10 @@ def _characters(code_points: list[int]) -> Characters | None:
 
 
 def _impact(ledger: Ledger, cause: Cause, smallest: FailingInput) -> Impact:
-    groups = [GroupImpact(name, failed, ledger.group_sizes[name]) for name, failed in cause.groups.items()]
+    usual = {name: harm for (name, harm), _ in reversed(cause.group_harms.most_common())}
+    groups = [
+        GroupImpact(name, failed, ledger.group_sizes[name], usual.get(name)) for name, failed in cause.groups.items()
+    ]
     groups.sort(key=lambda group: (-group.failed / group.total, -group.failed))
     harm = cause.harm
     if isinstance(smallest.fault.kind, kinds.TemplateConstruct):  # Another construct may fail the same chats first.

@@ -636,6 +636,8 @@ def _(kind: kinds.ForeignExport, facts: _Facts) -> str:
 @_say.register
 def _(kind: kinds.StoredSettingIsOld, facts: _Facts) -> str:
     said = f"The export's {kind.name} is not the model's present one, and GenAI uses what the export stores."
+    if facts.fault.actual == "":
+        said = f"The model has a {kind.name}, and the export's graphs, where GenAI looks first, store none."
     if not facts.fault.proof:
         said += " The model's is in its processor's chat_template.json, which convert_tokenizer does not read."
     return said

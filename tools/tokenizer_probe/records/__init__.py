@@ -224,6 +224,8 @@ class GroupImpact:
     name: str
     failed: int
     total: int
+    # What it does to most of those that fail.
+    harm: Harm | None = None
 
 
 @dataclass

@@ -20,6 +20,8 @@ class Job(Generic[Result]):
     returns: ClassVar[Any]
     # Whether it can work on an export's folder that has no tokenizer graph.
     makes_graphs: ClassVar[bool] = False
+    # Whether it pauses when time runs out, with None for a result, and goes on when it is ordered again.
+    pauses: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)

@@ -71,13 +71,10 @@ class Repaired:
 
 @dataclass(frozen=True)
 class RepairExport(Job[Repaired | None]):
-    """The files that change are written in `folder`. `spool` and `rows` are the caller's data, as for an audit.
-
-    The result is None if time ran out.
-    """
+    """The files that change are written in `folder`. `spool` and `rows` are the caller's data, as for an audit."""
 
     module, returns = "repairing.repair", Repaired | None
-    makes_graphs = True
+    makes_graphs = pauses = True
     plan: Plan
     folder: str
     spool: str | None = None

@@ -29,8 +29,7 @@ from ..repairs.base import Mending, Repair
 from ..search.material import Material
 from ..search.runs import Suite
 from ..search.trials import SEARCH_SHARE, passable
-from ..search.variants import VARIANTS
-from ..support.channel import Budget, progress
+from ..support.channel import Budget, progress, step
 from . import costs
 from .measuring import BLANK_BATCHES, OutOfTime, applied, measure, on_inputs
 
@@ -150,7 +149,6 @@ class Chooser:
                 self.mend(targets, inputs)
 
     def _in_every_variant(self, mended: Session) -> Delta:
-        progress(f"Trying the repairs in {len(VARIANTS)} ways of calling")
         return measure(self._enabled, mended, self.budget, self._variants).delta
 
     def mend(self, targets: list[Target], inputs: list[CalledWith]) -> None:
@@ -171,7 +169,8 @@ class Chooser:
         for _ in range(2):
             for place, target in enumerate(targets):
                 if target.failing_in(self._run) and refused_at.get(place) != len(self.applied):
-                    self._mend(target, targets)
+                    with step(f"fault {place + 1} of {len(targets)}"):
+                        self._mend(target, targets)
                     refused_at[place] = len(self.applied)
 
     def _run_of(self, session: Session, inputs: list[CalledWith], is_timed: bool = False) -> Run:

@@ -59,11 +59,12 @@ def measure(before: Session | Run | None, after: Session, budget: Budget, suite:
 
 
 def applied(did: str, hint: str, measured: Checked, signatures: Sequence[str] = ()) -> AppliedRepair:
-    """It has counts only if it was measured on inputs."""
+    """It has counts only if inputs showed what it mends."""
     in_the_folder = [name for change in measured.delta.mended if change.what == "folder" for name in change.before]
     repair = AppliedRepair(did=did, signatures=sorted({*signatures, *in_the_folder}), hint=hint)
-    if measured.run.tried():
-        repair.inputs, repair.differed_before, repair.differed_after = counts(measured.before.run, measured.run)
+    tried, before, after = counts(measured.before.run, measured.run)
+    if before:
+        repair.inputs, repair.differed_before, repair.differed_after = tried, before, after
     return repair
 
 

@@ -45,7 +45,7 @@ from ..search.spooled import SpooledRow, as_served, read_spool, try_rows
 from ..search.sweep import WRITTEN_CHARACTERS, framed
 from ..search.trials import Trials
 from ..search.variants import PAIRS
-from ..support.channel import Budget, progress
+from ..support.channel import Budget, step
 from ..support.sampling import spread
 from ..templates.requests import as_case, chat_in
 from . import folder, writing
@@ -136,7 +136,8 @@ class _Repairing:
                 session.close()
 
     def _repair(self) -> Repaired:
-        first, _ = _search(self.enabled, self.budget, self.job, self.job.plan, BadRows())
+        with step("Step 1 of 4, searching for faults"):
+            first, _ = _search(self.enabled, self.budget, self.job, self.job.plan, BadRows())
         causes = causes_to_mend(first)
         if not self.enabled.bench().graphs.encoder:
             remaining = conclude(first, causes)
@@ -147,18 +148,21 @@ class _Repairing:
         ]
         targets, inputs = [_target(first, cause) for cause in mendable], _inputs(first, self.job)
         for drafts_left in reversed(range(_MOST_DRAFTS)):
-            self.chooser.choose(targets, inputs)
+            with step("Step 2 of 4, choosing repairs"):
+                self.chooser.choose(targets, inputs)
             if self.chooser.removed_obstacles and not self.chooser.is_better_than_stock():
                 return _Repairing(self.given, self.budget, self.job, removes_obstacles=False).repair()
             try:
-                candidate = self._mended(causes)
+                with step("Step 3 of 4, checking the new files"):
+                    candidate = self._mended(causes)
             except UnreadableExport as error:
                 if self.given.runner.for_exports is self.given.runner:
                     raise
                 if not self.given.saved:
                     raise ProbeError(f"Nothing was written. {_too_new(self.given, error)}") from error
                 return self._with_the_old_graphs(causes, _too_new(self.given, error))
-            harm = self._harm_of(candidate)
+            with step("Step 4 of 4, comparing them with the old"):
+                harm = self._harm_of(candidate)
             is_last = not drafts_left or not (harm.broken and (self.was_rounded or self._repairs_broke(harm)))
             # Another choice of repairs may break nothing, so only the last may break what is made up.
             real = None
@@ -322,7 +326,6 @@ class _Repairing:
         old, new = self.old, candidate.written
         if not old.saved:
             return Harm(Delta(), [])
-        progress("Comparing with the export that it replaces")
         # Only an input that differs now can have broken. The others are there to count what is mended.
         inputs = [
             *candidate.failing_rows,

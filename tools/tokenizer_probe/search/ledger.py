@@ -158,6 +158,7 @@ class Cause:
     cases: list[Case] = field(default_factory=list)
     code_points: list[int] = field(default_factory=list)
     groups: Counter[str] = field(default_factory=Counter)
+    group_harms: Counter[tuple[str, Harm]] = field(default_factory=Counter)
     failure_types: set[str] = field(default_factory=set)
     harms: set[_HarmSeen] = field(default_factory=set)
 
@@ -224,6 +225,7 @@ class Ledger:
             cause.counts[tally.found_in] += 1
             if group is not None:
                 cause.groups[group] += 1
+                cause.group_harms.update([(group, outcome.harm)] if outcome.harm else [])
             if outcome.harm:
                 cause.harms.add(_HarmSeen(tally.found_in != "crafted", len(outcome.blamed) == 1, outcome.harm))
             if point is not None:
@@ -251,6 +253,7 @@ class Ledger:
             ours.cases += theirs.cases
             ours.code_points += theirs.code_points
             ours.groups += theirs.groups
+            ours.group_harms += theirs.group_harms
             ours.failure_types |= theirs.failure_types
             ours.harms |= theirs.harms
 

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from ..bench.session import Session
 from ..blame.signature import signature
 from ..records import CONVERTER_FLAGS, CalledWith, Case, Options, Plan
 from ..records.runs import OF_THE_COMPARISON, PLAIN, Alike, Run, VariantRun, key_of, packed, variant_name
-from ..support.channel import Budget
+from ..support.channel import Budget, step
 from ..support.wording import spans_of
 from ..templates.mended import mark_of
 from . import calling
@@ -117,8 +118,10 @@ def try_given(trials: Trials, name: str, given: CalledWith) -> None:
 def _try_variants(trials: Trials, suite: Suite) -> None:
     tokens = Material(trials.session.bench()).added_tokens[:2] if suite.variants else []
     texts = tuple(dict.fromkeys([*VARIANT_TEXTS, *(f"before {token} after" for token in tokens), *suite.variant_texts]))
-    for variant in suite.variants:
-        trials.once((variant, texts), lambda own: calling.try_variant(own, variant, "ordinary", texts), traces=False)  # noqa: B023
+    for place, variant in enumerate(suite.variants, 1):
+        search = functools.partial(calling.try_variant, variant=variant, found_in="ordinary", texts=texts)
+        with step(f"Way of calling {place} of {len(suite.variants)}"):
+            trials.once((variant, texts), search, traces=False)
 
 
 def _variant_of(session: Session, tally: Tally) -> str:

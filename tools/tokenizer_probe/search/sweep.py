@@ -72,7 +72,7 @@ class _Sweep:
             if self.trials.budget.spent(SEARCH_SHARE):
                 self.tally.stopped_by = "time"
                 break
-            progress(f"Trying characters from U+{self.packs[start][0]:04X}")
+            progress(f"Trying characters from U+{self.packs[start][0]:04X}: {start / len(self.packs):.0%}")
             self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
         for (outputs, _), points in self.clusters.items():

@@ -7,7 +7,7 @@ import dataclasses
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal
 
@@ -19,6 +19,8 @@ LIBRARY_VARIABLE = "OV_TOKENIZER_PREBUILD_EXTENSION_PATH"
 OUR_PYTHON_VARIABLE = "TOKENIZER_PROBE_OUR_PYTHON"
 # The interpreter that runs exports, if that is not the worker's own.
 RUNTIME_VARIABLE = "TOKENIZER_PROBE_RUNTIME"
+# The rest of a call's time is for the step that is under way.
+_PAUSING_SHARE = 0.9
 
 Party = Literal["loading", "conversion", "original", "template", "probe"]
 
@@ -33,6 +35,7 @@ class Activity:
 
 _replies: BinaryIO | None = None
 _activity = Activity()
+_steps: list[str] = []
 
 
 def memory_limit(variables: Mapping[str, str]) -> int:
@@ -63,7 +66,18 @@ def _plain(record: Any) -> Any:
 
 
 def progress(message: str) -> None:
-    send("progress", message)
+    send("progress", ": ".join([*_steps, message]))
+
+
+@contextlib.contextmanager
+def step(name: str) -> Iterator[None]:
+    """Progress meanwhile is shown as a part of this."""
+    progress(name)
+    _steps.append(name)
+    try:
+        yield
+    finally:
+        _steps.pop()
 
 
 @contextlib.contextmanager
@@ -95,3 +109,17 @@ class Budget:
 
     def left(self, share: float = 1.0) -> float:
         return max(self.seconds * share - (time.monotonic() - self._start), 0.0)
+
+
+class PausingBudget(Budget):
+    """When it is spent, the job waits for more. To the job it is spent only once no more will come."""
+
+    def __init__(self, seconds: float, one_by_one: bool, more_seconds: Callable[[], float | None]) -> None:
+        super().__init__(seconds, one_by_one)
+        self._more_seconds, self.is_given_up = more_seconds, False
+
+    def spent(self, share: float = 1.0) -> bool:
+        if not self.is_given_up and super().spent(_PAUSING_SHARE):
+            seconds = self._more_seconds()
+            self.seconds, self._start, self.is_given_up = seconds or 0.0, time.monotonic(), seconds is None
+        return self.is_given_up
