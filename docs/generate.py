@@ -1,12 +1,12 @@
 """Writes tools.md, report.schema.json and the plugin's files from the code: python docs/generate.py
 
-With --example it also runs the README's example, which downloads a tokenizer, and puts in what a terminal shows.
+With --example it also runs the examples of the README and of symptoms.md, and puts in what a terminal shows. The
+README's downloads a tokenizer.
 """
 
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -21,7 +21,9 @@ from tokenizer_diagnostics_server.cli import flags, positional
 from tokenizer_diagnostics_server.tools import TOOLS, Tool
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
+WITH_EXAMPLES = ("README.md", "docs/symptoms.md")
+# The comment names the function of examples.py that makes what the commands start from.
+_EXAMPLE = re.compile(r"(<!-- example: ?(\w*) -->\n```console\n)(.*?)(?=```)", re.DOTALL)
 _SCHEMAS = "https://agent-plugins.org/schemas/1.0.0"
 _OPENING = """# Tools
 
@@ -106,19 +108,26 @@ def generated() -> dict[str, str]:
     return files | {"docs/tools.md": tool_reference(), "docs/report.schema.json": schema + "\n"}
 
 
-def example(session: str) -> str:
+def with_examples_run(page: str) -> str:
+    return _EXAMPLE.sub(lambda found: found[1] + _example(found[3], found[2]), page)
+
+
+def _example(session: str, start: str) -> str:
     """Runs the commands after each "$ " again. Only ours are shown, as a terminal 80 columns wide shows them."""
     programs = str(Path(sys.executable).parent)
     variables = os.environ | QUIET | {"PATH": programs + os.pathsep + os.environ["PATH"], "COLUMNS": "80"}
     variables |= {"TERM": "dumb", "LINES": "24", "VIRTUAL_ENV": sys.prefix, "PYTHONPATH": ""}
     lines = []
     with tempfile.TemporaryDirectory() as folder:
+        if start:
+            maker = [sys.executable, str(ROOT / "docs/examples.py"), start]
+            subprocess.run(maker, cwd=folder, env=variables, capture_output=True, check=True)
         for command in re.findall(r"^\$ (.*)", session, re.MULTILINE):
             ours, theirs = os.openpty()
             is_ours = command.startswith("tokenizer-diagnostics")
             streams: dict[str, Any] = {"stdout": theirs if is_ours else subprocess.DEVNULL, "stderr": subprocess.PIPE}
-            done = subprocess.run(shlex.split(command), cwd=folder, env=variables, check=False, **streams)
-            assert done.returncode <= is_ours, done.stderr
+            done = subprocess.run(command, shell=True, cwd=folder, env=variables, check=False, **streams)
+            assert done.returncode <= 1, done.stderr
             os.write(theirs, b"\0")
             shown = b""
             while not shown.endswith(b"\0"):
@@ -133,6 +142,5 @@ if __name__ == "__main__":
     for file_name, content in generated().items():
         (ROOT / file_name).parent.mkdir(parents=True, exist_ok=True)
         (ROOT / file_name).write_text(content, encoding="utf-8")
-    if "--example" in sys.argv:
-        readme = (ROOT / "README.md").read_text(encoding="utf-8")
-        (ROOT / "README.md").write_text(EXAMPLE.sub(lambda found: example(found[0]), readme, 1), encoding="utf-8")
+    for path in (ROOT / name for name in WITH_EXAMPLES if "--example" in sys.argv):
+        path.write_text(with_examples_run(path.read_text(encoding="utf-8")), encoding="utf-8")

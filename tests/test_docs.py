@@ -24,9 +24,18 @@ def test_the_generated_files_are_current():
 
 
 @pytest.mark.environments
-def test_the_readme_shows_what_its_commands_print():
-    session = GENERATOR["EXAMPLE"].search(read("README.md"))[0]
-    assert GENERATOR["example"](session) == session, "run python docs/generate.py --example"
+@pytest.mark.parametrize("page", GENERATOR["WITH_EXAMPLES"])
+def test_a_page_shows_what_its_commands_print(page):
+    assert "<!-- example:" in read(page)
+    assert GENERATOR["with_examples_run"](read(page)) == read(page), "run python docs/generate.py --example"
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name if name else page).read_text(encoding="utf-8"))
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in ["", *anchors], (page.name, name, anchor)
 
 
 def test_the_manifests_follow_their_formats():
