@@ -14,16 +14,17 @@ from test_signatures import CODES
 from tokenizer_diagnostics import load_report
 from tokenizer_diagnostics.results.advice import Step, advice_fields, repair_step
 from tokenizer_diagnostics.results.report import Report
+from tokenizer_diagnostics.showing.layout import lay_out
+from tokenizer_diagnostics.showing.screens import screen_of
 from tokenizer_diagnostics.surveying.causes import causes_of
 from tokenizer_diagnostics.surveying.store import ModelCause, ModelRecord
 from tokenizer_diagnostics.surveying.summary import summary
 from tokenizer_diagnostics.words.inline import fit, size
+from tokenizer_diagnostics.words.summary import reach_of
 from tokenizer_diagnostics_server.cli import commands
 from tokenizer_diagnostics_server.views.commands import spelled
-from tokenizer_diagnostics_server.views.screens import screen_of
-from tokenizer_diagnostics_server.views.terminal import lay_out
 from tokenizer_probe.bench.observation import Comparison, Observation
-from tokenizer_probe.records import Case, Check, Impact, Note, ShownSides
+from tokenizer_probe.records import Case, Check, GroupImpact, Impact, Note, ShownSides
 from tokenizer_probe.records.titles import TITLES, title_of
 from tokenizer_probe.search.harm import harm_of
 from tokenizer_probe.search.starting import corpus_texts
@@ -38,7 +39,9 @@ def report():
 
 
 def shown(result, **given):
-    return [line.plain for line in lay_out(screen_of(result, given), "red", Console(width=80))]
+    screen = screen_of(result, given)
+    steps = [spelled(step, given) for step in screen.steps]
+    return [line.plain for line in lay_out(screen, steps, "", 1, Console(width=80))]
 
 
 def test_every_kind_and_every_old_finding_has_a_title(report):
@@ -69,6 +72,29 @@ def test_a_long_report_is_one_screen_with_true_totals_and_a_command_that_parses(
         "my model",
         "mended",
     ) and "--use-fast-false" in words
+
+
+def test_a_finding_that_does_not_fit_keeps_its_input_and_count(report):
+    later = dataclasses.replace(report.findings[0], texts=["qzx"], options={}, count=7)
+    lines = shown(Report(**dict(report) | {"findings": [later] * 5, "other_findings": [later], "notes": []}))
+    titles = [number for number, line in enumerate(lines) if later.title in line]
+    assert len(titles) >= 5 and lines[titles[-1] + 1] == '   7 inputs, such as "qzx"'
+
+
+def test_at_a_prompt_a_result_shows_its_screen(report, tmp_path):
+    advised = Report(**dict(report) | advice_fields([], [repair_step(tmp_path)]))
+    lines = repr(advised).split("\n")
+    assert str(advised) == repr(advised) and len(lines) <= 23 and report.findings[0].title in lines[2]
+    assert 'call repair(output="mended")' in lines[-2] and "--verbose" not in repr(advised)
+
+
+def test_a_harm_is_said_only_of_the_groups_that_suffer_it(report):
+    groups = [GroupImpact("Python code", 4, 4, harm="resplit"), GroupImpact("Thai", 1, 9, harm="error")]
+    finding = dataclasses.replace(report.findings[0], found_in="corpus", impact=Impact("ordinary", "error", groups))
+    assert reach_of(finding, spared=["English"]) == (
+        "Python code: 4 of 4 passages get other ids, which spell the same text. Some of Thai get no result. "
+        "Our passages of English do not show it."
+    )
 
 
 def test_a_grave_note_survives_a_crowded_screen_and_a_fitted_reply(report):

@@ -1,1 +1,1 @@
-"""What a result looks like: one screen for a person, and plain text for a pipe."""
+"""What the command prints: a screen with commands to paste, or plain text for a pipe."""

@@ -8,10 +8,8 @@ from typing import Any
 from tokenizer_diagnostics.calls.command import command_for
 from tokenizer_diagnostics.request import SHARED, Request, validate
 from tokenizer_diagnostics.results.advice import Step
+from tokenizer_diagnostics.showing.screens import Given
 from tokenizer_probe.support.wording import shell_command
-
-# The arguments as they were typed.
-Given = dict[str, Any]
 
 _PROGRAM = "tokenizer-diagnostics"
 _INPUTS = ("texts", "texts_file", "data", "column", "pair_column", "failure_types", "failing_categories", "depth")
@@ -22,7 +20,7 @@ _CANNOT_BE_REPEATED = {"checker_output", "error", "chats", "ids", "pairs"}
 def spelled(step: Step, given: Given) -> tuple[str, str]:
     """The words, and the command if there is one."""
     if step.tool is None:
-        return step.why, ""
+        return step.why, step.command
     own = dict(step.arguments)
     if step.keeps == "nothing":
         words = [_PROGRAM, step.tool.replace("_", "-"), own.pop("report"), *_flags(own)]

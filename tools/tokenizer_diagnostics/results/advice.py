@@ -26,11 +26,13 @@ class Step:
     arguments: dict[str, Any] = field(default_factory=dict)
     # What the call repeats of the one that was just made. "model" includes the options, and "inputs" includes both.
     keeps: Literal["nothing", "model", "inputs"] = "model"
+    # A shell's command that is none of our tools.
+    command: str = ""
 
     def as_a_call(self) -> str:
         """For MCP, JSON and Python."""
         if self.tool is None:
-            return self.why
+            return f"{self.why} {self.command}".strip()
         if self.tool == "handoff":  # Over MCP that is no tool, but a prompt for each fixer.
             return f"{self.why}, hand the saved report to tokenizer-fix-{self.arguments['fixer']}."
         given = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in self.arguments.items())

@@ -53,6 +53,13 @@ class Result(BaseModel):
     def exit_code(self) -> int:
         raise NotImplementedError
 
+    def __repr__(self) -> str:
+        from ..showing.layout import at_a_prompt  # It knows every kind of result, so it imports this module.
+
+        return at_a_prompt(self)
+
+    __str__ = __repr__
+
     def notes_with_levels(self) -> list[Note]:
         """A result that was read from a file has only their texts, and none then counts as grave."""
         known = {note.text: note for note in self.advice.notes}

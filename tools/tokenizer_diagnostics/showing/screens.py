@@ -1,6 +1,6 @@
 """One screen for each result, for a person: the verdict, what is wrong and whom it hits, totals, and the next command.
 
-A `Screen` is plain data. `terminal` lays it out, and leaves out details until it fits.
+A `Screen` is plain data. `layout` lays it out, and leaves out details until it fits.
 """
 
 import os
@@ -8,25 +8,27 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any
 
-from tokenizer_diagnostics import Finding, Report
-from tokenizer_diagnostics.calls.environments import OWN
-from tokenizer_diagnostics.diagnosing.reporting import mapping_line
-from tokenizer_diagnostics.results.advice import Step
-from tokenizer_diagnostics.results.audit_result import AuditResult
-from tokenizer_diagnostics.tools.check_normalization import NormalizationResult
-from tokenizer_diagnostics.tools.discover_venv import Discovery
-from tokenizer_diagnostics.tools.generate_reproducer import Reproducer
-from tokenizer_diagnostics.tools.inspect_maps import MapsResult
-from tokenizer_diagnostics.tools.repair import RepairResult
-from tokenizer_diagnostics.tools.survey import SurveyResult
-from tokenizer_diagnostics.tools.trace import TraceResult
-from tokenizer_diagnostics.tools.verify_fix import Verification
-from tokenizer_diagnostics.words.effect import in_brief
-from tokenizer_diagnostics.words.summary import count, inputs_of, reach_of
-from tokenizer_probe.records import IN_CONVERTER, Check, NormalizerMismatch, Note, ShownSides
+from tokenizer_probe.records import IN_CONVERTER, Check, Finding, NormalizerMismatch, Note, ShownSides
 from tokenizer_probe.support.wording import escaped, first_few, quote, shell_command
 
-from .commands import Given, spelled
+from ..calls.environments import OWN
+from ..diagnosing.reporting import mapping_line
+from ..results.advice import Step
+from ..results.audit_result import AuditResult
+from ..results.report import Report
+from ..tools.check_normalization import NormalizationResult
+from ..tools.discover_venv import Discovery
+from ..tools.generate_reproducer import Reproducer
+from ..tools.inspect_maps import MapsResult
+from ..tools.repair import RepairResult
+from ..tools.survey import SurveyResult
+from ..tools.trace import TraceResult
+from ..tools.verify_fix import Verification
+from ..words.effect import in_brief
+from ..words.summary import count, inputs_of, reach_of, where_it_shows
+
+# The arguments as they were typed. Python's callers have none.
+Given = dict[str, Any]
 
 _VERDICTS = {"match": "Matches the original", "diverges": "Differs from the original", "inconclusive": "No verdict"}
 _LOCATIONS = {"python": "converter", "cpp": "C++ op", "usage": "options", "genai": "GenAI", "server": "Model Server"}
@@ -42,6 +44,8 @@ class Entry:
     details: list[str] = field(default_factory=list)
     shown_on: str = ""
     sides: ShownSides | None = None
+    # What stands for the details where they do not fit.
+    brief: str = ""
 
 
 @dataclass
@@ -51,8 +55,7 @@ class Screen:
     entries: list[Entry] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     totals: str = ""
-    # What to do, each with its command, if it has one.
-    steps: list[tuple[str, str]] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
 
 @singledispatch
@@ -68,7 +71,13 @@ def _entry(finding: Finding, prefix: str = "", whom: str | None = None) -> Entry
     if has_values:
         entry.shown_on = inputs_of(finding)
         entry.sides = _sides(finding)
+    entry.brief = whom or _where(finding)
     return entry
+
+
+def _where(finding: Finding) -> str:
+    words = where_it_shows(finding)
+    return words[:1].upper() + words[1:] if words else finding.why
 
 
 def _sides(shown: Finding | NormalizerMismatch) -> ShownSides:
@@ -85,10 +94,9 @@ def _totals(checked: list[Check]) -> str:
     return f"Checked {count(inputs, 'input')}; {failures:,} differ."
 
 
-def _steps(result: Any, given: Given) -> list[tuple[str, str]]:
+def _steps(result: Any) -> list[Step]:
     """A result from a file has only the sentence."""
-    steps = result.advice.steps or [Step(result.next_step)]
-    return [spelled(step, given) for step in steps[:_STEPS_SHOWN]]
+    return list(result.advice.steps[:_STEPS_SHOWN]) or [Step(result.next_step)]
 
 
 @screen_of.register
@@ -99,10 +107,11 @@ def _report(result: Report, given: Given) -> Screen:
         screen.verdict += f" ({whose}openvino-tokenizers {version})"
     if result.status != "diverges" or result.reported_failure == "not_reproduced":
         screen.said = result.description
-    screen.entries += [Entry(f"Also, on other inputs: {each.title}") for each in result.other_findings]
+    for other in result.other_findings:
+        screen.entries.append(Entry(f"Also, on other inputs: {other.title}", brief=_where(other)))
     screen.notes = [note for note in result.notes_with_levels() if note.text not in result.first_lines]
     screen.totals = _totals(result.checked)
-    screen.steps = _steps(result, given)
+    screen.steps = _steps(result)
     return screen
 
 
@@ -116,7 +125,7 @@ def _audit(result: AuditResult, given: Given) -> Screen:
         screen.entries.append(_entry(finding, f"{number}. ", whom))
         if cause and cause.effect:
             screen.entries[-1].details.insert(0, f"Effect on the model: {in_brief(cause.effect)}.")
-    screen.notes, screen.steps = result.notes_with_levels(), _steps(result, given)
+    screen.notes, screen.steps = result.notes_with_levels(), _steps(result)
     return screen
 
 
@@ -129,9 +138,9 @@ def _repair(result: RepairResult, given: Given) -> Screen:
             tried, before, after = count(repair.inputs, "input"), repair.differed_before, repair.differed_after
             screen.entries[-1].details.append(f"Of {tried}, {before:,} differed and {after:,} do now.")
     screen.entries += [_entry(finding, "Remains: ") for finding in result.remaining]
-    wrote = f"Wrote {count(len(result.written), 'file')} in {given['output']}."
-    screen.totals = f"{wrote} {_totals(result.checked)}"
-    screen.steps = _steps(result, given)
+    where = f" in {given['output']}" if given else ""
+    screen.totals = f"Wrote {count(len(result.written), 'file')}{where}. {_totals(result.checked)}"
+    screen.steps = _steps(result)
     return screen
 
 
@@ -142,8 +151,9 @@ def _survey(result: SurveyResult, given: Given) -> Screen:
         change = f"{cause.change.capitalize()}: " if cause.change else ""
         screen.entries.append(Entry(f"{change}{cause.title}", [f"{first_few(cause.models, 2)}. {cause.impact}"]))
     screen.notes = [Note.info(f"{model.model_id}: {model.reason}") for model in result.models if model.reason]
-    screen.steps = _steps(result, given) if result.exit_code() == 2 else []
-    screen.steps.append((f"Open {os.path.join(given['output'], 'index.html')}, or summary.md beside it.", ""))
+    screen.steps = _steps(result) if result.exit_code() == 2 else []
+    page = os.path.join(given["output"], "index.html") if given else result.page
+    screen.steps.append(Step(f"Open {page}, or summary.md beside it."))
     return screen
 
 
@@ -161,7 +171,7 @@ def _verification(result: Verification, given: Given) -> Screen:
         result.description,
         entries,
         result.notes_with_levels(),
-        steps=_steps(result, given),
+        steps=_steps(result),
     )
 
 
@@ -186,13 +196,13 @@ def _trace(result: TraceResult, given: Given) -> Screen:
             entry.sides = ShownSides(original, converted, are_items=True)
         screen.entries.append(entry)
     if "text" in given and any(finding.location in IN_CONVERTER for finding in result.findings):
-        screen.steps = [spelled(Step("To see whom it hits", "diagnose", {"texts": [given["text"]]}), given)]
+        screen.steps = [Step("To see whom it hits", "diagnose", {"texts": [given["text"]]})]
     return screen
 
 
 @screen_of.register
 def _normalization(result: NormalizationResult, given: Given) -> Screen:
-    screen = Screen(_VERDICTS[result.status], steps=_steps(result, given))
+    screen = Screen(_VERDICTS[result.status], steps=_steps(result))
     for check in (*result.steps, result.chain):
         outcome = check.not_run or f"{check.failures:,} of {count(result.inputs, 'input')} differ"
         entry = Entry(f"{'The whole chain' if check is result.chain else check.hf_type}: {outcome}")
@@ -223,7 +233,8 @@ def _discovery(result: Discovery, given: Given) -> Screen:
         return Screen(f"Will use {result.selected}", entries=entries)
     if result.runs_exports:
         return Screen(f"Will run exports in {result.runs_exports}", entries=entries)
-    return Screen("No usable environment", entries=entries, steps=[("Pass yours to any command as --venv.", "")])
+    step = Step(f"Pass yours to any tool as {'--venv' if given else '`venv`'}.")
+    return Screen("No usable environment", entries=entries, steps=[step])
 
 
 @screen_of.register
@@ -233,7 +244,7 @@ def _reproducer(result: Reproducer, given: Given) -> Screen:
     )
     screen.entries = [Entry("It printed:", result.output.split("\n")[-8:])]
     if result.saved_to:
-        screen.steps = [("To run it:", shell_command([result.environment.python, result.saved_to]))]
+        screen.steps = [Step("To run it:", command=shell_command([result.environment.python, result.saved_to]))]
     else:
-        screen.steps = [("To keep the script, add --save-to repro.py.", "")]
+        screen.steps = [Step(f"To keep the script, add {'--save-to repro.py' if given else '`save_to`'}.")]
     return screen

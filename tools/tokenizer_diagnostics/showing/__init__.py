@@ -1,0 +1,1 @@
+"""A result as one screen, for a person at a terminal, a prompt or a notebook."""
