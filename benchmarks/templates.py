@@ -120,23 +120,41 @@ def _in_both_engines(export: Path) -> dict[str, dict[str, str | None]]:
     return {"genai": _prompts(in_genai), "server": _prompts(in_the_server)}
 
 
+def _repaired(original: Any, folder: Path) -> str:
+    """The status. It is kept beside the folder once that is whole."""
+    kept = folder.with_name(folder.name + ".json")
+    if not kept.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        _export(original, folder)
+        result = repair(
+            "model", exported="export", output="mended", runtime="server", workspace=folder, venv=sys.executable
+        )
+        kept.write_text(json.dumps({"status": result.status}))
+    return str(json.loads(kept.read_text())["status"])
+
+
+def _in_typed_parts(message: dict[str, Any]) -> dict[str, Any]:
+    return message | {"content": [{"type": "text", "text": message["content"]}]}
+
+
 def measure(template: Path, folder: Path) -> dict[str, Any]:
     original = _tiny_tokenizer()
     original.chat_template = template.read_text(encoding="utf-8")
-    shutil.rmtree(folder, ignore_errors=True)
-    _export(original, folder)
-    result = repair(
-        "model", exported="export", output="mended", runtime="server", workspace=folder, venv=sys.executable
-    )
+    status = _repaired(original, folder)
 
     def in_transformers(chat: Chat) -> str:
         arguments = {"tokenize": False, "add_generation_prompt": True, **chat.get("variables", {})}
-        return str(original.apply_chat_template(chat["messages"], chat.get("tools"), **arguments))
+        prompt = str(original.apply_chat_template(chat["messages"], chat.get("tools"), **arguments))
+        if _QUESTION["content"] in prompt:
+            return prompt
+        # A template that takes only typed parts drops a string without a word, and that is nobody's prompt.
+        typed = [_in_typed_parts(message) for message in chat["messages"]]
+        return str(original.apply_chat_template(typed, chat.get("tools"), **arguments))
 
     due = {name: prompt for name, prompt in _prompts(in_transformers).items() if prompt is not None}
     before, after = _in_both_engines(folder / "export"), _in_both_engines(folder / "mended")
     return {
-        "status": result.status,
+        "status": status,
         "raised": any(before["server"][name] is None for name in due),
         "is_right_in_the_server": all(after["server"][name] == prompt for name, prompt in due.items()),
         "worse": [
@@ -155,10 +173,7 @@ def main() -> None:
     arguments = parser.parse_args()
     results = {}
     for template in sorted(arguments.templates.glob("*.jinja")):
-        saved = arguments.keep.resolve() / f"{template.stem}.json"
-        if not saved.exists():
-            saved.write_text(json.dumps(measure(template, saved.with_suffix(""))))
-        results[template.stem] = json.loads(saved.read_text())
+        results[template.stem] = measure(template, arguments.keep.resolve() / template.stem)
         print(template.stem, results[template.stem], flush=True)
     raised = [each for each in results.values() if each["raised"]]
     print(
