@@ -9,19 +9,26 @@ python benchmarks/speed.py fix [MODEL ...]
 """
 
 import argparse
-import shutil
 import statistics
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import anyio
-from common import ENVIRONMENT, HERE, OURS, print_table, time_command, time_peer
+from common import (
+    ENVIRONMENT,
+    HERE,
+    OURS,
+    copy_converter,
+    print_table,
+    time_command,
+    time_peer,
+    with_a_fault_in_every_split,
+)
 from mcp import Client, StdioServerParameters
 
 from tokenizer_probe.bench.session import Session
@@ -35,12 +42,6 @@ from tokenizer_probe.support.channel import Budget
 MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "FacebookAI/xlm-roberta-base")
 # An agent takes at least this long to make an edit, and the spare worker gets ready meanwhile.
 PAUSE_SECONDS = 6
-
-
-def copy_converter(folder: Path) -> Path:
-    spec = find_spec("openvino_tokenizers")
-    assert spec and spec.origin
-    return Path(shutil.copytree(Path(spec.origin).parent, folder / "openvino_tokenizers"))
 
 
 def edit(parser: Path) -> None:
@@ -82,18 +83,14 @@ async def time_calls(models: list[str], rounds: int, deep: bool, scratch: Path) 
 
 
 async def time_fixes(models: list[str], scratch: Path) -> None:
-    """A fault is planted in every split, and then taken out, which changes the graphs of most small tokenizers."""
-    pipeline, report = copy_converter(scratch) / "tokenizer_pipeline.py", str(scratch / "report.json")
-    sound = pipeline.read_text(encoding="utf-8")
-    faulty = sound.replace("constant_node(self.split_pattern)", 'constant_node("qua|" + self.split_pattern)')
+    converter, report = copy_converter(scratch), str(scratch / "report.json")
     for model in models:
         server = StdioServerParameters(
             command=str(OURS), args=["serve"], env={**ENVIRONMENT, "PYTHONPATH": str(scratch)}
         )
         async with Client(server) as client:
-            pipeline.write_text(faulty, encoding="utf-8")
-            saving = await time_call(client, "diagnose", model_id=model, texts=["quarter"], save_to=report)
-            pipeline.write_text(sound, encoding="utf-8")
+            with with_a_fault_in_every_split(converter):
+                saving = await time_call(client, "diagnose", model_id=model, texts=["quarter"], save_to=report)
             await anyio.sleep(PAUSE_SECONDS)
             start = time.perf_counter()
             result = (await client.call_tool("verify_fix", {"report": report})).structured_content
