@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import replace_bugs
-from tokenizer_diagnostics.diagnosing import small_tokenizers
+from tokenizer_diagnostics.diagnosing import kept_graphs, small_tokenizers
 from tokenizer_diagnostics.inputs import real_text
 from tokenizer_diagnostics.workers.child import QUIET
 from tokenizer_diagnostics.workers.keeper import KEEPER
@@ -20,6 +20,9 @@ os.environ.update(QUIET)
 # Saving a report makes a key, which must not be the real user's.
 os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="state-")
 atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
+# Nor may it keep graphs in their cache. XDG_CACHE_HOME would move the hub's too.
+_GRAPHS = os.path.join(os.environ["XDG_STATE_HOME"], "graphs")
+kept_graphs.folder = lambda: _GRAPHS
 os.environ["PYTHONPATH"] = replace_bugs.plant()
 # It saves each test the imports. The command and the server, which the tests also start, keep the default.
 KEEPER.reuses_workers = True

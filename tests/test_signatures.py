@@ -57,6 +57,8 @@ CODES = {
     "PassChangedResult": "pass-changed-result",
     "RepairFallsShort": "repair-falls-short",
     "SavedCompressed": "saved-compressed",
+    "SavedGraphChanges": "saved-graph-changes",
+    "CommandDiffers": "command-differs",
     "SecondInputMissing": "second-input-missing",
     "ServerCannotParse": "server-cannot-parse",
     "ServerChangesRequest": "server-changes-request",

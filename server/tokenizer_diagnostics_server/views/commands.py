@@ -47,7 +47,13 @@ def in_one_line(steps: list[Step], given: Given) -> str:
 
 
 def _flags(arguments: dict[str, Any]) -> list[str]:
-    return [f"--{name.replace('_', '-')}={value}" for name, value in arguments.items()]
+    flags = []
+    for name, value in arguments.items():
+        flag = f"--{name.replace('_', '-')}"
+        flags += (
+            [flag] if value is True else [f"{flag}={each}" for each in (value if isinstance(value, list) else [value])]
+        )
+    return flags
 
 
 def _program() -> list[str]:

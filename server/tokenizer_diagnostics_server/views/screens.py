@@ -149,10 +149,9 @@ def _survey(result: SurveyResult, given: Given) -> Screen:
 
 @screen_of.register
 def _verification(result: Verification, given: Given) -> Screen:
-    entries = [_entry(finding, "Broken: ", "") for finding in result.regressions]
-    entries += [_entry(each.finding, "Broken: ", f"On {each.tokenizer}.") for each in result.broken]
+    entries = [_entry(each, "Broken: ", f"On {first_few(names, 3)}.") for each, names in result.each_regression()]
     for fate in result.findings:
-        prefix = f"{fate.fate.capitalize()}: "
+        prefix = f"{result.state_of(fate)}: "
         left = fate.now if fate.fate != "fixed" else None
         entries.append(_entry(left, prefix, fate.detail) if left else Entry(prefix + fate.stage, [fate.detail]))
     entries += [_entry(finding, "Another cause: ") for finding in result.still_failing]

@@ -27,9 +27,9 @@ from ..inputs.real_text import real_text
 from ..reproducers import pipeline_script
 from ..results.report import Report
 from ..workers.worker import WorkerLost
-from . import small_tokenizers
+from . import kept_graphs, small_tokenizers
 from .reporting import make_report
-from .subjects import ITS_CONVERSION, OWN, subjects_to_record
+from .subjects import ITS_CONVERSION, LETTERS, OWN, subjects_to_record
 
 # The share of a call's time that its diagnosis gets, when a baseline is to follow.
 DIAGNOSIS_SHARE = 0.65
@@ -118,13 +118,17 @@ def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | N
     findings = report.findings
     if any(finding.location == "unconvertible" for finding in findings) or not call.worker_survived:
         return None
-    job = CheckSubjects(subjects_to_record(report, call), Plan(real_text=real_text()))
+    job = CheckSubjects(subjects_to_record(report, call), Plan(real_text=real_text()), {}, kept_graphs.folder())
+    kept_graphs.forget_the_old()
     try:
         code = call.run_until(ReadCode(), deadline)
         with small_tokenizers.meanwhile(call, findings, None, deadline) as families:
-            runs = {name: result.run for name, result in call.run_until(job, deadline).items()}
+            results = call.run_until(job, deadline)
     except WorkerLost:
         return None
+    runs = {name: result.run for name, result in results.items()}
+    own = {name: dataclasses.replace(each.record, run=each.run) for name, each in results.items() if each.record}
+    converted = own.get(ITS_CONVERSION) or own.get(OWN)
     run = runs[OWN]
     assert run
     records = {
@@ -143,4 +147,6 @@ def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | N
         lines=code.lines,
         family_count=sum(not each and name not in unbuilt for name, each in families.tokenizers.items()),
         families=records,
+        letters=own.get(LETTERS),
+        graphs=converted.graphs if converted else None,
     )

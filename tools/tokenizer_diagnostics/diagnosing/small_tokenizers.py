@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, Replay, Setup
 from tokenizer_probe.records.jobs import Order
@@ -31,6 +32,7 @@ from tokenizer_probe.small_tokenizers.variations import of_usual_steps
 from ..calls.call import Call, seconds_until
 from ..inputs.real_text import real_text
 from ..workers.worker import WorkerLost
+from . import kept_graphs
 
 _AT_A_TIME = 5
 # They depend only on the converter, so the latest results are kept, and a second call goes on from the first.
@@ -62,11 +64,12 @@ def _subject(
     run = (record.run if record else None) or Run()
     # A rare setting is often wrong already, so nothing is guessed of those that were never to be recorded.
     guesses_from = edit if record or not variation or before.covers_variations else None
-    varied = [each for each in findings if variation and each.cause == variation.cause]
+    varied = [each for each in findings if variation and each.cause in variation.causes]
     return ToCheck(
-        SmallTokenizer(variation, record),
+        SmallTokenizer(variation),
         Before(run, sorted(run.signatures()), edit=guesses_from, is_another=True),
         ToFix(varied, Replay(), Plan()) if varied else None,
+        graphs=record.graphs if record else None,
     )
 
 
@@ -78,9 +81,10 @@ def meanwhile(
     tokenizers = _tokenizers(call, findings, deadline)
     if before and not before.covers_variations:
         tokenizers = {
-            name: each for name, each in tokenizers.items() if not each or each.cause or name in before.families
+            name: each for name, each in tokenizers.items() if not each or each.causes or name in before.families
         }
     families, plan = Families(tokenizers, {}), Plan(real_text=real_text())
+    store = kept_graphs.folder()
     converter = call.run_until(Fingerprint(of_converter=True), deadline), call.installation.versions
     earlier = before and (
         [each.graphs for each in before.families.values()],
@@ -88,16 +92,16 @@ def meanwhile(
         before.library,
         findings,
     )
-    kept = _results.setdefault(hashlib.sha256(ascii([converter, earlier]).encode()).hexdigest(), {})
-    for old in list(_results)[:-_RESULTS_KEPT]:
-        _results.pop(old, None)
+    kept = _results_for([converter, earlier, store])
     keys = {name: ascii([name, variation]) for name, variation in families.tokenizers.items()}
 
+    if not before:
+        _drop_those_without_graphs(kept, store)
     waiting = deque(name for name, key in keys.items() if key not in kept)
 
     def run(names: list[str], setup: Setup | None) -> None:
         subjects = {name: _subject(name, tokenizers[name], findings, before, edit) for name in names}
-        job = CheckSubjects(subjects, plan, before.lines if before else {})
+        job = CheckSubjects(subjects, plan, before.lines if before else {}, store)
         try:
             results, _ = call.keeper.run(call.converter, Order(job, setup, seconds_until(deadline)))
         except WorkerLost as lost:
@@ -122,6 +126,19 @@ def meanwhile(
             waiting.clear()
         second_worker.result()
     families.results = {name: kept[key] for name, key in keys.items() if key in kept}
+
+
+def _results_for(state: object) -> dict[str, SubjectResult]:
+    kept = _results.setdefault(hashlib.sha256(ascii(state).encode()).hexdigest(), {})
+    for old in list(_results)[:-_RESULTS_KEPT]:
+        _results.pop(old, None)
+    return kept
+
+
+def _drop_those_without_graphs(kept: dict[str, SubjectResult], store: str) -> None:
+    """The cache may have been cleared since they were recorded."""
+    for key in [key for key, each in kept.items() if each.record and not Path(store, each.record.graphs).is_dir()]:
+        del kept[key]
 
 
 def _take(waiting: deque[str]) -> list[str]:

@@ -77,6 +77,23 @@ GROUPS = CODE | {
         "Привет)) ну ты где?.. жду уже 20 мин 🙄",
         "kkkk não acredito!! vc viu isso? 🇧🇷",
     ],
+    "Word processors and PDFs": [
+        # Word's bullets and ticks are private-use characters of its symbol fonts.
+        "Pack for the hike:\r\n\uf0b7\tboots\r\n\uf0b7\ta map\r\n\uf0a7 spare socks \uf0fc",
+        "Agenda\x0bItem one\x07Item two\x07\rSee the co\u2011op\u2019s re\xadvised plan \ufffc on page\xa04.",
+        "The \ufb01rst \ufb02oor of\ufb01ce was reno-\nvated in spring.\n\x0c12\nAnnual Report \u2028continued",
+    ],
+    "Web pages": [
+        "\ufeffHome\xa0\u203a\xa0Garden\xa0\u203a Sheds \uf105 \ue900 Basket (2)",
+        "Posted by \u200e\u202aMira\u202c\u200e \xb7 5\u202fmin read \xb7 example\u200b.org\u2060/\u200bsheds",
+    ],
+    "Bad decoding": [
+        # Latin-1 read as UTF-8, a text cut inside a character, UTF-8 read as cp1252, and cp1252 read as Latin-1.
+        "The caf\ufffd on Gr\ufffdnstra\ufffde doesn\ufffdt open until ten.",
+        "Thanks for the lovely evening \ufffd\ufffd",
+        "It\xe2\u20ac\u2122s a na\xc3\xafve plan, and costs \xc2\xa35.",
+        "She said \x93not today\x94 \x96 and that\x92s final.",
+    ],
     "Decomposed accents": [
         # As macOS stores file names.
         *(unicodedata.normalize("NFD", text) for text in _ACCENTED),

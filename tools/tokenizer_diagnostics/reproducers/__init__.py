@@ -94,7 +94,7 @@ def pipeline_script(
             case |= {"chat": chat_in(Case(tuple(texts))), "texts": []}
         helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
     if options.compress_to_fp16:
-        helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]
+        helpers = [shipping.run_command, parts.saved_like_the_command, *helpers]
     modules = [loader]
     if finding and finding.location == "server":
         modules.append(server_calls)

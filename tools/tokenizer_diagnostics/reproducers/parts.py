@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any
 
-from tokenizer_probe.converter.shipping import run_command_on_a_tiny_tokenizer
+from tokenizer_probe.converter.shipping import run_command
 from tokenizer_probe.engine.chat_calls import genai_prompt, original_prompt, parts_of
 from tokenizer_probe.engine.genai_calls import ask_genai, open_genai
 from tokenizer_probe.engine.server_calls import (
@@ -56,19 +56,23 @@ def graphs_for(tokenizer: Any, exported: str | None, options: dict[str, Any]) ->
         del flags["add_special_tokens"], flags["skip_special_tokens"]
     graphs = convert_tokenizer(tokenizer, **flags | ({"number_of_inputs": 2} if options["pair"] else {}))
     graphs = list(graphs) if isinstance(graphs, tuple) else [graphs]
-    return [saved_like_the_command(graph) for graph in graphs] if options["compress_to_fp16"] else graphs
+    return saved_like_the_command(tokenizer, graphs) if options["compress_to_fp16"] else graphs
 
 
-def saved_like_the_command(graph: Any) -> Any:
+def saved_like_the_command(tokenizer: Any, graphs: list[Any]) -> list[Any]:
     import tempfile
 
     import openvino
 
-    compresses = 'element_type="f16"' in run_command_on_a_tiny_tokenizer()
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "graph.xml")
-        openvino.save_model(graph, path, compress_to_fp16=compresses)
-        return openvino.Core().read_model(path)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        tokenizer.save_pretrained(folder)
+        run_command(folder, folder)
+        with open(os.path.join(folder, "openvino_tokenizer.xml"), encoding="utf-8") as file:
+            compresses = 'element_type="f16"' in file.read()
+        paths = [os.path.join(folder, f"graph{place}.xml") for place in range(len(graphs))]
+        for graph, path in zip(graphs, paths, strict=True):
+            openvino.save_model(graph, path, compress_to_fp16=compresses)
+        return [openvino.Core().read_model(path) for path in paths]
 
 
 def compare_pipeline(load: Any, case: dict[str, Any]) -> Any:

@@ -48,6 +48,8 @@ def upgrade(report: Report, document: dict[str, Any]) -> Report:
     _join_turns(report)
     if report.baseline and not report.baseline.run:
         _make_runs(report, _FirstBaseline.model_validate(document["baseline"]))
+    if report.baseline and "letters" not in document["baseline"]:  # 0.2.0 had fewer small tokenizers.
+        report.baseline.covers_variations = False
     return report
 
 

@@ -23,6 +23,8 @@ class Verified:
     # Causes that are not of the fix's making, or that may be.
     still_failing: list[Finding] = field(default_factory=list)
     excused: list[tuple[ExcuseName, Finding]] = field(default_factory=list)
+    # The causes of the findings that remain, but in which neither side is plainly wrong.
+    arguable: list[str] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -56,6 +58,10 @@ class Verified:
                 self.broken.append(Breakage(other, finding))
             else:
                 self.regressions.append(finding)
+        for fate in self.findings:
+            if fate.cause in result.left and fate.fate == "fixed":
+                fate.fate, fate.now = "changed", result.left[fate.cause]
+                fate.detail = f"This tokenizer is right now, but not a small one: {name}."
         for finding in result.suspects:
             self.still_failing.append(finding)
             self.gaps.append(
@@ -68,13 +74,18 @@ class Verified:
         self.still_failing.append(finding)
         self.excused.append(("older_fault", finding))
 
+    @property
+    def left(self) -> list[SavedFindingResult]:
+        return [fate for fate in self.findings if fate.fate != "fixed" and fate.cause not in self.arguable]
+
     def verdict(self) -> Verdict:
         differences = [Difference(f"broke {each.cause}", each.count) for each in self.regressions]
         differences += [Difference(f"broke {each.tokenizer}", each.finding.count) for each in self.broken]
         for fate in self.findings:
             if fate.fate != "fixed":
-                differences.append(Difference(fate.cause, weight="doubt" if fate.example_passes is None else "fault"))
-        excuses = []
+                inputs = fate.failed_now or 1
+                differences.append(Difference(fate.cause, inputs, "doubt" if fate.example_passes is None else "fault"))
+        excuses = [Excuse("arguable", self.arguable)]
         for place, (name, finding) in enumerate(self.excused):
             differences.append(Difference(f"excused {place}", finding.count))
             excuses.append(Excuse(name, [differences[-1].name]))

@@ -20,19 +20,18 @@ from tokenizer_probe.records.verification import (
     SubjectResult,
     ToCheck,
     ToFix,
-    Variation,
 )
 from tokenizer_probe.support.wording import quote
 
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import Environment
-from ..diagnosing import key_of, small_tokenizers
+from ..diagnosing import kept_graphs, key_of, small_tokenizers
 from ..diagnosing.reporting import converter_that_ran, environment_notes
-from ..diagnosing.subjects import ITS_CONVERSION, OWN, subjects_to_check
+from ..diagnosing.subjects import ITS_CONVERSION, LETTERS, OWN, subjects_to_check
 from ..inputs.files import locate
 from ..inputs.real_text import real_text
 from ..request import Name
-from ..results.advice import Step, advice_fields
+from ..results.advice import advice_fields
 from ..results.reopening import reopen, reopen_on
 from ..results.report import Excused, Report, Result
 from ..results.saving import is_report
@@ -60,6 +59,7 @@ _OUTCOMES: dict[FixOutcome, Outcome] = {"fixed": "passed", "incomplete": "unknow
 class Verification(Result):
     fixed: bool = Field(description="True only if every cause is gone, nothing regressed and nothing was left undone.")
     outcome: FixOutcome
+    untested_lines: list[str] = Field(description="Edited lines of the converter that no check ran, as FILE:LINE.")
     description: str
     inputs: int = Field(description="How many inputs stand behind the outcome.")
     tokenizers: int = Field(description="How many tokenizers were run.")
@@ -67,7 +67,6 @@ class Verification(Result):
     regressions: list[Finding] = Field(description="The causes of failure on inputs that agreed before.")
     broken: list[Breakage] = Field(description="The other tokenizers on which an input that agreed now differs.")
     still_failing: list[Finding] = Field(description="Other causes, not of the fix's making, for which inputs fail.")
-    untested_lines: list[str] = Field(description="Edited lines of the converter that no check ran, as FILE:LINE.")
     checked: list[Check]
     excused: Excused = {}
     complete: bool = Field(description="False if something could not be checked.")
@@ -78,6 +77,19 @@ class Verification(Result):
 
     def exit_code(self) -> int:
         return EXIT_CODES[_OUTCOMES.get(self.outcome, "failed")]
+
+    def each_regression(self) -> list[tuple[Finding, list[str]]]:
+        """Each cause once, with the tokenizers that it breaks."""
+        by_signature: dict[str, tuple[Finding, list[str]]] = {}
+        for each in [*(Breakage(OWN, finding) for finding in self.regressions), *self.broken]:
+            tokenizers = by_signature.setdefault(each.finding.signature, (each.finding, []))[1]
+            if each.tokenizer not in tokenizers:
+                tokenizers.append(each.tokenizer)
+        return list(by_signature.values())
+
+    def state_of(self, fate: SavedFindingResult) -> str:
+        is_excused = fate.fate == "unchanged" and "arguable" in self.excused and fate.now and fate.now.is_arguable
+        return "Arguable, so it may stay" if is_excused else fate.fate.capitalize()
 
 
 def verify_fix(
@@ -122,14 +134,18 @@ def verify_fix(
     if doubt := reopened.doubt():
         found.gaps.append(doubt)
 
+    found.arguable = _arguable(saved, found)
     decided = found.verdict()
     outcome, gaps = found.outcome(decided), decided.gaps
     found.gaps = gaps
     inputs = sum(check.inputs for check in found.checked)
     sentences = [*words.still_failing(found), words.describe(outcome, found, saved), *words.totals(found, inputs)]
+    # Beside a pass they come first, since the pass says nothing of them.
+    sentences = words.untested(found) + sentences if decided.passed else sentences + words.untested(found)
     if fallback := reopened.notes():
         sentences.append(converter_that_ran(call))
     notes = [*fallback, *map(Note.grave, gaps), *dict.fromkeys(found.notes)]
+    again = {"report": str(report), "also": [*map(str, also)], "workspace": workspace, **changes}
     notes += words.about_the_converter(saved, found, outcome) + environment_notes(call)
     return Verification(
         fixed=decided.passed,
@@ -146,8 +162,20 @@ def verify_fix(
         checked=found.checked,
         complete=not gaps,
         environment=call.environment,
-        **advice_fields(notes, [Step(words.next_step(outcome, found, saved, call))]),
+        **advice_fields(notes, words.next_steps(outcome, found, saved, call, again)),
     )
+
+
+def _arguable(saved: Report, found: Verified) -> list[str]:
+    """The causes that remain, and do not count: a proven fault was mended, and what the caller asked about agrees."""
+    fates = list(zip(saved.findings, found.findings, strict=True))
+    if not any(fate.fate == "fixed" and each.evidence == "proven" and not each.is_arguable for each, fate in fates):
+        return []
+    if any(each.found_in == "caller" for each in found.still_failing):
+        return []
+    asked_about = ("caller", "checker") if saved.reported_failure else ("caller",)
+    left = [(each, fate.now) for each, fate in fates if fate.fate == "unchanged" and each.found_in not in asked_about]
+    return [each.cause for each, now in left if each.is_arguable and now and now.is_arguable]
 
 
 def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) -> None:
@@ -156,8 +184,9 @@ def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) 
     edit = Edit.since(baseline, call.run_until(ReadCode(), deadline), saved.findings)
     found.is_edited = edit.changes_anything
     subjects = _subjects(saved, call, edit, found)
-    subjects[OWN] = dataclasses.replace(subjects[OWN], to_fix=_to_fix(saved, call))
-    job = CheckSubjects(subjects, Plan(real_text=real_text()), baseline.lines if baseline else {})
+    to_fix = dataclasses.replace(_to_fix(saved, call), has_letters=LETTERS in subjects)
+    subjects[OWN] = dataclasses.replace(subjects[OWN], to_fix=to_fix)
+    job = _job(saved, subjects)
 
     is_another_release = str(call.candidate.python) != saved.environment.python and _release_differs(saved, call)
     examines_the_converter = any(each.which == "conversion" for each in subjects.values())
@@ -170,7 +199,7 @@ def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) 
     with small_tokenizers.meanwhile(call, saved.findings, baseline, deadline, edit) as families:
         _add_own(found, subjects, call.run_until(job, deadline))
     for name, result in families.results.items():
-        _add_small_tokenizer(found, name, result, families.tokenizers[name])
+        _add_small_tokenizer(found, name, result)
     found.required += [name for name in families.tokenizers if name in baseline.families]
     recorded = sum(name in baseline.families for name, variation in families.tokenizers.items() if not variation)
     if (missing := baseline.family_count - recorded) > 0:
@@ -178,6 +207,11 @@ def _check_its_own(saved: Report, call: Call, found: Verified, deadline: float) 
     if left := len(families.tokenizers) - len(families.results):
         found.gaps.append(f"{count(left, 'small tokenizer')} did not finish.")
         found.out_of_time |= time.monotonic() > deadline - call.seconds / 4
+
+
+def _job(saved: Report, subjects: dict[str, ToCheck]) -> CheckSubjects:
+    lines = saved.baseline.lines if saved.baseline else {}
+    return CheckSubjects(subjects, Plan(real_text=real_text()), lines, kept_graphs.folder())
 
 
 def _release_differs(saved: Report, call: Call) -> bool:
@@ -210,21 +244,17 @@ def _add_own(found: Verified, subjects: dict[str, ToCheck], results: dict[str, S
         found.add_older(finding)
     found.required += subjects
     for name, result in results.items():
-        found.add(name, result)
+        found.add(name, result, other=LETTERS if name == LETTERS else None)
         found.checked += result.checked
     if before and before.run.is_whole and own.run:
         found.differed = counts(before.run, own.run)[1:]
 
 
-def _add_small_tokenizer(found: Verified, name: str, result: SubjectResult, variation: Variation | None) -> None:
+def _add_small_tokenizer(found: Verified, name: str, result: SubjectResult) -> None:
     found.add(name, result, other=name)
     found.checked += result.checked
     found.unchanged += result.is_unchanged
     found.tokenizers += result.run is not None
-    for fate in found.findings:
-        if result.left and variation and fate.cause == variation.cause and fate.fate == "fixed":
-            fate.fate, fate.now = "changed", result.left
-            fate.detail = f"This tokenizer is right now, but not {name}, in a small one."
 
 
 def _fate_after_loss(saved: Finding, lost: WorkerLost) -> SavedFindingResult:
@@ -251,15 +281,15 @@ def _check_other(saved: Report, call: Call, path: Path, name: str, found: Verifi
         known = signatures + [each.signature for each in saved.findings + saved.other_findings]
         subjects = {OWN: ToCheck("conversion", Before(Run(), known, edit=edit, is_another=True))}
 
-    results = its_call.run_until(CheckSubjects(subjects, Plan(real_text=real_text())), deadline)
+    results = its_call.run_until(_job(saved, subjects), deadline)
     for which, result in results.items():
         if not is_recorded:  # The caller asked for a verdict with no record to go by, so the guess has to do.
             result.regressions, result.suspects = result.regressions + result.suspects, []
         result.gaps = [f"{quote(name)} was not wholly checked. {gap}" for gap in result.gaps]
-        result.untested_lines = None
         found.required.append(f"{name}: {which}")
         found.add(found.required[-1], result, other=name)
-        found.notes += [Note(each.level, f"{quote(name)}: {each.text}") for each in _notes_on_another(saved, result)]
+        for each in _notes_on_another(saved, result) if which != LETTERS else ():
+            found.notes.append(Note(each.level, f"{quote(name)}: {each.text}"))
     found.tokenizers += 1
     checks = [check for result in results.values() for check in result.checked]
     found.checked.append(

@@ -1,5 +1,7 @@
 """The report as Markdown. Every value passes through `visible`, so none can start a line of its own."""
 
+from collections.abc import Collection
+
 from tokenizer_probe.records import Check, Finding, Source
 from tokenizer_probe.support.wording import quote, visible
 
@@ -57,7 +59,7 @@ def findings_section(title: str, findings: list[Finding]) -> list[str]:
     return lines
 
 
-def finding_lines(finding: Finding) -> list[str]:
+def finding_lines(finding: Finding, only: Collection[str] | None = None) -> list[str]:
     characters = finding.characters
     guess = ", which is a guess" if finding.source_evidence == "inferred" else ""
     example = finding.impact and [finding.impact.example] != finding.texts and finding.impact.example
@@ -81,7 +83,7 @@ def finding_lines(finding: Finding) -> list[str]:
         "workaround": finding.workaround,
         "signature": finding.signature,
     }
-    lines = [item(f"{name}: {value}") for name, value in values.items() if value]
+    lines = [item(f"{name}: {value}") for name, value in values.items() if value and (not only or name in only)]
     if finding.traceback:
         lines += ["- traceback: |", *(f"    > {visible(line)}" for line in finding.traceback.split("\n"))]
     return lines

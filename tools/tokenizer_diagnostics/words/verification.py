@@ -1,9 +1,12 @@
 """What a verification says: its description, its notes and its next step."""
 
+from typing import Any
+
 from tokenizer_probe.records import IN_CONVERTER, Finding, Note
 from tokenizer_probe.support.wording import clip, first_few, quote
 
 from ..calls.call import Call
+from ..results.advice import Step
 from ..results.report import Report
 from ..results.verifying import FixOutcome, Verified
 from .summary import cause_of, count, inputs_of
@@ -35,8 +38,10 @@ def describe(outcome: FixOutcome, found: Verified, saved: Report) -> str:
     if outcome == "fixed":
         gone = "Every cause in the report is gone" if found.findings else "The report has no cause to fix"
         whose = "nothing that agreed" if saved.baseline else "none of its own inputs that agreed"
+        if found.arguable:
+            gone += f" but {len(found.arguable)} in which neither side is plainly wrong"
         return f"{gone}, and {whose} now differs."
-    left = [fate for fate in found.findings if fate.fate != "fixed"]
+    left = found.left
     causes = count(len(found.findings), "cause")
     return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
 
@@ -47,9 +52,14 @@ def totals(found: Verified, inputs: int) -> list[str]:
         sentences.append(f"The edit does not change the graphs of {found.unchanged} more.")
     if found.differed and any(found.differed):
         sentences.append("On this one, {:,} inputs differed before, and {:,} do now.".format(*found.differed))
-    if found.untested_lines:
-        sentences.append(f"No check ran {count(len(found.untested_lines), 'edited line')}; see untested_lines.")
     return sentences
+
+
+def untested(found: Verified) -> list[str]:
+    if not found.untested_lines:
+        return []
+    places = [line.rpartition("/")[2] for line in found.untested_lines]
+    return [f"No check ran {count(len(places), 'edited line')}: {first_few(places, 4)}."]
 
 
 def about_the_converter(saved: Report, found: Verified, outcome: FixOutcome) -> list[Note]:
@@ -59,22 +69,39 @@ def about_the_converter(saved: Report, found: Verified, outcome: FixOutcome) -> 
     return []
 
 
-def next_step(outcome: FixOutcome, found: Verified, saved: Report, call: Call) -> str:
-    left = [fate for fate in found.findings if fate.fate != "fixed"]
+def next_steps(outcome: FixOutcome, found: Verified, saved: Report, call: Call, given: dict[str, Any]) -> list[Step]:
+    """`given` are this call's arguments."""
+    arguments = {name: value for name, value in given.items() if value}
+
+    def again(why: str) -> Step:
+        return Step(why, "verify_fix", arguments, "nothing")
+
+    left = found.left
     if outcome == "regressed":
-        return "Something that was right is now wrong. Narrow or undo the change, then verify again."
+        return [again("Something that was right is now wrong. Narrow or undo the change. Then")]
     if outcome == "incomplete":
         if found.out_of_time:
-            return "Time ran out. Verify again with the same arguments: it goes on from here. Or raise `time_budget`."
-        return "Act on the reason given, then verify again. If the edit may be the cause, run diagnose."
+            return [again("Time ran out. Raise `time_budget`, or to go on from here with the same arguments")]
+        return [again("Act on the reason given. Then")]
     if any(fate.fate == "changed" and fate.now for fate in left):
-        return "The fix is not complete. Mend what each finding shows to fail now, then verify again."
-    if left and len(left) < len(found.findings) and all(fate.location == "cpp" for fate in left):
-        return "Only C++ findings remain. Hand the report to whoever fixes the ops (tokenizer-fix-cpp)."
+        return [again("The fix is not complete. Mend what each finding shows to fail now. Then")]
+    if left and len(left) < len(found.findings) - len(found.arguable) and all(each.location == "cpp" for each in left):
+        return [
+            Step(
+                "Only C++ findings remain. For those", "handoff", {"report": given["report"], "fixer": "cpp"}, "nothing"
+            )
+        ]
     if left:
-        return "Keep working on the findings that remain. Each shows an input that fails now."
+        return [again("Keep working on the findings that remain. Each shows an input that fails now. Then")]
+    return _after_a_pass(found, saved, call)
+
+
+def _after_a_pass(found: Verified, saved: Report, call: Call) -> list[Step]:
+    steps = []
+    if found.untested_lines:
+        steps.append(Step("Read the lines that no check ran, or pass a model that reaches them in `also`."))
     if found.still_failing:
-        return "This fix is good. The other cause needs a new diagnosis."
+        return [*steps, Step("This fix is good. The other cause needs a new diagnosis.")]
     if call.setup.exported and saved.root_cause_location != "none":
-        return "The converter is fixed, but the export was made before the fix. Export it again."
-    return "Run the checker again to confirm."
+        return [*steps, Step("The converter is fixed, but the export was made before the fix. Export it again.")]
+    return [*steps, Step("Run the checker again to confirm.")]

@@ -20,7 +20,7 @@ from ..converter.conversion import (
     stop_if_the_environment_is_at_fault,
 )
 from ..converter.provenance import Origin
-from ..engine.ops import Op
+from ..engine.ops import Failure, Op
 from ..engine.runner import Runner
 from ..exports import Export
 from ..meanings import Ops
@@ -168,10 +168,12 @@ class Session:
         options, conversion = options.on("graphs"), self.subject.conversion
         # A batch needs a conversion of its own only if a padding token has to be chosen for it.
         key = dataclasses.replace(options, batch=options.batch and self.original.lacks_padding)
-        if options.compress_to_fp16 and not shipping.command_compresses():
+        if options.compress_to_fp16 and not self.command_compresses():
             key = dataclasses.replace(key, compress_to_fp16=False)
         if key not in self._conversions:
-            if key.compress_to_fp16:
+            if conversion.made_earlier:
+                graphs = conversion.made_earlier(key)
+            elif key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
                 graphs = convert(
@@ -181,6 +183,23 @@ class Session:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
         return Bench(self.original, self._conversions[key], options)
+
+    def conversions(self) -> dict[Options, Graphs]:
+        return dict(self._conversions)
+
+    def saved_by_command(self) -> Path | Failure:
+        def save() -> Path | Failure:
+            plain = self.converted(dataclasses.replace(self.options, compress_to_fp16=False))
+            return shipping.saved_by_command(self.original, self.setup, plain.graphs.decoder is not None)
+
+        return _remembered(self._store.remembered[None], "saved by command", save)
+
+    def command_compresses(self) -> bool:
+        """Whether `convert_tokenizer -o` rounds this model's scores."""
+        if shipping.rounds_a_tiny_tokenizer():
+            return True
+        folder = self.saved_by_command()
+        return not isinstance(folder, Failure) and shipping.has_rounded_scores(folder)
 
     def close(self) -> None:
         """Whatever is next asked of a subject with this conversion is converted and run again."""
@@ -200,7 +219,7 @@ class Session:
             options,
             with_detokenizer=self.saved.decoder is not None,
             number_of_inputs=2 if self.saved.encoder.inputs == 2 and converter.can_pair() else None,
-            compress_to_fp16=was_compressed and shipping.command_compresses(),
+            compress_to_fp16=was_compressed and self.command_compresses(),
         )
 
     def export_release(self) -> str | None:

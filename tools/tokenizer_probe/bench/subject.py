@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class Conversion:
     alteration: Alteration | None = None
     # Without this, a graph that does not compile is found out only when it is run.
     compiles_at_once: bool = True
+    # Gives the graphs that an earlier converter made, in place of converting.
+    made_earlier: Callable[[Options], Graphs] | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ Experiment = Literal[
     "matched_call",
     "direct_call",
     "uncompressed",
+    "earlier_library",
     "round_trip",
     "parameters_read",
     "inputs_listed",

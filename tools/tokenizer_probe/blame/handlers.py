@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from ..converter.conversion import Breakdown
 from ..converter.provenance import Origin, Step
 from ..engine.ops import Op
 from ..meanings.layouts import Piece
+from ..original import attempt
 from ..original.stages import HfStep
 from ..records import Source
 from .fault import Fault, Proof, Site
@@ -78,7 +80,10 @@ def _blame_handler(divergence: Divergence, handled: _Handled) -> list[Fault]:
     values = (hybrid.readable(wanted, handled.place), hybrid.readable(got, handled.place))
     acts_as = _setting_acted_on(hybrid, step, given, got)
     handler = converter.handler_source(step.section, step.type)
-    line = converter.line_that_reads(handler, acts_as[0]) if handler and handler.file and acts_as else None
+    setting_at_fault = acts_as[0] if acts_as else _setting_left_undone(hybrid, handled)
+    line = None
+    if handler and handler.file and setting_at_fault:
+        line = converter.line_that_reads(handler, setting_at_fault)
     under_setting = _first_made_after(handled, line)
     switched_on = bool(acts_as and acts_as[1] and not step.config[acts_as[0]])
     culprits = _culprits(hybrid, handled, switched_on, under_setting)
@@ -120,6 +125,19 @@ def _setting_acted_on(hybrid: Hybrid, step: HfStep, given: Any, got: Any) -> tup
     return None
 
 
+def _setting_left_undone(hybrid: Hybrid, handled: _Handled) -> str | None:
+    """Where a normalizer's ops do only part of its work: the setting without which it has nothing to add."""
+    step, place, pieces = handled.step, handled.place, handled.trail[-1]
+    as_it_is = hybrid.finish(pieces, place)
+    if step.section != "normalizer" or hybrid.finish(pieces, place - 1) == as_it_is:
+        return None
+    for name, other in step.neighbours:
+        words = hybrid.stages.advance(hybrid.segments(pieces, place), [other, *hybrid.steps_after(place)])
+        if attempt(functools.partial(hybrid.stages.ids, words)) == as_it_is:
+            return name
+    return None
+
+
 def _first_made_after(handled: _Handled, line: int | None) -> int | None:
     for index, (_, origin) in enumerate(handled.made):
         if line and origin.step and (origin.step.frames[-1].line or 0) >= line:
@@ -139,6 +157,9 @@ def _culprits(hybrid: Hybrid, handled: _Handled, switched_on: bool, under_settin
         return [0]
     # The original redoes its step after each op: an op that did too much cannot be undone.
     normalizes = handled.step.section == "normalizer"
+    # A pre-tokenizer that is redone on its own pieces may add to each, so one of its settings is the better witness.
+    if not normalizes and under_setting is not None:
+        return [under_setting]
     redone = [hybrid.finish(pieces, handled.place - 1) for pieces in (trail if normalizes else trail[:-1])]
     culprits = [index for index in range(len(redone) - 1) if redone[index + 1] != redone[index]]
     did_too_little = normalizes and redone[-1] != hybrid.finish(trail[-1], handled.place)

@@ -304,6 +304,16 @@ class SavedCompressed(InPython, code="saved-compressed"):
 
 
 @dataclass(frozen=True)
+class CommandDiffers(InPython, code="command-differs"):
+    pass
+
+
+@dataclass(frozen=True)
+class SavedGraphChanges(InOp, code="saved-graph-changes"):
+    pass
+
+
+@dataclass(frozen=True)
 class InterfaceChanged(InPython, code="interface-changed"):
     """An input, an output or a stored setting is not as it was in an earlier run."""
 

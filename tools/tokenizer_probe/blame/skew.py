@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
+from ..engine.ops import Op
 from .fault import Doubt, Fault
 from .tracer import Tracer
 
@@ -17,6 +18,10 @@ _PEERS = {
     "Nd": "٣", "Nl": "ↀ", "No": "৴", "Pc": "‿", "Pd": "–", "Ps": "⁅", "Pe": "⁆", "Pi": "«", "Pf": "»", "Po": "¡",
     "Sm": "÷", "Sc": "£", "Sk": "˅", "So": "©", "Cf": "\u200e",
 }  # fmt: skip
+_UNASSIGNED = "\U00050000"
+# The characters that a normal form or a change of case does something to.
+_MAPPED = r"[\p{CWCF}\p{CWL}\P{dt=none}\P{ccc=0}]"
+_CLASS, _CATEGORY = re.compile(r"\\[pP]\{[^}]+\}|\\[wWdD]"), re.compile(r"\\p\{(\w{1,2})\}")
 
 
 @cache
@@ -48,18 +53,53 @@ def is_disputed(character: str) -> bool:
     return not python == bool(in_regex.match(character)) == (in_oniguruma.normalize_str(character) == "")
 
 
-def _reads_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
-    """Whether the op is right by today's tables, which the original's Rust code has in a much older version."""
-    op, then, now = fault.site.op, unicodedata.ucd_3_2_0.category(character), category(character)
-    if fault.layer != "python" or not op or then == now:
+def _is_read_by_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
+    """Whether the step reads a property of it that is not the same in every version."""
+    op = fault.site.op
+    assert op
+    pattern = tracer.ops.pattern(op) or ""
+    has_a_form = op.attributes.get("normalization_form", "identity") not in ("identity", "")
+    if is_disputed(character):  # One side may take it for unassigned.
+        maps = has_a_form or op.attributes.get("case_fold") or op.type == "CaseFold"
+        if maps and _matches(_MAPPED, character):
+            return True
+        if any(_matches(name, character) != _matches(name, _UNASSIGNED) for name in _CLASS.findall(pattern)):
+            return True
+        return _original_tells_apart(tracer, op, character, _UNASSIGNED)
+    # The op is right by today's tables, which the original's Rust code has in a much older version.
+    then, now = unicodedata.ucd_3_2_0.category(character), category(character)
+    if fault.layer != "python" or then == now:
         return False
-    named = re.findall(r"\\p\{(\w{1,2})\}", tracer.ops.pattern(op) or "")
-    form = op.attributes.get("normalization_form", "identity") not in ("identity", "")
-    if then == "Cn":
-        return form or any(now.startswith(name) for name in named)
-    # It has moved to another category, such as from punctuation to the symbols.
-    is_a_mark = form and "Mn" in (then, now)
-    return is_a_mark or any(then.startswith(name) != now.startswith(name) for name in named)
+    if has_a_form and ("Mn" in (then, now) or (then == "Cn" and _matches(_MAPPED, character))):
+        return True
+    has_moved = any(then.startswith(name) != now.startswith(name) for name in _CATEGORY.findall(pattern))
+    return has_moved and _original_tells_apart(tracer, op, character, _peer(character))
+
+
+def _matches(pattern: str, character: str) -> bool:
+    import regex
+
+    try:
+        return bool(regex.match(pattern, character))
+    except regex.error:  # A property that only PCRE2 has.
+        return False
+
+
+def _original_tells_apart(tracer: Tracer, op: Op, character: str, other: str) -> bool:
+    stages, steps = tracer.stages, tracer.hf_steps(op)
+    if not stages or not steps:
+        return True  # Its steps cannot be run alone, so only the swap can tell.
+
+    def treatment(of: str) -> list[str]:
+        return [word.replace(of, "\0") for word, _ in stages.advance([(f"a{of}a", False)], steps)]
+
+    if any(step.type == "ByteLevel" for step in steps):  # It spells the two otherwise, so only the splits count.
+        return len(treatment(character)) != len(treatment(other))
+    return treatment(character) != treatment(other)
+
+
+def _peer(character: str) -> str:
+    return _PEERS.get(category(character), "א")
 
 
 def mark_skew(tracer: Tracer, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:
@@ -68,8 +108,8 @@ def mark_skew(tracer: Tracer, fault: Fault, text: str, keys_on: Callable[[str], 
     if not is_early or not fault.site.op or fault.symptom != "mismatch":
         return fault
     characters = {character for character in text if character > "\xff"}
-    recent = [each for each in characters if is_disputed(each) or _reads_tables(tracer, fault, each)]
-    swapped = text.translate({ord(each): _PEERS.get(category(each), "א") for each in recent})
+    recent = [each for each in characters if _is_read_by_tables(tracer, fault, each)]
+    swapped = text.translate({ord(each): _peer(each) for each in recent})
     if not recent or fault.key in keys_on(swapped):
         return fault
     return fault.doubted(Doubt("unicode_version", min(recent)))

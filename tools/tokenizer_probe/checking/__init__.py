@@ -23,7 +23,6 @@ from ..search.runs import Recording, Suite, calling_changes, record
 from ..support.channel import Budget
 from ..support.wording import first_few
 from .edit import holds
-from .saved_findings import is_same
 
 _NOT_RUN = {
     "time": "the time budget ran out",
@@ -143,6 +142,20 @@ class Checked:
         if cause.fault.is_skew and (is_made_up or self.before.is_another):
             return "unicode_skew"
         return None
+
+
+def is_same(saved: Finding, fault: Fault) -> bool:
+    """Keys count steps, so removing one step changes the keys of others. Signatures do not."""
+    if saved.signature:
+        return saved.signature == signature(fault) or saved.cause == fault.key
+    site = fault.site
+    place = (site.hf_type, site.op.type if site.op else None, site.places[0].symbol if site.places else None)
+    was = (saved.hf_type, saved.ov_op, saved.source.symbol if saved.source else None)
+    # A report with no signatures has a missing feature as Python's wrong parameters.
+    moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
+    is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
+    has_its_key = saved.cause in (fault.key, fault.key.removesuffix(f"/{getattr(fault.kind, 'rule', None)}"))
+    return has_its_key or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
 
 
 def was_there(before: Before, fault: Fault) -> bool:

@@ -29,10 +29,12 @@ from ..search.plan import generate, try_every_character
 from ..search.runs import Recording, Suite, try_given
 from ..search.trials import Trials, passable
 from ..search.variants import PAIRS
+from ..search.words import can_be_compared
 from ..support.channel import Budget
 from . import Checked, check, was_there
 from .edit import holds, is_plain
 from .saved_findings import Retrial, found_again
+from .saved_graphs import check_command
 
 _FRESH_SEED = 1
 _FRESH_TEXTS = 60
@@ -63,6 +65,8 @@ class _Fix:
         self._search()
         self._check_the_export_too()
         self._try_the_callers_inputs()
+        if not self.session.saved:
+            self.result.include(check_command(self.session, self.budget, self.job, self.plan))
         return self.result
 
     def _was_there(self, fault: Fault) -> bool:
@@ -89,7 +93,7 @@ class _Fix:
         job, result = self.job, self.result
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
         sweeps = is_about_characters(gone if job.findings else self.before.findings)
-        suite = Suite(self.plan, sweeps, job.replay.agreeing(), examines_the_folder=True)
+        suite = Suite(self.plan, sweeps, inputs=job.replay.agreeing(), examines_the_folder=True)
         checked = check(self.session, self.budget, suite, self.before)
         now = checked.now
         trials, in_the_run = now.trials, len(now.trials.ledger.tallies)
@@ -99,7 +103,8 @@ class _Fix:
         self._look_for_what_is_left(now, recorded)
         # It takes longest, so it is made only for a fix that nothing else has refused.
         gone = [saved for saved, fate in zip(job.findings, result.findings, strict=True) if fate.fate == "fixed"]
-        if is_about_characters(gone) and self.session.bench().graphs.encoder and not self._has_regressed:
+        can_go_on = self.session.bench().graphs.encoder and not self._has_regressed
+        if is_about_characters(gone) and can_go_on and not (job.has_letters and can_be_compared(self.session)):
             try_every_character(trials, self.session.bench())
             self._look_for_what_is_left(now, recorded)
         # The comparison has accounted for the run's own inputs, if there was a run to compare with.
@@ -121,9 +126,7 @@ class _Fix:
         run.folder = [*before.signatures, *(each.signature for each in before.findings)]
         suite = Suite(inputs=replay.agreeing(), variants=(), is_timed=False, examines_the_folder=True)
         checked = check(self.given, self.budget, suite, dataclasses.replace(before, run=run))
-        self.result.regressions = [*self.result.regressions, *checked.regressions]
-        self.result.excuses |= checked.excuses
-        self.result.gaps += checked.gaps
+        self.result.include(SubjectResult(regressions=checked.regressions, excuses=checked.excuses, gaps=checked.gaps))
 
     def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
         job, result, trials = self.job, self.result, now.trials
@@ -200,7 +203,8 @@ class _Fix:
         """They may fail for a cause that is not among the findings."""
         plan, trials = self.job.plan, Trials(self.session, self.budget)
         bench = self.session.bench()
-        if not bench.graphs.encoder or any(fate.fate != "fixed" for fate in self.result.findings):
+        fates = zip(self.job.findings, self.result.findings, strict=True)
+        if not bench.graphs.encoder or any(fate.fate != "fixed" and not saved.is_arguable for saved, fate in fates):
             return
         cases = [Case((passable(text),)) for text in plan.texts or ()] + [Case(ids=row) for row in plan.ids]
         try_given(trials, "caller", CalledWith({}, cases))

@@ -14,32 +14,20 @@ from ..blame.tracer import Tracer
 from ..findings import conclude, describe
 from ..findings.changes import Explanation
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
-from ..records.comparing import Change, Delta
+from ..records.comparing import Change
 from ..records.runs import PLAIN
 from ..records.verdict import verdict
-from ..records.verification import SavedFindingResult, Variation, is_about_an_export
+from ..records.verification import SavedFindingResult, Variation, is_about_an_export, names_the_setting
 from ..search.ledger import Cause
 from ..search.material import Material
-from ..search.runs import Recording, try_given
+from ..search.runs import try_given
 from ..search.sweep import framed
 from ..search.trials import Trials
 from ..support.sampling import spread
+from . import Checked, is_same, was_there
+from .edit import holds
 
 _CHARACTERS_FROM_EACH_RANGE = 64
-
-
-def is_same(saved: Finding, fault: Fault) -> bool:
-    """Keys count steps, so removing one step changes the keys of others. Signatures do not."""
-    if saved.signature:
-        return saved.signature == signature(fault) or saved.cause == fault.key
-    site = fault.site
-    place = (site.hf_type, site.op.type if site.op else None, site.places[0].symbol if site.places else None)
-    was = (saved.hf_type, saved.ov_op, saved.source.symbol if saved.source else None)
-    # A report with no signatures has a missing feature as Python's wrong parameters.
-    moved = fault.kind.fix_kind == "missing_feature" and was[:2] == place[:2] and saved.location == "python"
-    is_alike = (saved.stage, saved.location, was) == (fault.stage, fault.layer, place) and any(was)
-    has_its_key = saved.cause in (fault.key, fault.key.removesuffix(f"/{getattr(fault.kind, 'rule', None)}"))
-    return has_its_key or moved or (is_alike and fault.is_skew == (saved.known_as == "unicode_version_skew"))
 
 
 class Retrial:
@@ -128,24 +116,53 @@ def found_again(searched: Trials, saved: Finding, fate: SavedFindingResult, new:
     return fate
 
 
-def left_in_variation(saved: Finding, variation: Variation, now: Recording, delta: Delta) -> Finding | None:
-    """What a small tokenizer with other settings of the finding's step, or another model, still shows of it."""
+def left_in_variation(findings: list[Finding], variation: Variation, checked: Checked) -> dict[str, Finding]:
+    """What a small tokenizer with other settings of the findings' step, or another model, still shows of each."""
+    now, delta = checked.now, checked.delta
     failing = [change for change in delta.still + delta.unknown if change.what in ("inputs", "conversion")]
     if now.run.variant(PLAIN).lacks_a_graph:
         failing = [Change("conversion", PLAIN)]
     traced = Explanation(now, failing, (), is_enough=lambda cause: False)
+    return left_of(findings, variation, checked, traced.trials, traced.causes)
 
-    def counts(cause: Cause) -> bool:
+
+def left_of(
+    findings: list[Finding], variation: Variation | None, checked: Checked, trials: Trials, causes: list[Cause]
+) -> dict[str, Finding]:
+    """By each finding's `cause`, the first of a small tokenizer's `causes` that is the same, or is its heir."""
+    before = checked.before
+    # Only a record with the causes of its failures says which faults are older than the edit.
+    failures = [each for variant in before.run.variants.values() for each in variant.inputs if each.differed]
+    is_traced = any(each.signatures for each in failures)
+
+    def counts(saved: Finding, cause: Cause) -> bool:
         fault = cause.fault
         if saved.symptom == "conversion_error" or saved.unsupported_type:
             # The step had no graph, so whatever Python now gets wrong in it is the fix's.
             return _takes_its_place(saved, fault)
-        # A model may look for added tokens a second time, and undo the fix.
-        is_undone = variation.is_of_the_model and saved.stage == "special_tokens" and fault.stage == "model"
-        has_the_token = variation.step.get("content", "") in "".join(cause.shown.case.texts)
-        return signature(fault) == saved.signature or (is_undone and has_the_token)
+        if signature(fault) == saved.signature or (variation and _is_undone(saved, variation, cause)):
+            return True
+        if fault.stage != saved.stage or fault.layer not in IN_CONVERTER or fault.is_skew:
+            return False
+        setting = variation.setting if variation else None
+        if setting and names_the_setting(saved.signature, setting):
+            # This very setting was to be mended, so only a record can show that the fault is another matter.
+            return names_the_setting(signature(fault), setting) or (is_traced and not was_there(before, fault))
+        is_new = is_traced and not was_there(before, fault)
+        return is_new and before.edit is not None and holds(before.edit, cause)
 
-    return next(iter(traced.findings([*filter(counts, traced.causes)][:1])), None)
+    left = {}
+    for saved in findings:
+        if same := [cause for cause in causes if counts(saved, cause)]:
+            left[saved.cause] = conclude(trials, same[:1])[0]
+    return left
+
+
+def _is_undone(saved: Finding, variation: Variation, cause: Cause) -> bool:
+    """A model may look for added tokens a second time, and undo the fix."""
+    if not variation.is_of_the_model or (saved.stage, cause.fault.stage) != ("special_tokens", "model"):
+        return False
+    return variation.step.get("content", "") in "".join(cause.shown.case.texts)
 
 
 def _takes_its_place(saved: Finding, fault: Fault) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from .. import converter
@@ -16,7 +18,7 @@ from ..engine.runner import Runner
 from ..original import Original, attempt
 from ..records import IN_CONVERTER, CalledWith, Case, Check, Finding, Options, Plan, Setup
 from ..records.runs import PLAIN
-from ..records.verification import Edit, FamilyBaseline, SmallTokenizer, SubjectResult, ToCheck, Variation
+from ..records.verification import CheckSubjects, FamilyBaseline, SmallTokenizer, SubjectResult, ToCheck, Variation
 from ..search.attribution import TRACE_SHARE
 from ..search.corpus import CORPUS, sentences
 from ..search.runs import Suite
@@ -27,6 +29,7 @@ from ..support.sampling import spread
 from . import check
 from .result import result_of
 from .saved_findings import left_in_variation
+from .saved_graphs import check_earlier, keep
 
 # The groups of real text that the families' vocabularies and inputs take a passage or two from.
 _GROUPS = (
@@ -55,35 +58,48 @@ def vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation
     stages = session.original.stages
     found: dict[str, Variation] = {}
     for finding in findings if stages else ():
-        assert stages
-        types = (finding.hf_type or "").split("+")
-        steps = [step for its in stages.steps.values() for step in its if step.stage == finding.stage]
-        # A character map is too large to copy, and has no settings.
-        configs: list[tuple[str, dict[str, Any]]] = [
-            (step.section, step.config) for step in steps if step.type in types and step.type != "Precompiled"
-        ]
-        if finding.stage == "special_tokens":
-            shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
-            configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
-        for section, config in configs if finding.location in IN_CONVERTER else ():
-            for name, variation in variations.of_step(section, config, every_model=True).items():
-                # Two steps can be of one type.
-                number = sum(key.startswith(f"this model's {name}") for key in found)
-                found[f"this model's {name}" + f" ({number + 1})" * bool(number)] = dataclasses.replace(
-                    variation, cause=finding.cause
-                )
+        for name, variation in _variations_for(session, finding) if finding.location in IN_CONVERTER else ():
+            alike = [each for key, each in found.items() if key.startswith(f"this model's {name}")]
+            if same := next((each for each in alike if dataclasses.replace(each, causes=[]) == variation), None):
+                same.causes.append(finding.cause)
+                continue
+            # Two steps can be of one type.
+            number = f" ({len(alike) + 1})" if alike else ""
+            found[f"this model's {name}{number}"] = dataclasses.replace(variation, causes=[finding.cause])
     return found
 
 
-def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, plan: Plan) -> SubjectResult:
-    small = subject.which
-    assert isinstance(small, SmallTokenizer)
-    variation, label = small.variation, f"small tokenizer: {name}"
+def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, Variation]]:
+    stages = session.original.stages
+    assert stages
+    types = (finding.hf_type or "").split("+")
+    steps = [step for its in stages.steps.values() for step in its if step.stage == finding.stage]
+    # A character map is too large to copy, and has no settings.
+    configs: list[tuple[str, dict[str, Any]]] = [
+        (step.section, step.config) for step in steps if step.type in types and step.type != "Precompiled"
+    ]
+    if finding.stage == "special_tokens":
+        shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
+        configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
+    for section, config in configs:
+        yield from variations.of_step(section, config, every_model=True).items()
+    if finding.stage == "decoding":
+        decoder = stages.backend.decoder
+        model = {name: value for name, value in stages.steps["model"][0].config.items() if value is not None}
+        asked = session.options.changed(finding.options).clean_up_tokenization_spaces
+        cleans_up = session.original.tokenizer.clean_up_tokenization_spaces if asked is None else asked
+        settings = json.loads(decoder.__getstate__()) if decoder else None
+        yield from variations.of_decoding(model, settings, bool(cleans_up)).items()
+
+
+def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job: CheckSubjects) -> SubjectResult:
+    assert isinstance(subject.which, SmallTokenizer)
+    variation, label = subject.which.variation, f"small tokenizer: {name}"
     family = variations.family_of(variation) if variation else FAMILIES[name]
-    texts = list(dict.fromkeys([*variations.texts_for(variation), *_FOR_VARIATIONS])) if variation else _inputs(plan)
+    texts = _inputs_of(variation) if variation else _inputs(job.plan)
     tokenizer = attempt(lambda: build(family, texts))
     if isinstance(tokenizer, Failure):
-        gaps = [f"The {label} can no longer be built ({tokenizer.message})."] if small.record else []
+        gaps = [f"The {label} can no longer be built ({tokenizer.message})."] if subject.graphs else []
         return SubjectResult(gaps=gaps)
 
     setup = Setup("", {}, options=Options(with_detokenizer=family.decodes))
@@ -93,33 +109,43 @@ def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, pla
         inputs=[CalledWith({}, [Case((text,)) for text in texts])],
         variants=() if variation else _VARIANTS[family.variants],
         is_timed=not variation,
-        traces=False,
+        # A fix is told from an older fault of the same step by the causes in this record.
+        traces=bool(variation and variation.causes and not subject.before),
         pins_the_defaults=True,
     )
     with contextlib.closing(session):
         record = FamilyBaseline(_digest_of_graphs(session, suite), _runs_through(session))
-        if subject.before and not _needs_running(record, small, subject.before.edit):
+        if not subject.before:
+            keep(session.conversions(), job.kept_graphs, record.graphs)
+        elif not _needs_running(record, variation, subject):
             return SubjectResult(record=record, is_unchanged=True)
         checked = check(session, budget, suite, subject.before)
         result = result_of(checked)
-        if subject.to_fix and variation and not result.regressions:
-            result.left = left_in_variation(subject.to_fix.findings[0], variation, checked.now, checked.delta)
+        if subject.to_fix and variation and not checked.has_regressed:
+            result.left = left_in_variation(subject.to_fix.findings, variation, checked)
+        result.include(check_earlier(session, budget, suite, subject, job.kept_graphs, record.graphs))
     inputs, failures = sum(each.inputs for each in result.checked), sum(each.failures for each in result.checked)
     result.record, result.checked = record, [Check(label, inputs, failures)]
     result.out_of_time |= budget.spent(TRACE_SHARE)
     return result
 
 
-def _needs_running(now: FamilyBaseline, small: SmallTokenizer, edit: Edit | None) -> bool:
-    before = small.record
-    if small.variation and small.variation.cause:
-        # A fix that leaves its graphs as they were leaves its faults too.
-        earlier = before.run if before else None
-        if not earlier or not earlier.is_whole or earlier.differing() or earlier.variant(PLAIN).lacks_a_graph:
-            return True
+def _needs_running(now: FamilyBaseline, variation: Variation | None, subject: ToCheck) -> bool:
+    assert subject.before
+    earlier, edit = subject.before.run, subject.before.edit
+    was_right = earlier.is_whole and not earlier.differing() and not earlier.variant(PLAIN).lacks_a_graph
+    # A fix that leaves its graphs as they were leaves its faults too.
+    if variation and variation.causes and not was_right:
+        return True
     if not edit or edit.library_changed:
         return True
-    return before.graphs != now.graphs if before else any(map(edit.has, now.runs_through))
+    return subject.graphs != now.graphs if subject.graphs else any(map(edit.has, now.runs_through))
+
+
+def _inputs_of(variation: Variation) -> list[str]:
+    own = variations.texts_for(variation)
+    # The rules must be among the commonest words, which alone become tokens.
+    return list(dict.fromkeys(own if variation.section == "rules" else [*own, *_FOR_VARIATIONS]))
 
 
 def _digest_of_graphs(session: Session, suite: Suite) -> str:

@@ -17,10 +17,10 @@ from .conversion import Graphs
 _NUMBERED_NAME = re.compile(rb' (?:output_)?names?="[^"]*\d[^"]*"|variable_id="[^"]*"')
 
 
-def of_graphs(conversions: Iterable[Graphs]) -> str:
+def of_graphs(conversions: Iterable[Graphs], decoders: bool = True) -> str:
     parts = []
     for graphs in conversions:
-        for path in (Path(graph.path) for graph in graphs.each()):
+        for path in (Path(graph.path) for graph in graphs.each()[: None if decoders else 1]):
             parts += [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
         parts.append(ascii(graphs.interface).encode())
         parts.append(graphs.breakdown.message.encode() if graphs.breakdown else b"")

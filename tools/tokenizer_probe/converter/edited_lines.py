@@ -18,6 +18,8 @@ _DIGITS = 4
 _watched: dict[CodeType, bool] = {}
 _edited: set[tuple[str, int]] = set()
 _ran: set[tuple[str, int]] = set()
+# By their place in the converter's repository.
+_edited_files: set[str] = set()
 
 
 def digests() -> dict[str, str]:
@@ -36,12 +38,17 @@ def watch(before: dict[str, str]) -> bool:
     for path in converter.folder().rglob("*.py"):
         name = converter.relative(str(path))
         if now.get(name, "") != before.get(name, ""):
+            _edited_files.add(name)
             changed = _changed(before.get(name, ""), now.get(name, ""))
             with contextlib.suppress(SyntaxError):  # In a file that nothing imports.
                 code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
                 _edited.update((str(path), line) for line in _lines_of_functions(code) if line in changed)
     _watched.clear()
     return len(_edited) > known
+
+
+def is_edited(file: str) -> bool:
+    return file in _edited_files
 
 
 def untested() -> list[str]:

@@ -103,6 +103,10 @@ class Graph:
             runs = cut
         return runs
 
+    def up_to(self, feed: Feed, place: int) -> list[OpRun] | Failure:
+        """As `inside`, but it ends with what the op at that place is given."""
+        return self._tap(feed, place, inputs_only=True)
+
     def _tap(
         self, feed: Feed, last: int | None, inputs_only: bool = False, retry: bool = True
     ) -> list[OpRun] | Failure:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from ..bench.observation import TEXT_OUTPUT
 from ..blame import kinds
@@ -40,8 +40,8 @@ class Explanation:
         for place, variant in enumerate(variants, 1):
             its = [change for change in changes if change.variant == variant]
             causes = [cause for change in its for cause in _without_inputs(now, self.trials, change)]
-            causes += [] if causes and variant != PLAIN else _on_inputs(now, self.trials, variant, its)
-            causes = [each for each in causes if signature(each.fault) not in old] or causes
+            causes = _newest(causes, old)
+            causes += [] if causes and variant != PLAIN else _on_inputs(now, self.trials, variant, its, old)
             found |= {cause.fault.key: cause for cause in causes}
             self.unexplained += [] if causes else [variant]
             # One fault shows in many variants, or if the call is plain in all, and each costs seconds to trace.
@@ -59,30 +59,41 @@ class Explanation:
         return conclude(self.trials, self.causes if causes is None else causes)
 
 
-def _on_inputs(now: Recording, again: Trials, variant: str, changes: list[Change]) -> list[Cause]:
+def _newest(causes: list[Cause], old: Collection[str]) -> list[Cause]:
+    """Of the causes of one input. Skew is excused, so it never takes the place of another."""
+    new = [each for each in causes if signature(each.fault) not in old]
+    return new if any(not each.fault.is_skew for each in new) else causes
+
+
+def _on_inputs(now: Recording, again: Trials, variant: str, changes: list[Change], old: Collection[str]) -> list[Cause]:
     session = again.session
     letter = Material(session.bench()).letter
     # Inputs that fared alike are sampled apart from the rest, so that a frequent cause hides no rare one.
-    groups: dict[tuple[Options, tuple[str, ...]], list[Case]] = defaultdict(list)
+    groups: dict[tuple[Options, tuple[str, ...]], list[Case | int]] = defaultdict(list)
     for change in changes:
         for options, case in now.inputs(variant, change.keys):
-            groups[options, change.after].append(Case((framed(letter, case),)) if isinstance(case, int) else case)
+            groups[options, change.after].append(case)
+    halves = {output == TEXT_OUTPUT for change in changes for output in change.subjects}
+
+    def in_those_halves(keys: Iterable[str]) -> list[Cause]:
+        causes = (again.ledger.causes[key] for key in keys)
+        return [cause for cause in causes if (cause.fault.stage == "decoding") in halves]
+
     keys: set[str] = set()
     for (options, _), cases in groups.items():
-        sample = spread(sorted(cases, key=size_of), _MOST_TRACED if variant == PLAIN else _MOST_TRACED_IN_A_VARIANT)
-        again.cases(variant, "caller", session.bench_with(options), sample)
+        cases.sort(key=lambda case: 1 if isinstance(case, int) else size_of(case))
+        sample = spread(cases, _MOST_TRACED if variant == PLAIN else _MOST_TRACED_IN_A_VARIANT)
+        texts = [Case((framed(letter, case),)) if isinstance(case, int) else case for case in sample]
+        again.cases(variant, "caller", session.bench_with(options), texts)
         tally = again.ledger.tallies[-1]
-        keys.update(key for each in tally.failures for key in each)
+        for of_one_input in tally.failures:
+            keys.update(cause.fault.key for cause in _newest(in_those_halves(of_one_input), old))
         # The search runs texts in batches, and one that agrees alone may have differed for that.
         for cause in now.trials.ledger.causes.values():
             if cause.shown.options.batch and not set(tally.passed).isdisjoint(cause.cases):
                 keys.add(again.ledger.blame(cause.shown, "caller").fault.key)
-    halves = {output == TEXT_OUTPUT for change in changes for output in change.subjects}
-    return [
-        cause
-        for key, cause in again.ledger.causes.items()
-        if key in keys and (cause.fault.stage == "decoding") in halves
-    ]
+    causes = in_those_halves(key for key in again.ledger.causes if key in keys)
+    return sorted(causes, key=lambda cause: signature(cause.fault) in old)
 
 
 def _without_inputs(now: Recording, again: Trials, change: Change) -> list[Cause]:

@@ -56,6 +56,7 @@ PROOFS = {
     "changed_tokenizer": "The error goes when the tokenizer is changed in this one respect.",
     "no_path": "The converter entered none of its conversion paths.",
     "fresh_conversion": "A fresh conversion, made and called in the same way, does not have this difference.",
+    "earlier_library": "The same graph agreed on this input with the library from before the edit.",
     "matched_call": "The difference goes when the two sides are called alike.",
     "direct_call": "It was tried again with nothing in between.",
     "uncompressed": "The same graph, saved without compression, does not have this difference.",
@@ -428,6 +429,22 @@ def _(kind: kinds.SavedCompressed, facts: _Facts) -> str:
         "convert_tokenizer saves with save_model's default, compress_to_fp16=True, which rounds the model's scores to "
         f"16 bits. Close scores then change places: the original gives {facts.expected}, and the saved graph "
         f"{facts.actual}. Exporting again in the same way changes nothing."
+    )
+
+
+@_say.register
+def _(kind: kinds.CommandDiffers, facts: _Facts) -> str:
+    return (
+        f"The original gives {facts.expected}, and so does a conversion in Python. The graph that `convert_tokenizer "
+        f"-o` saves gives {facts.actual}."
+    )
+
+
+@_say.register
+def _(kind: kinds.SavedGraphChanges, facts: _Facts) -> str:
+    return (
+        f"A graph that was saved before the edit gave {facts.expected}, and with this library gives {facts.actual}. "
+        "An attribute must keep its meaning, and a new one needs a default that does what the op did without it."
     )
 
 

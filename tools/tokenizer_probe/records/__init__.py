@@ -320,6 +320,11 @@ class Finding:
         return Options().changed(self.options).chat
 
     @property
+    def is_arguable(self) -> bool:
+        """Whether neither side is plainly wrong: they break a tie, read a table or know Unicode differently."""
+        return not {"arguable", "tie", "unicode-version"}.isdisjoint(self.signature.split(":"))
+
+    @property
     def needs_a_pipeline(self) -> bool:
         return Options().changed(self.options).runtime == "pipeline"
 

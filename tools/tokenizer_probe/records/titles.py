@@ -54,6 +54,8 @@ TITLES = {
     "conversion-fails": "Conversion fails ({0})",
     "second-input-missing": "A graph converted for pairs has only one input",
     "saved-compressed": "Saving rounds the model's scores to 16 bits",
+    "command-differs": "convert_tokenizer saves other graphs than a conversion in Python gives",
+    "saved-graph-changes": "Graphs that were saved before the edit give other results with the new library",
     "interface-changed": "The graph's interface has changed ({0})",
     "slower": "The graph has become far slower on long input",
     "unexplained": "The sides give other {1}, for no known cause",

@@ -31,6 +31,7 @@ ExcuseName = Literal[
     "few_undiagnosed",
     "unicode_skew",
     "older_fault",
+    "arguable",
 ]
 EXIT_CODES: dict[Outcome, int] = {"passed": 0, "failed": 1, "unknown": 2}
 

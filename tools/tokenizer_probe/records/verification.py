@@ -53,8 +53,12 @@ class Baseline:
     # How many small tokenizers there were to record, besides those that vary a step.
     family_count: int = 0
     families: dict[str, FamilyBaseline] = field(default_factory=dict)
-    # Whether it was meant to record those that vary a step.
+    # Whether it was meant to record all of today's that vary a step.
     covers_variations: bool = True
+    # The record of what its normalizers and pre-tokenizers do to every code point.
+    letters: FamilyBaseline | None = None
+    # A digest of the graphs of its fresh conversion, by which they are kept.
+    graphs: str | None = None
 
 
 @dataclass
@@ -66,8 +70,10 @@ class Variation:
     host: str
     # Whether it is the model that is varied, and not a setting.
     is_of_the_model: bool = False
-    # The `cause` of the finding that lies in this step.
-    cause: str | None = None
+    # The setting that is varied.
+    setting: str | None = None
+    # The `cause` of each finding that lies in this step.
+    causes: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -105,6 +111,7 @@ class Edit:
     # A report with no baseline does not say, so it is taken to be where its findings point, and in their stages.
     stages: frozenset[Stage] = frozenset()
     is_known: bool = True
+    is_a_new_release: bool = False
 
     @classmethod
     def since(cls, baseline: Baseline | None, now: Code, findings: list[Finding]) -> Edit:
@@ -114,7 +121,8 @@ class Edit:
             return cls(frozenset(map(function_of, places)), stages=stages, is_known=False)
         names = now.functions.keys() | baseline.functions.keys()
         edited = frozenset(name for name in names if now.functions.get(name) != baseline.functions.get(name))
-        return cls(edited, library_changed=not now.library or now.library != baseline.library)
+        library_changed = not now.library or now.library != baseline.library
+        return cls(edited, library_changed, is_a_new_release=now.release != baseline.release)
 
     @property
     def changes_anything(self) -> bool:
@@ -149,7 +157,6 @@ class Before:
 class SmallTokenizer:
     # None stands for the family of its name.
     variation: Variation | None
-    record: FamilyBaseline | None = None
 
 
 @dataclass(frozen=True)
@@ -159,17 +166,22 @@ class ToFix:
     findings: list[Finding]
     replay: Replay
     plan: Plan
+    # Whether another subject tries every code point for them.
+    has_letters: bool = False
 
 
 @dataclass(frozen=True)
 class ToCheck:
-    # "export" is the tokenizer as it was given, which is a conversion if it has no export.
-    which: Literal["export", "conversion"] | SmallTokenizer
+    # "export" is the tokenizer as it was given, which is a conversion if it has no export. "letters" is a small
+    # tokenizer with its normalizers and pre-tokenizers, and a vocabulary that hides nothing.
+    which: Literal["export", "conversion", "letters"] | SmallTokenizer
     # With none, a record is made.
     before: Before | None = None
     to_fix: ToFix | None = None
     sweeps_every_script: bool = False
     inputs: list[CalledWith] = field(default_factory=list)
+    # The digest of its graphs before the edit.
+    graphs: str | None = None
 
 
 @dataclass
@@ -190,11 +202,20 @@ class SubjectResult:
     # What became of the findings to fix, and what else the caller's inputs fail for.
     findings: list[SavedFindingResult] = field(default_factory=list)
     still_failing: list[Finding] = field(default_factory=list)
-    # For a small tokenizer: its record without the run, or None if it cannot be built; whether its graphs are as they
-    # were, so that it need not run; and what is left of the finding whose step it varies.
+    # Its record without the run, or None if it cannot be built.
     record: FamilyBaseline | None = None
+    # For a small tokenizer: whether its graphs are as they were, so that it need not run; and what is left of each
+    # finding whose step it has, by the finding's `cause`.
     is_unchanged: bool = False
-    left: Finding | None = None
+    left: dict[str, Finding] = field(default_factory=dict)
+
+    def include(self, part: SubjectResult) -> None:
+        """A further check of the same subject."""
+        self.checked = self.checked + part.checked
+        self.regressions = self.regressions + part.regressions
+        self.excuses = self.excuses | part.excuses
+        self.gaps = self.gaps + part.gaps
+        self.out_of_time |= part.out_of_time
 
 
 @dataclass(frozen=True)
@@ -207,6 +228,8 @@ class CheckSubjects(Job[dict[str, SubjectResult]]):
     plan: Plan
     # Those of `Code` before the edit, to note which edited lines are run.
     lines: dict[str, str] = field(default_factory=dict)
+    # The folder in which a record's graphs are kept, for the day that the library changes.
+    kept_graphs: str | None = None
 
 
 @dataclass(frozen=True)
@@ -243,6 +266,10 @@ def is_about_an_export(findings: list[Finding]) -> bool:
 def asks_for_new_graphs(findings: list[Finding]) -> bool:
     """Whether an input showed the export's graphs to be wrong. Where those agreed, it may have been by chance."""
     return any(each.location not in IN_CONVERTER and (each.texts or each.ids) for each in findings)
+
+
+def names_the_setting(signature: str, setting: str) -> bool:
+    return setting in signature.split(":")
 
 
 def is_about_characters(findings: list[Finding]) -> bool:

@@ -54,7 +54,7 @@ def ships_rounded(session: Session) -> bool:
     encoder = session.bench().graphs.encoder
     if session.saved or not encoder:
         return False
-    return "f32" in shipping.constant_types(encoder.path) and shipping.command_compresses()
+    return "f32" in shipping.constant_types(encoder.path) and session.command_compresses()
 
 
 def try_as_shipped(trials: Trials, found_in: FoundIn, real_text: dict[str, list[str]]) -> None:

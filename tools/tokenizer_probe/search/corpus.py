@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..records import Category
 
 CORPUS: dict[Category, list[str]] = {
@@ -85,6 +87,30 @@ VARIANT_TEXTS = (
     *("The ferry leaves at dawn.", "wait , what ? it is n't here .", "room 12, floor 3", " so  it\ngoes "),
     *("un été près de la mer", "шёл снег", "明天下午"),
 )
+
+# What the byte-level splitter sets apart.
+CONTRACTIONS = ("'s", "'t", "'re", "'ve", "'m", "'ll", "'d")
+# What transformers and the WordPiece and CTC decoders clean up. Last, near misses that they leave alone.
+CLEAN_UP_RULES = (
+    *(" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're", " do not"),
+    *(" 'll", " 'd", " ;", " :"),
+)
+WORD_LIMIT, _USUAL_LIMIT = "max_input_chars_per_word", 100
+# Of two, three and four bytes. No normalizer changes them, and no pre-tokenizer sets them apart.
+WIDER_LETTERS = "яあ𐌰"
+
+
+def words_at_the_limit(limit: int | None, letter: str = "a") -> Iterator[str]:
+    """Just within the limit and just over it, in characters and in bytes. So too for the usual one, which a graph may
+    have in its place."""
+    for each in dict.fromkeys([limit or _USUAL_LIMIT, _USUAL_LIMIT]):
+        for character in (letter, *WIDER_LETTERS) if each <= 10_000 else ():
+            fitting = each // len(character.encode())
+            yield from (character * length for length in (fitting, fitting + 1, each, each + 1) if length)
+
+
+def around(rule: str, word: str) -> list[str]:
+    return [f"{word}{rule}", f"{word}{rule}{word}", f"{word}{rule} {word}".replace("  ", " ")]
 
 
 def sentences() -> list[str]:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 
 from ..records import Case
 from ..support.sampling import spread
-from .corpus import sentences
+from .corpus import CLEAN_UP_RULES, CONTRACTIONS, WORD_LIMIT, around, sentences, words_at_the_limit
 from .material import Material, Skipped
 
 Generator = Callable[[Material, random.Random], Iterator[str]]
@@ -103,11 +103,13 @@ def unknown_characters(material: Material, chooser: random.Random) -> Iterator[s
 
 
 def length_limits(material: Material, chooser: random.Random) -> Iterator[str]:
-    """Characters and bytes are counted differently."""
-    for limit in {material.model_setting("max_input_chars_per_word") or 100, 100}:
-        for character in (material.letter, "я", "あ") if limit <= 10_000 else ():
-            fitting = limit // len(character.encode())
-            yield from (character * length for length in (fitting, fitting + 1, limit, limit + 1))
+    yield from words_at_the_limit(material.model_setting(WORD_LIMIT), material.letter)
+
+
+def rules(material: Material, chooser: random.Random) -> Iterator[str]:
+    """Some steps are a list of small rules that no setting spells out. Each rule gets texts of its own."""
+    for rule in dict.fromkeys([*CONTRACTIONS, *(each.upper() for each in CONTRACTIONS), *CLEAN_UP_RULES]):
+        yield from around(rule, material.letter)
 
 
 def normalized_characters(material: Material, chooser: random.Random) -> Iterator[str]:
@@ -146,7 +148,7 @@ def long_inputs(material: Material, chooser: random.Random) -> Iterator[str]:
 
 QUICK: tuple[Generator, ...] = (
     *(added_tokens, vocabulary, patterns, runs, replaced_runs),
-    *(unknown_characters, length_limits, normalized_characters),
+    *(unknown_characters, length_limits, normalized_characters, rules),
 )
 DEEP: tuple[Generator, ...] = (random_mixtures, long_inputs)
 

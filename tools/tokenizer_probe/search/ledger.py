@@ -231,6 +231,19 @@ class Ledger:
             elif self.keeps_inputs and len(cause.cases) < _MOST_CASES_KEPT:
                 cause.cases.append(outcome.case)
 
+    def enter_characters(self, tally: Tally, outcome: Outcome, points: Sequence[int]) -> None:
+        """Many code points that fail alike."""
+        self.enter(tally, outcome, point=points[0])
+        keys, rest = tuple(each.fault.key for each in outcome.blamed), points[1:]
+        tally.states[outcome.state] += len(rest)
+        if outcome.state != "failed":
+            return
+        tally.failures[keys] += len(rest)
+        tally.alike[outcome.outputs, keys] += rest
+        for key in keys:
+            self.causes[key].counts[tally.found_in] += len(rest)
+            self.causes[key].code_points += rest
+
     def blame(self, blamed: FailingInput, found_in: FoundIn) -> Cause:
         """On its own, for a fault that needs no input, such as a failed conversion."""
         cause = self.causes.get(blamed.fault.key)

@@ -14,7 +14,7 @@ from .. import converter
 from ..bench.saved import stored_settings
 from ..bench.session import Session
 from ..blame.signature import signature
-from ..records import CONVERTER_FLAGS, CalledWith, Case, Options, Plan
+from ..records import CONVERTER_FLAGS, CalledWith, Case, FoundIn, Options, Plan
 from ..records.runs import OF_THE_COMPARISON, PLAIN, Alike, Run, VariantRun, key_of, packed, variant_name
 from ..support.channel import Budget
 from ..support.wording import spans_of
@@ -26,6 +26,7 @@ from .ledger import Tally
 from .material import Material
 from .pace import pace_of
 from .plan import convert_and_explore, generate, try_every_script, try_the_folder
+from .sweep import Screened, confirm
 from .trials import Trials
 from .variants import VARIANTS, Variant
 
@@ -37,7 +38,11 @@ class Suite:
     # The quick search, and a sweep of every script's characters.
     search: Plan | None = None
     sweeps_every_script: bool = False
+    # Every code point, as a comparison of words has sorted them.
+    screened: Screened | None = None
     inputs: Sequence[CalledWith] = ()
+    # Whether `inputs` are ours. Otherwise they are traced as the caller's are, one by one.
+    are_made_up: bool = False
     # Each is tried on a few texts of ours, and on `variant_texts`. Their failures are traced only once they matter.
     variants: Sequence[Variant] = VARIANTS
     variant_texts: tuple[str, ...] = ()
@@ -82,7 +87,9 @@ def record(session: Session, budget: Budget, suite: Suite) -> Recording:
     pace = {}
     if bench.graphs.encoder:
         for given in suite.inputs:
-            try_given(trials, variant_name(given.options), given)
+            try_given(trials, variant_name(given.options), given, suite.are_made_up)
+        if suite.screened:
+            confirm(trials, bench, "every_character", suite.screened)
         _try_variants(trials, suite)
         if suite.search:
             trials.once("long inputs", lambda own: generate(own, bench, (long_inputs,), seed=0))
@@ -101,7 +108,7 @@ def calling_changes(session: Session, options: Options) -> dict[str, bool | int 
     return {name: value for name, value in changes.items() if name not in OF_THE_COMPARISON}
 
 
-def try_given(trials: Trials, name: str, given: CalledWith) -> None:
+def try_given(trials: Trials, name: str, given: CalledWith, are_made_up: bool = False) -> None:
     if not given.cases or (given.options and not trials.has_time_for(name)):
         return
     bench = trials.session.bench(**given.options)
@@ -110,8 +117,9 @@ def try_given(trials: Trials, name: str, given: CalledWith) -> None:
     several = [case for case in given.cases if len(case.texts) > 1 or (case.texts and not bench.in_turn)]
     if several and bench.in_turn:  # They show what an op remembers, so it must start with nothing.
         bench.forget()
+    found_in: FoundIn = "caller" if trials.traces and not are_made_up else "crafted"
     for group in filter(None, (several, singles, rows)):
-        calling.try_cases(trials, name, "caller" if trials.traces else "crafted", bench, list(dict.fromkeys(group)))
+        calling.try_cases(trials, name, found_in, bench, list(dict.fromkeys(group)))
 
 
 def _try_variants(trials: Trials, suite: Suite) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from ..bench import Bench
 from ..bench.observation import Observation, Outputs
@@ -33,6 +34,17 @@ _PACK, _PACKS_AT_ONCE = 64, 256
 _MOST_TOKENS_EACH = 16
 
 
+@dataclasses.dataclass
+class Screened:
+    """What `words` found."""
+
+    agreed: list[range] = dataclasses.field(default_factory=list)
+    # The code points that differ, by their kind and the shape of the difference.
+    differing: dict[Hashable, list[int]] = dataclasses.field(default_factory=lambda: defaultdict(list))
+    # How many blocks have been compared. Time may run out before the last.
+    blocks: int = 0
+
+
 def framed(letter: str, point: int) -> str:
     """Between letters, to tell dropping a character from splitting at it; and after a space, where a word starts."""
     character = chr(point)
@@ -52,13 +64,27 @@ def sweep(trials: Trials, bench: Bench, name: str, blocks: Sequence[range], deco
         _Sweep(trials, bench, name, letter, blocks, decodes).run()
 
 
+def confirm(trials: Trials, bench: Bench, name: str, screened: Screened) -> None:
+    """Traces the characters whose words differ, on a bench that shows any such difference in its ids."""
+    tally = trials.ledger.open(name, "crafted", sum(map(len, EVERY_CHARACTER)))
+    tally.stopped_by = "time"
+    tracing = _Tracing(trials, bench, Material(bench).letter)
+    tally.pass_characters([point for block in screened.agreed for point in block], Outputs(("input_ids",)))
+    for points in screened.differing.values():
+        for outcome, alike in tracing.settle(sorted(points), Outputs(differed=("input_ids",))):
+            # One that the ids do not show stays a failure with no cause, so that it can never pass for agreement.
+            trials.ledger.enter_characters(tally, dataclasses.replace(outcome, state="failed"), alike)
+    if not tally.left:
+        tally.stopped_by = None
+
+
 class _Sweep:
     def __init__(
         self, trials: Trials, bench: Bench, name: str, letter: str, blocks: Sequence[range], decodes: bool
     ) -> None:
         self.trials, self.bench, self.letter, self.decodes = trials, bench, letter, decodes
         self.tally = trials.ledger.open(name, "crafted", sum(map(len, blocks)))
-        self.attribution = Attribution(trials.session, trials.budget, bench, "crafted")
+        self.tracing = _Tracing(trials, bench, letter)
         room = bench.original.tokenizer.model_max_length // _MOST_TOKENS_EACH if bench.options.truncation else _PACK
         size = max(1, min(_PACK, room))
         self.packs = [block[start : start + size] for block in blocks for start in range(0, len(block), size)]
@@ -76,8 +102,8 @@ class _Sweep:
             self._try(self.packs[start : start + _PACKS_AT_ONCE])
         progress("Tracing the characters that fail")
         for (outputs, _), points in self.clusters.items():
-            for point, outcome in zip(points, self._settle_row(points, outputs), strict=True):
-                self.trials.ledger.enter(self.tally, outcome, point=point)
+            for outcome, alike in self.tracing.settle(points, outputs):
+                self.trials.ledger.enter_characters(self.tally, outcome, alike)
 
     def _try(self, packs: list[range]) -> None:
         by_text = {" ".join(framed(self.letter, point) for point in pack): pack for pack in packs}
@@ -95,7 +121,7 @@ class _Sweep:
             if seen.differs and guilty.isdisjoint(by_text[seen.case.texts[0]]):
                 # It fails only along with its neighbours, so the pack is an input of its own.
                 self.tally.total += 1
-                outcome = dataclasses.replace(self.attribution.settle(seen), outputs=seen.outputs())
+                outcome = dataclasses.replace(self.tracing.attribution.settle(seen), outputs=seen.outputs())
                 self.trials.ledger.enter(self.tally, outcome)
 
     def _sort(self, point: int, seen: Observation) -> bool:
@@ -118,7 +144,13 @@ class _Sweep:
         self.clusters[outputs, (kind, kind != "Co" and is_disputed(chr(point)), point > 0xFFFF, *lengths)].append(point)
         return True
 
-    def _settle_row(self, points: list[int], outputs: Outputs) -> list[Outcome]:
+
+class _Tracing:
+    def __init__(self, trials: Trials, bench: Bench, letter: str) -> None:
+        self.trials, self.bench, self.letter = trials, bench, letter
+        self.attribution = Attribution(trials.session, trials.budget, bench, "crafted")
+
+    def settle(self, points: list[int], outputs: Outputs) -> Iterator[tuple[Outcome, list[int]]]:
         """Like characters most likely share a cause: where two that were traced agree, those between them follow."""
         known: dict[int, Outcome] = {}
 
@@ -127,15 +159,14 @@ class _Sweep:
                 known[place] = dataclasses.replace(self._trace(points[place]), outputs=outputs)
             return [each.fault.key for each in known[place].blamed]
 
-        def fill(first: int, last: int) -> None:
+        def narrow(first: int, last: int) -> None:
             if traced(first) != traced(last) and last - first > 1:
-                fill(first, (first + last) // 2)
-                fill((first + last) // 2, last)
-            else:
-                known.update(dict.fromkeys(range(first + 1, last), known[first]))
+                narrow(first, (first + last) // 2)
+                narrow((first + last) // 2, last)
 
-        fill(0, len(points) - 1)
-        return [known[place] for place in range(len(points))]
+        narrow(0, len(points) - 1)
+        for start, stop in itertools.pairwise([*sorted(known), len(points)]):
+            yield known[start], points[start:stop]
 
     def _trace(self, point: int) -> Outcome:
         text = framed(self.letter, point)

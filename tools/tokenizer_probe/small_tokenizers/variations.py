@@ -11,12 +11,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..records.verification import Variation
+from ..search.corpus import CLEAN_UP_RULES, WORD_LIMIT, around, words_at_the_limit
 from . import FAMILIES, HOSTS, Family, Step
 
 _CHOICES: dict[str, tuple[str, ...]] = {
     "behavior": ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"),
     "prepend_scheme": ("always", "first", "never"),
 }
+# One on each side of the usual limit.
+_WORD_LIMITS = (3, 150)
 # Empty, special to a pattern, special to a replacement, and not ASCII.
 _STRINGS = ("", "a|b+(c)", "$0\\", "语é")
 _CHARACTERS = ("|", "\\", "]", "^", "语")
@@ -31,7 +34,9 @@ def of_step(section: str, step: Step, every_model: bool) -> dict[str, Variation]
     usual = _HOST_OF.get(section, "BPE with byte fallback")
     found, what = {}, f"{step['type']} {section}".replace("AddedToken added_token", "added token")
     for name, value, varied in _other_settings(step):
-        found[f"{what} with {name}={json.dumps(value)}"] = Variation(section, varied, usual)
+        found[f"{what} with {name}={json.dumps(value)}"] = Variation(section, varied, usual, setting=name)
+    if WORD_LIMIT in step:  # The model's own vocabulary may lack the letters that show a fault at its limit.
+        found[f"{what} at its limit"] = Variation(section, step, usual, setting=WORD_LIMIT)
     for host in HOSTS if every_model and section in _HOST_OF else ():
         found[f"{what} under {host}"] = Variation(section, step, host, is_of_the_model=True)
     return found
@@ -46,7 +51,32 @@ def of_usual_steps() -> dict[str, Variation]:
         for section, its in sections.items():
             for step in its:
                 steps.setdefault((section, step["type"]), step)
-    return {name: each for (section, _), step in steps.items() for name, each in of_step(section, step, False).items()}
+    found = {name: each for (section, _), step in steps.items() for name, each in of_step(section, step, False).items()}
+    for limit in _WORD_LIMITS:
+        step = {"type": "WordPiece", WORD_LIMIT: limit}
+        found[f"WordPiece model with {WORD_LIMIT}={limit}"] = Variation("model", step, "WordPiece", setting=WORD_LIMIT)
+    for name, cleans_up in (("BERT, cased", False), ("BERT, cased", True), ("T5", True)):
+        found |= of_decoding(FAMILIES[name].model, FAMILIES[name].decoder, cleans_up)
+    return found
+
+
+def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str, Variation]:
+    """One whose vocabulary and texts reach each rule of the decoder, and of the clean-up that follows it."""
+    name = f"{model['type']} decoding{' and clean-up' if cleans_up else ''}, rule by rule"
+    step = {"type": "rules", "model": model, "decoder": decoder, "cleans_up": cleans_up}
+    return {name: Variation("rules", step, "WordLevel")}
+
+
+def knowing_every_letter(normalizers: list[Step], pre_tokenizers: list[Step]) -> Family:
+    """Its ids spell out each word's bytes, and mark the last, so they show whatever these steps do."""
+    host = HOSTS["byte-level BPE"]
+    is_byte_level = any(step["type"] == "ByteLevel" for step in pre_tokenizers)
+    return dataclasses.replace(
+        host,
+        model=host.model | {"end_of_word_suffix": "</w>"},
+        normalizers=normalizers,
+        pre_tokenizers=pre_tokenizers if is_byte_level else pre_tokenizers + host.pre_tokenizers,
+    )
 
 
 def _other_settings(step: Step) -> Iterator[tuple[str, Any, Step]]:
@@ -58,6 +88,8 @@ def _other_settings(step: Step) -> Iterator[tuple[str, Any, Step]]:
             others = tuple({"String": text} for text in _STRINGS)
         elif name in _CHOICES:
             others = _CHOICES[name]
+        elif name == WORD_LIMIT:
+            others = _WORD_LIMITS
         elif value is None or isinstance(value, bool):
             others = (True, False)
         elif isinstance(value, int):
@@ -74,6 +106,8 @@ def _other_settings(step: Step) -> Iterator[tuple[str, Any, Step]]:
 
 def family_of(variation: Variation) -> Family:
     host, step = HOSTS[variation.host], variation.step
+    if variation.section == "rules":
+        return _for_rules(step)
     in_bytes = [each for each in host.pre_tokenizers if each["type"] == "ByteLevel" and step["type"] != "ByteLevel"]
     changes: dict[str, dict[str, Any]] = {
         "added_token": {"added_token": {name: value for name, value in step.items() if name != "type"}},
@@ -86,8 +120,30 @@ def family_of(variation: Variation) -> Family:
     return dataclasses.replace(host, **changes[variation.section])
 
 
+def _for_rules(step: Step) -> Family:
+    """Texts are split at tabs too, so that a rule can be a token of its own, even one with a space in it."""
+    model = step["model"]
+    at_tabs = {"type": "Split", "pattern": {"String": "\t"}, "behavior": "Removed", "invert": False}
+    marks_spaces = [] if model["type"] in ("WordPiece", "WordLevel") else HOSTS["BPE with byte fallback"].normalizers
+    if "ByteLevel" in json.dumps(step["decoder"]):
+        return Family(model, [], [at_tabs, *HOSTS["byte-level BPE"].pre_tokenizers], None, step["decoder"])
+    return Family(model, marks_spaces, [at_tabs], decoder=step["decoder"], cleans_up=step["cleans_up"])
+
+
+def _texts_for_rules() -> list[str]:
+    texts = []
+    for rule in CLEAN_UP_RULES:
+        # Within a word, as a token, and as a token for each of its words.
+        texts += [*around(rule, "cat"), f"the\t{rule[1:]}\tcat", "\t".join(["the", *rule.split(), "cat"])]
+    return texts
+
+
 def texts_for(variation: Variation) -> list[str]:
     """Each of the step's strings between words, doubled, and at both ends."""
+    if variation.section == "rules":
+        return _texts_for_rules()
+    if variation.setting == WORD_LIMIT:
+        return [*words_at_the_limit(variation.step[WORD_LIMIT])]
     step = variation.step | variation.step.get("pattern", {})
     strings = [
         value for name, value in step.items() if isinstance(value, str) and name not in (*_NOT_VARIED, *_CHOICES)

@@ -169,11 +169,10 @@ def first_few(names: Sequence[str], most: int) -> str:
 
 def spans_of(points: Sequence[int]) -> list[tuple[int, int]]:
     """The first and last of each run of consecutive numbers."""
-    spans = []
-    for _, run in itertools.groupby(enumerate(sorted(points)), lambda pair: pair[1] - pair[0]):
-        members = [point for _, point in run]
-        spans.append((members[0], members[-1]))
-    return spans
+    ordered = sorted(points)
+    starts = [place for place in range(1, len(ordered)) if ordered[place] != ordered[place - 1] + 1]
+    bounds = itertools.pairwise([0, *starts, len(ordered)] if ordered else [])
+    return [(ordered[start], ordered[stop - 1]) for start, stop in bounds]
 
 
 def code_point_ranges(points: Sequence[int]) -> list[str]:

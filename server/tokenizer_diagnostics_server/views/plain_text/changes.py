@@ -3,12 +3,22 @@
 from tokenizer_diagnostics.tools.repair import RepairResult
 from tokenizer_diagnostics.tools.survey import SurveyResult
 from tokenizer_diagnostics.tools.verify_fix import Verification
-from tokenizer_diagnostics.words.markdown import check_line, environment_line, findings_section, item, section
+from tokenizer_diagnostics.words.markdown import (
+    check_line,
+    environment_line,
+    finding_lines,
+    findings_section,
+    item,
+    section,
+)
 from tokenizer_diagnostics.words.summary import count
+from tokenizer_probe.records import Finding
 from tokenizer_probe.records.repairing import AppliedRepair
-from tokenizer_probe.support.wording import quote
+from tokenizer_probe.support.wording import first_few, quote, visible
 
 from .base import lines_of
+
+_UNTESTED_SHOWN = 20
 
 
 @lines_of.register
@@ -58,23 +68,24 @@ def _survey(result: SurveyResult) -> list[str]:
 
 @lines_of.register
 def _verification(result: Verification) -> list[str]:
-    fates = [
-        f"{each.fate}: {each.stage}/{each.location} {' '.join(map(quote, each.texts))}: {each.detail}"
-        for each in result.findings
-    ]
-    now = [each.now for each in result.findings if each.now and each.fate != "fixed"]
-    lines = section("Saved findings", fates) + findings_section("As they are now", now)
-    lines += findings_section("Regressions", result.regressions)
-    for name in dict.fromkeys(each.tokenizer for each in result.broken):
-        its = [each.finding for each in result.broken if each.tokenizer == name]
-        lines += findings_section(f"Regressions on {quote(name)}", its)
-    lines += findings_section("Other causes that inputs fail for", result.still_failing)
-    summary = [
-        f"fixed: {str(result.fixed).lower()}",
-        f"outcome: {result.outcome}",
-        result.description,
-        *result.notes,
-        environment_line(result.environment),
-        f"next_step: {result.next_step}",
-    ]
-    return section("Summary", summary) + lines + section("Checked", [*map(check_line, result.checked)])
+    """The outcome, each cause once, and what to do. What was run is in the JSON."""
+    summary = [f"fixed: {str(result.fixed).lower()}", f"outcome: {result.outcome}"]
+    if result.untested_lines:
+        summary.append(f"untested_lines: {first_few(result.untested_lines, _UNTESTED_SHOWN)}")
+    summary += [result.description, *result.notes, environment_line(result.environment)]
+    lines = section("Summary", [*summary, f"next_step: {result.next_step}"])
+    for finding, tokenizers in result.each_regression():
+        lines += ["", f"## Broken: {visible(finding.title)}", item(f"on: {first_few(tokenizers, 3)}"), *_shown(finding)]
+    for fate in result.findings:
+        inputs = " ".join(map(quote, fate.texts))
+        heading = f"## {result.state_of(fate)}: {fate.stage}/{fate.location} {inputs}"
+        lines += ["", heading.rstrip()]
+        if fate.fate != "fixed":
+            lines += [item(fate.detail), *(_shown(fate.now) if fate.now else ())]
+    for finding in {each.signature: each for each in reversed(result.still_failing)}.values():
+        lines += ["", f"## Another cause: {visible(finding.title)}", *_shown(finding)]
+    return lines
+
+
+def _shown(finding: Finding) -> list[str]:
+    return finding_lines(finding, only=("input", "expected", "actual", "why", "source", "signature"))
