@@ -29,6 +29,7 @@ import os
 import sys
 from typing import Any
 
+
 os.environ.update({QUIET!r})
 """
 
@@ -112,7 +113,9 @@ def op_script(case: OpCase, finding: Finding, as_test: bool = False) -> str:
     code = [
         inspect.getsource(each) for each in (single_op.build_op, getattr(layouts, data.pop("reader")), parts.compare_op)
     ]
-    return _assemble(_literal(data), code, f"compare_op(CASE, {case.reader})", finding, as_test)
+    del data["gives"]
+    hint = "  # Add the op's new attribute to `attributes`." if data.pop("lacks") else ""
+    return _assemble(_literal(data) + hint, code, f"compare_op(CASE, {case.reader})", finding, as_test)
 
 
 def _assemble(case: str, code: list[str], comparison: str, finding: Finding | None, as_test: bool) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from tokenizer_probe.records import IN_CONVERTER, Finding, Options
+from tokenizer_probe.records import IN_CONVERTER, Finding, Note, Options
 from tokenizer_probe.records.fixing import DraftTest
 from tokenizer_probe.records.jobs import IsolateOp, Order
 from tokenizer_probe.records.surveying import Fingerprint
@@ -99,7 +99,12 @@ def generate_reproducer(
     if kind == "op" and finding == 1:
         finding = next((number for number, each in enumerate(source.findings, 1) if each.location == "cpp"), 1)
     assert source.options
-    script = _write(call, source.options, findings[finding - 1] if findings else None, kind)
+    chosen = findings[finding - 1] if findings else None
+    remarks: list[Note] = []
+    script = _of_a_part(call, chosen, kind)
+    if not script and kind == "op":
+        kind, remarks = "pipeline", [Note.info("The op cannot show this alone, so the script runs the whole graph.")]
+    script = script or _end_to_end(call, source.options, chosen, kind)
     if target:
         save(target, script, is_script)
     code, output = _run(call, script, deadline)
@@ -118,7 +123,7 @@ def generate_reproducer(
         description=f"{description} {converter_that_ran(call)}" if notes else description,
         saved_to=call.request.save_to,
         environment=environment,
-        **advice_fields(notes),
+        **advice_fields(notes + remarks),
     )
 
 
@@ -132,7 +137,8 @@ def _environment_after(reopened: Reopened) -> Environment:
     return call.environment
 
 
-def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKind) -> str:
+def _of_a_part(call: Call, finding: Finding | None, kind: ScriptKind) -> str | None:
+    """A script with a small tokenizer, or with one op, if that is asked for and shows the finding."""
     if finding and finding.location == "unconvertible":
         raise DiagnosisError(f"There is no graph to compare with, so there is nothing to reproduce. {finding.why}")
     in_converter = finding and finding.location in IN_CONVERTER and finding.symptom not in ("crash", "hang")
@@ -142,11 +148,15 @@ def _write(call: Call, options: Options, finding: Finding | None, kind: ScriptKi
         case = call.run(IsolateOp(finding))
         if case:
             return op_script(case, finding, as_test=kind == "pytest")
-    if kind == "op":
+    if kind == "op" and not (finding and finding.location == "cpp"):
         found = (
             f"the finding is {finding.stage}/{finding.location} ({finding.evidence})" if finding else "the sides agree"
         )
         raise DiagnosisError(f"An op reproducer needs an op that is shown to be wrong, but {found}. Use kind=pipeline.")
+    return None
+
+
+def _end_to_end(call: Call, options: Options, finding: Finding | None, kind: ScriptKind) -> str:
     if finding and finding.location == "export" and not finding.found_in:
         raise DiagnosisError(f"No input shows this finding, so there is nothing to run. {finding.why}")
     if finding is None and not call.texts and call.plan.chats:

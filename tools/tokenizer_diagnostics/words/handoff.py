@@ -2,18 +2,20 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from string import Template
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from tokenizer_probe.records import Finding
+from tokenizer_probe.records import IN_CONVERTER, Finding
 from tokenizer_probe.records.fixing import Lead
 from tokenizer_probe.small_tokenizers import FAMILIES
-from tokenizer_probe.support.wording import quote, shell_command, visible
+from tokenizer_probe.support.wording import clip, quote, shell_command, visible
 
 from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..packaged import read_packaged
+from ..reproducers.upstream_test import name_for
 from ..results.report import Report
 from ..results.saving import NOT_YOURS, open_report
 from .markdown import diagnosis_block, finding_lines, item, source_line
@@ -33,6 +35,21 @@ _ADVICE = {
         "as they are, and pass it from the Python under `see also`."
     ),
 }
+_ORDER = {
+    "python": "The report also has C++ findings. Fix these Python ones first and verify them; the C++ ones will "
+    "still fail, and go to tokenizer-fix-cpp afterwards.",
+    "cpp": "The report also has Python findings. They go first: start only once verify_fix shows them as fixed.",
+}
+_ARGUABLE = (
+    "- arguable: neither side is plainly wrong, so change nothing for this unless the user asks. Once a proven finding "
+    "is fixed and the user's own texts agree, it does not hold back `fixed`."
+)
+_A_GUESS = "- a guess: no experiment showed that the fault lies here. Confirm that before you change anything."
+_IN_SHORT = ("title", "input", "expected", "actual", "source")
+_IN_FULL = (*_IN_SHORT, "impact", "passes", "why", "see also", "characters", "workaround")
+_SEE_REPORT = "In the report."
+# VS Code moves a longer result to a file.
+LONGEST, _LONGEST_LINE = 7900, 700
 # In place of the paths in a report that is not the user's: the agent would run what the brief names.
 _BY_DISCOVERY = {
     "interpreter": '"$PYTHON"',
@@ -63,27 +80,80 @@ def handoff(report: str | Path, fixer: Fixer | None = None) -> str:
         # Someone else's next step could be any command.
         next_step = visible(saved.next_step) if is_own else "Run diagnose on its model."
         raise DiagnosisError(f"The report has no {fixer} finding, so there is nothing to hand over. {next_step}")
-    lines = []
-    for number, finding in mine:
-        lines += [f"### Finding {number}: {finding.stage} ({finding.evidence})", *finding_lines(finding)]
-        lines += [f"- what to do: {_ADVICE[finding.fix_kind]}"] if finding.fix_kind else []
-        lines += _who_else_uses_it(saved, finding) + _lead_lines(saved.leads.get(finding.cause, Lead()))
-        lines.append("")
-    order = {
-        "python": "The report also has C++ findings. Fix these Python ones first and verify them; the C++ ones will "
-        "still fail, and go to tokenizer-fix-cpp afterwards.",
-        "cpp": "The report also has Python findings. They go first: start only once verify_fix shows them as fixed.",
+    mine.sort(key=lambda each: not _is_a_fact(each[1]))
+    number, first = mine[0]
+    opening = _opening(saved, fixer, [finding for _, finding in mine])
+    has_tests = is_own and Path(saved.request.workspace or ".", "tests").is_dir()
+    values: dict[str, object] = {
+        "model_id": quote(saved.model_id, 4096),
+        "order": opening if is_own else f"{opening}\n\n{_WARNING}",
+        "report": visible(shell_command([str(path)])),
+        "first": number,
+        "test": f"{'tests/' if has_tests else ''}{name_for(first)}_test.py",
     }
-    opening = order[fixer] if saved.root_cause_location == "both" else _other_layer(mine)
-    return Template(read_packaged(f"prompts/tokenizer-fix-{fixer}.md")).substitute(
-        _environment_of(saved) if is_own else _BY_DISCOVERY,
-        model_id=quote(saved.model_id, 4096),
-        diagnosis="\n".join(diagnosis_block(saved)),
-        findings="\n".join(lines).rstrip(),
-        order=opening if is_own else f"{opening}\n\n{_WARNING}",
-        report=visible(shell_command([str(path)])),
-        first=mine[0][0],
-    )
+    values |= _environment_of(saved) if is_own else _BY_DISCOVERY
+    template = Template(read_packaged(f"prompts/tokenizer-fix-{fixer}.md"))
+    for room in _less_and_less(len(mine)):
+        diagnosis = diagnosis_block(saved if room.has_details else saved.model_copy(update={"details": _SEE_REPORT}))
+        brief = template.substitute(values, diagnosis="\n".join(diagnosis), findings=_findings(saved, mine, room))
+        if len(brief) < LONGEST:
+            break
+    return brief
+
+
+class _Room(NamedTuple):
+    # So many findings are given whole, and so many are named at all.
+    whole: int
+    named: int
+    has_details: bool = False
+    has_code: bool = True
+
+
+def _less_and_less(findings: int) -> Iterator[_Room]:
+    yield _Room(findings, findings, has_details=True)
+    yield from (_Room(whole, findings) for whole in range(findings, 0, -1))
+    yield from (_Room(1, named, has_code=False) for named in range(findings, 0, -1))
+    yield _Room(0, 1)
+
+
+def _is_a_fact(finding: Finding) -> bool:
+    return finding.evidence == "proven" and not finding.is_arguable
+
+
+def _opening(saved: Report, fixer: Fixer, mine: list[Finding]) -> str:
+    if not any(map(_is_a_fact, mine)):
+        return "Nothing below is a proven fault, so read what each finding says of that before you change anything."
+    others = [each for each in saved.findings if each.location in IN_CONVERTER and each not in mine]
+    if not all(each.is_arguable for each in others):
+        return _ORDER[fixer]
+    if any(finding.fix_kind == "missing_feature" for finding in mine):
+        return "The op lacks a feature, so the converter's Python must change with it."
+    return "No other layer needs a change."
+
+
+def _findings(saved: Report, mine: list[tuple[int, Finding]], room: _Room) -> str:
+    lines: list[str] = []
+    # The number of the first finding with each account of the original.
+    told: dict[tuple[str, ...], int] = {}
+    for place, (number, finding) in enumerate(mine[: room.named]):
+        lines += ["", f"### Finding {number}: {finding.stage} ({finding.evidence})"]
+        if finding.is_arguable or finding.evidence != "proven":
+            lines.append(_ARGUABLE if finding.is_arguable else _A_GUESS)
+        if place >= room.whole:
+            lines += [clip(line, _LONGEST_LINE) for line in finding_lines(finding, only=_IN_SHORT)]
+            continue
+        lead = saved.leads.get(finding.cause, Lead())
+        lines += [clip(line, _LONGEST_LINE) for line in finding_lines(finding, only=_IN_FULL)]
+        lines += [f"- what to do: {_ADVICE[finding.fix_kind]}"] if finding.fix_kind and _is_a_fact(finding) else []
+        lines += _who_else_uses_it(saved, finding) + _other_places(lead)
+        first = told.setdefault((*lead.original_does, *lead.methods), number)
+        if first == number:
+            lines += _what_the_original_does(lead, finding, room.has_code)
+        elif lead.original_does:
+            lines.append(f"- what the original does: as for finding {first}")
+    if room.whole < len(mine):
+        lines += ["", f"The report's `findings` has all {len(mine)} in full, and its `leads` what the original does."]
+    return "\n".join(lines).lstrip()
 
 
 def _environment_of(saved: Report) -> dict[str, str]:
@@ -95,22 +165,24 @@ def _environment_of(saved: Report) -> dict[str, str]:
     }
 
 
-def _lead_lines(lead: Lead) -> list[str]:
-    lines = [
-        item(f"the same pattern, to check too: {source_line(source)} has {', '.join(map(quote, shared))}")
+def _other_places(lead: Lead) -> list[str]:
+    return [
+        item(f"the same pattern, to check too: {source_line(source)} has {clip(', '.join(map(quote, shared)), 120)}")
         for source, shared in lead.same_pattern
     ]
-    if lead.original_does:
-        lines += ["- what the original does:", *(f"  {item(line)}" for line in lead.original_does)]
+
+
+def _what_the_original_does(lead: Lead, finding: Finding, has_code: bool) -> list[str]:
+    lines = [f"  {item(clip(line, _LONGEST_LINE))}" for line in lead.original_does]
+    where = f"the report's `leads`, under {quote(finding.cause, 200)}"
+    if lead.tables:
+        lines.append(f"  - every range, and what each character becomes: `tables` in {where}")
+    lines = ["- what the original does:", *lines] if lines else []
+    if lead.methods and not has_code:
+        return [*lines, item(f"the code that it runs: `methods` in {where}")]
     for name, code in lead.methods.items():
         lines += [item(f"it runs {name}: |"), *(f"    > {visible(line)}" for line in code.split("\n"))]
     return lines
-
-
-def _other_layer(mine: list[tuple[int, Finding]]) -> str:
-    if any(finding.fix_kind == "missing_feature" for _, finding in mine):
-        return "The op lacks a feature, so the converter's Python must change with it."
-    return "No other layer is at fault."
 
 
 def _who_else_uses_it(saved: Report, finding: Finding) -> list[str]:

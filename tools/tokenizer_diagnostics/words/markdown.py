@@ -84,7 +84,7 @@ def finding_lines(finding: Finding, only: Collection[str] | None = None) -> list
         "signature": finding.signature,
     }
     lines = [item(f"{name}: {value}") for name, value in values.items() if value and (not only or name in only)]
-    if finding.traceback:
+    if finding.traceback and (not only or "why" in only):
         lines += ["- traceback: |", *(f"    > {visible(line)}" for line in finding.traceback.split("\n"))]
     return lines
 

@@ -190,7 +190,7 @@ def next_steps(call: Call, diagnosis: Diagnosis, status: Status, location: Layer
     if any(finding.repairable for finding in diagnosis.findings):
         steps.append(repair_step(call.workspace))
     if location != "none":
-        return steps + _steps_to_a_fix(call, location)
+        return steps + _steps_to_a_fix(call, location, diagnosis.findings)
     if diagnosis.findings:
         return [Step(_outside_the_converter(call, diagnosis.findings[0])), *steps]
     if diagnosis.not_reproduced_because:
@@ -206,7 +206,7 @@ def next_steps(call: Call, diagnosis: Diagnosis, status: Status, location: Layer
     return steps
 
 
-def _steps_to_a_fix(call: Call, location: Layer) -> list[Step]:
+def _steps_to_a_fix(call: Call, location: Layer, findings: list[Finding]) -> list[Step]:
     report = call.request.save_to
     if not report:
         arguments = {"save_to": unused_name(call.workspace, "report", ".json")}
@@ -216,7 +216,7 @@ def _steps_to_a_fix(call: Call, location: Layer) -> list[Step]:
         Step("To fix the converter", "handoff", {"report": report, "fixer": fixer}, "nothing"),
         Step("After the edit", "verify_fix", {"report": report}, "nothing"),
     ]
-    if location == "both":
+    if location == "both" and any(each.location == "cpp" and not each.is_arguable for each in findings):
         steps.append(Step("For the C++ findings", "handoff", {"report": report, "fixer": "cpp"}, "nothing"))
     return steps
 

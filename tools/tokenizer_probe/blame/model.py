@@ -68,6 +68,7 @@ def _blame_parameters(hybrid: Hybrid, run: OpRun, verdict: Verdict, original: li
     if lacking := _blame_missing_feature(tracer, op, meaning, word, values, settings):
         return lacking
     given = meaning.parameters()
+    given["max_input_chars_per_word"] = given.get("max_bytes_per_word")
     lost = {
         name: value
         for name, value in settings.items()

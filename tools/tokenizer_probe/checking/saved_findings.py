@@ -24,6 +24,7 @@ from ..search.runs import try_given
 from ..search.sweep import framed
 from ..search.trials import Trials
 from ..support.sampling import spread
+from ..support.wording import points_of
 from . import Checked, is_same, was_there
 from .edit import holds
 
@@ -173,6 +174,5 @@ def _takes_its_place(saved: Finding, fault: Fault) -> bool:
 def _code_points(saved: Finding) -> list[int]:
     found: list[int] = []
     for span in saved.characters.ranges if saved.characters else ():
-        bounds = [int(bound[2:], 16) for bound in span.split("-")]
-        found += spread(range(bounds[0], bounds[-1] + 1), _CHARACTERS_FROM_EACH_RANGE)
+        found += spread(points_of(span), _CHARACTERS_FROM_EACH_RANGE)
     return found

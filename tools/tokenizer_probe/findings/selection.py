@@ -97,7 +97,7 @@ def ranked(plan: Plan, causes: Iterable[Cause]) -> list[Cause]:
         return (
             min(wanted, default=len(plan.failure_types)),
             (cause.found_in != "caller", cause.found_in == "crafted"),
-            fault.is_skew,
+            fault.is_skew or any(doubt.reason == "arguable" for doubt in fault.doubts),
             HARMS.index(cause.harm),
             (-cause.counts["caller"], -cause.groups.total(), not fault.is_proven, -cause.counts.total()),
         )

@@ -12,16 +12,19 @@ from typing import Any
 
 from .. import converter
 from ..bench.session import Session
+from ..engine.ops import Failure
 from ..findings.values import step_text
 from ..original import Original, attempt
 from ..original.stages import HfStep
 from ..records import Finding, Source
-from ..records.fixing import FindLeads, Lead
+from ..records.fixing import CharacterTable, FindLeads, Lead
 from ..support.channel import Budget
-from ..support.wording import clip, code_point_ranges, quote, show
+from ..support.sampling import spread
+from ..support.wording import code_point_ranges, points_of, quote, show
 
 SAMPLE = "A BOOK, 25 é-teas"
-_MOST_STEPS, _MOST_RULES, _MOST_RANGES, _MOST_PLACES = 3, 8, 800, 6
+_MOST_STEPS, _MOST_RULES, _MOST_RANGES, _MOST_PLACES = 3, 8, 32, 6
+_EXAMPLES = 3
 _BLOCK = 256
 # Nothing is assigned beyond these, so there a block whose two ends are treated alike is taken as one.
 _ASSIGNED = (range(0x33500), range(0xE0000, 0xE0200))
@@ -34,12 +37,14 @@ _CLASS = re.compile(r"\\[pP]\{\w+\}|\\x\{\w+\}-\\x\{\w+\}|\[\^?\\[^\]]+\]")
 
 def run(session: Session, budget: Budget, job: FindLeads) -> dict[str, Lead]:
     leads, original = {}, session.original
+    tabled: set[HfStep] = set()
     for finding in job.findings:
         lead = leads[finding.cause] = Lead()
         for step in steps_of(original, finding)[:_MOST_STEPS]:
-            if step.section in ("normalizer", "pre_tokenizer") and not budget.spent():
-                rules = session.remember(("rules", step), lambda step=step: attempt(lambda: _rules(step)))  # type: ignore[misc]
-                lead.original_does += rules if isinstance(rules, list) else []
+            if not budget.spent() and (table := table_of(session, step)):
+                lead.original_does += _rules(step, table)
+                lead.tables += [] if step in tabled else [table]
+                tabled.add(step)
         if not original.stages or finding.hf_type == type(original.tokenizer).__name__:
             _watch_the_class(original, finding, lead)
         if finding.source and finding.location == "python" and not finding.unsupported_type:
@@ -52,7 +57,7 @@ def steps_of(original: Original, finding: Finding) -> list[HfStep]:
     return [step for step in steps if step.stage == finding.stage and step.type in (finding.hf_type or "").split("+")]
 
 
-def treatments(step: HfStep, blocks: range = range(0, 0x110000, _BLOCK)) -> dict[str, list[int]]:
+def _treatments(step: HfStep) -> dict[str, list[int]]:
     """The code points by what the step makes of "a", that character twice, and "b". In a result, "□" stands for it."""
     part, splits = step.component, step.section == "pre_tokenizer"
 
@@ -66,7 +71,7 @@ def treatments(step: HfStep, blocks: range = range(0, 0x110000, _BLOCK)) -> dict
         return result if character not in "ab" else result.replace("c", "a").replace("d", "b")
 
     found: dict[str, list[int]] = defaultdict(list)
-    for start in blocks:
+    for start in range(0, 0x110000, _BLOCK):
         block = range(start, start + _BLOCK)
         if 0xD800 <= start < 0xE000:
             continue
@@ -80,26 +85,51 @@ def treatments(step: HfStep, blocks: range = range(0, 0x110000, _BLOCK)) -> dict
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
-def _rules(step: HfStep) -> list[str]:
-    if step.type == "ByteLevel":  # It spells each character otherwise, so no two would be treated alike.
-        return []
-    found = treatments(step)
-    legend = ["□ is that character", *["│ is a split"] * (step.section == "pre_tokenizer")]
-    if len(found) > _MOST_RULES:  # As in lower-casing. What else happens to those characters must still show.
-        legend.append("■ is other text that it becomes")
-        exact, found = found, defaultdict(list)
-        for result, points in exact.items():
-            found[_MAPPED.sub(r"a\1■\3■\4b", result)] += points
-    (usual, most), *groups = sorted(found.items(), key=lambda item: -len(item[1]))
-    lines = [f'{step_text(step)} was run on "a□□b" for every code point; {", ".join(legend)}.']
-    for result, points in groups[:_MOST_RULES]:
-        ranges = code_point_ranges(points)
-        if len(ranges) > _MOST_RANGES:
-            ranges[_MOST_RANGES:] = [f"and {len(ranges) - _MOST_RANGES:,} more ranges"]
-        lines.append(f"{quote(result)} for {len(points):,}: {' '.join(ranges)}")
-    if rest := [point for _, points in groups[_MOST_RULES:] for point in points]:
-        lines.append(f"other results for {len(rest):,}: {clip(' '.join(code_point_ranges(rest)), 1000)}")
-    return [*lines, f"{quote(usual)} for all the other {len(most):,}"]
+def table_of(session: Session, step: HfStep) -> CharacterTable | None:
+    # ByteLevel spells each character otherwise, so no two would be treated alike.
+    if step.section not in ("normalizer", "pre_tokenizer") or step.type == "ByteLevel":
+        return None
+    table = session.remember(("table", step), lambda: attempt(lambda: _table(step)))
+    return None if isinstance(table, Failure) else table
+
+
+def _table(step: HfStep) -> CharacterTable:
+    exact = _treatments(step)
+    found: dict[str, list[int]] = defaultdict(list)
+    becomes: dict[int, str] = {}
+    for result, points in exact.items():
+        # As in lower-casing. What else happens to those characters must still show.
+        if len(exact) > _MOST_RULES and (mapped := _MAPPED.match(result)):
+            becomes |= dict.fromkeys(points, mapped[2])
+            result = mapped.expand(r"a\1■\3■\4b")
+        found[result] += points
+    ranges = {result: code_point_ranges(found[result]) for result in sorted(found, key=lambda each: -len(found[each]))}
+    return CharacterTable(step_text(step), ranges, {f"U+{point:04X}": becomes[point] for point in sorted(becomes)})
+
+
+def _rules(step: HfStep, table: CharacterTable) -> list[str]:
+    """The table in a few lines. A long row has only examples."""
+    legend = ["□ is that character"]
+    legend += ["│ is a split"] if step.section == "pre_tokenizer" else []
+    legend += ["■ is other text that it becomes"] if table.becomes else []
+    (usual, _), *groups = table.ranges.items()
+    lines = [f'{table.step} was run on "a□□b" for every code point; {", ".join(legend)}.']
+    for result, ranges in groups[:_MOST_RULES]:
+        if "■" in result and table.becomes:
+            firsts = (span.partition("-")[0] for span in spread(ranges, _EXAMPLES))
+            which = "such as " + ", ".join(f"{point} to {quote(table.becomes.get(point, ''))}" for point in firsts)
+        elif len(ranges) > _MOST_RANGES:
+            which = f"{len(ranges):,} ranges, such as {' '.join(spread(ranges, _EXAMPLES))}"
+        else:
+            which = " ".join(ranges)
+        lines.append(f"{quote(result)} for {_size_of(ranges):,}: {which}")
+    if rest := [span for _, ranges in groups[_MOST_RULES:] for span in ranges]:
+        lines.append(f"other results for {_size_of(rest):,}")
+    return [*lines, f"{quote(usual)} for all the others"]
+
+
+def _size_of(ranges: list[str]) -> int:
+    return sum(len(points_of(span)) for span in ranges)
 
 
 def _watch_the_class(original: Original, finding: Finding, lead: Lead) -> None:

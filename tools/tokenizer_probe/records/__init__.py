@@ -434,6 +434,9 @@ class OpCase:
     arity: int
     reader: str
     expected: str
+    # For a missing feature: the setting that the op has no attribute for, and what it gives without one.
+    lacks: str | None = None
+    gives: str = ""
 
 
 @dataclass

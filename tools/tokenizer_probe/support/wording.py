@@ -179,6 +179,16 @@ def code_point_ranges(points: Sequence[int]) -> list[str]:
     return [f"U+{first:04X}" + (f"-U+{last:04X}" if last > first else "") for first, last in spans_of(points)]
 
 
+def points_of(span: str) -> range:
+    """The reverse, for one range.
+
+    >>> points_of("U+0041-U+005A")
+    range(65, 91)
+    """
+    bounds = [int(bound[2:], 16) for bound in span.split("-")]
+    return range(bounds[0], bounds[-1] + 1)
+
+
 def error_text(error: BaseException | str, limit: int = 300) -> str:
     """An error on one line, without the frames that OpenVINO wraps around an op's own message."""
     lines = [line.strip() for line in str(error).splitlines()]
