@@ -79,7 +79,7 @@ def test_tests_fail_before_the_fix_and_pass_after_and_a_pass_is_brief(server, lo
             "generate_reproducer", report=saved, finding=number, kind="pytest", save_to=path, time_budget=600
         )
         assert made["reproduces"] and "AssertionError" in made["output"]
-        assert made["script"].count("\n") < 60 and "from_pretrained" not in made["script"]
+        assert made["script"].count("\n") < 70 and "from_pretrained" not in made["script"]
 
     tiny.edit(
         converter / "hf_parser.py", 'normalizer_dict["content"])', 'normalizer_dict["content"].replace("$", "$$"))'

@@ -109,14 +109,14 @@ def test_a_fix_that_is_right_for_these_settings_alone_is_not_fixed(tmp_path, mon
 
 
 def _of_this_model(tokenizers):
-    return {name: variation for name, variation in tokenizers.items() if variation and variation.cause}
+    return {name: variation for name, variation in tokenizers.items() if variation and variation.causes}
 
 
 def test_a_fix_that_is_wrong_for_one_rare_character_is_not_fixed(fixing):
     report, package = fixing
     replace_handler(package, "Strip", ONLY_THE_ASKED_SIDES.replace("{0}", SPACE).replace('"|"', r'r"\x{2b900}|" + "|"'))
     result = verify_fix(report)
-    assert not result.fixed and result.findings[0].now.texts == ["\U0002b900"]
+    assert result.outcome == "regressed" and result.broken[0].finding.texts == ["\U0002b900"]
 
 
 def test_a_tokenizer_that_now_converts_must_also_agree(tmp_path, monkeypatch, here):

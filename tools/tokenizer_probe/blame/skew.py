@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
-from ..engine.ops import Op
 from .fault import Doubt, Fault
 from .tracer import Tracer
 
@@ -65,7 +64,7 @@ def _is_read_by_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
             return True
         if any(_matches(name, character) != _matches(name, _UNASSIGNED) for name in _CLASS.findall(pattern)):
             return True
-        return _original_tells_apart(tracer, op, character, _UNASSIGNED)
+        return _original_tells_apart(tracer, fault, character, _UNASSIGNED)
     # The op is right by today's tables, which the original's Rust code has in a much older version.
     then, now = unicodedata.ucd_3_2_0.category(character), category(character)
     if fault.layer != "python" or then == now:
@@ -73,7 +72,7 @@ def _is_read_by_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
     if has_a_form and ("Mn" in (then, now) or (then == "Cn" and _matches(_MAPPED, character))):
         return True
     has_moved = any(then.startswith(name) != now.startswith(name) for name in _CATEGORY.findall(pattern))
-    return has_moved and _original_tells_apart(tracer, op, character, _peer(character))
+    return has_moved and _original_tells_apart(tracer, fault, character, _peer(character))
 
 
 def _matches(pattern: str, character: str) -> bool:
@@ -85,10 +84,11 @@ def _matches(pattern: str, character: str) -> bool:
         return False
 
 
-def _original_tells_apart(tracer: Tracer, op: Op, character: str, other: str) -> bool:
-    stages, steps = tracer.stages, tracer.hf_steps(op)
-    if not stages or not steps:
+def _original_tells_apart(tracer: Tracer, fault: Fault, character: str, other: str) -> bool:
+    stages, types = tracer.stages, (fault.site.hf_type or "").split("+")
+    if not stages:
         return True  # Its steps cannot be run alone, so only the swap can tell.
+    steps = [step for step in stages.front if step.type in types]
 
     def treatment(of: str) -> list[str]:
         return [word.replace(of, "\0") for word, _ in stages.advance([(f"a{of}a", False)], steps)]

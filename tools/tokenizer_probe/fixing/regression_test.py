@@ -14,6 +14,7 @@ from importlib import metadata
 from typing import Any
 
 from .. import converter
+from ..bench import Bench
 from ..bench.session import Session
 from ..blame import explain
 from ..blame.conversion import blame_conversion
@@ -163,10 +164,12 @@ def _cases(finding: Finding, options: Options) -> list[Case]:
     given = [Case(tuple(finding.texts), tuple(finding.ids))] if finding.texts or finding.ids else []
     if options.batch or options.pair:
         return given or [Case(("one text", "another"))]
-    texts = [f"a{text}b" for text in finding.texts[:1] if len(text) <= _LONGEST_EXAMPLE] if given else [SAMPLE]
+    short = [text for text in finding.texts[:1] if len(text) <= _LONGEST_EXAMPLE]
+    texts = [f"a{text}b" for text in short] if given else [SAMPLE]
     example = finding.impact and finding.impact.example
     texts += [example] if example and len(example) <= _LONGEST_EXAMPLE else []
     texts += [finding.passing_text] if finding.passing_text else []
+    texts += [f"{text}a{text}" for text in short]
     return list(dict.fromkeys(given + [Case((text,)) for text in texts if "\0" not in text]))
 
 
@@ -179,6 +182,13 @@ def _faults(session: Session, options: Options, case: Case) -> list[Fault]:
     return explain(session, bench, bench.check(case))
 
 
+def _ends_up_empty(bench: Bench, case: Case) -> bool:
+    """Once the fault is fixed, a text of which nothing is left would meet any fault that the empty text has."""
+    if len(case.texts) != 1 or not case.texts[0] or bench.original.tokenizer.tokenize(case.texts[0]):
+        return False
+    return not bench.graphs.encoder or not bench.check(Case(("",))).passes
+
+
 def _rows(
     session: Session, options: Options, finding: Finding, cases: list[Case], must_fail: bool, most: int = _MOST_ROWS
 ) -> list[tuple[Any, ...]]:
@@ -186,6 +196,8 @@ def _rows(
     wanted, shows = {finding.signature}, False
     rows: list[tuple[Any, ...]] = []
     for case in cases:
+        if _ends_up_empty(bench, case):
+            continue
         faults = _faults(session, options, case)
         if not {signature(fault) for fault in faults} <= wanted or len(rows) == most:
             continue

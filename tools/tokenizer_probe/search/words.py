@@ -55,23 +55,23 @@ def _compare(sides: _Sides, blocks: list[range], found: Screened) -> None:
     import regex
 
     unwritten, letters = regex.compile(r"\p{Cn}+|\p{Co}+"), regex.compile(r"\p{Lo}+")
-    texts, is_unwritten = [], {}
+    texts, mixed = [], set()
     for block in blocks:
         characters = "".join(map(chr, block))
-        is_unwritten[block] = bool(unwritten.fullmatch(characters))
-        if is_unwritten[block]:
+        if unwritten.fullmatch(characters):
             texts.append(_LETTER + characters + _LETTER)
         elif letters.fullmatch(characters):
             texts.append(_LETTER + _LETTER.join(characters) + _LETTER)
         else:
             texts.append(" ".join(framed(_LETTER, point) for point in block))
+            mixed.add(block)
     both = zip(blocks, sides.of_the_original(texts), sides.of_the_graph(texts), strict=True)
     failing: list[range] = []
     for block, theirs, ours in both:
         (found.agreed if theirs == ours else failing).append(block)
 
-    # Where nothing is assigned, a block whose two ends differ alike is taken as one.
-    ends = sides.differences([point for block in failing if is_unwritten[block] for point in (block[0], block[-1])])
+    # A block of one kind, such as ideographs, whose two ends differ alike is taken as one.
+    ends = sides.differences([point for block in failing if block not in mixed for point in (block[0], block[-1])])
     alone: list[int] = []
     for block in failing:
         if block[0] in ends and ends[block[0]] == ends.get(block[-1]):
@@ -90,6 +90,7 @@ class _Sides:
         assert tracer.stages and graph
         self._stages, self._graph = tracer.stages, graph
         self._model = [tracer.stage(op) for op in graph.ops].index("model")
+        self._short_tokens = [token for token in self._stages.added if len(token.replace(_LETTER, "").strip()) <= 1]
         is_byte_level = any(step.type == "ByteLevel" for step in self._stages.front)
         # Later releases move the byte-level alphabet out of the pipeline and into the vocabulary.
         self._unmaps = is_byte_level and all(op.type != "BytesToChars" for op in graph.ops[: self._model])
@@ -100,7 +101,9 @@ class _Sides:
         both = zip(points, self.of_the_original(texts), self.of_the_graph(texts), strict=True)
         found: dict[int, Hashable] = {}
         for (point, theirs, ours), text in zip(both, texts, strict=True):
-            if theirs != ours and not isinstance(theirs, Failure) and self._with_added_tokens(text) != ours:
+            if theirs != ours and any(token in text for token in self._short_tokens):
+                theirs = self._with_added_tokens(text)
+            if theirs != ours and not isinstance(theirs, Failure):
                 kind = category(chr(point))
                 found[point] = (kind, kind != "Co" and is_disputed(chr(point)), _shape(theirs), _shape(ours))
         return found

@@ -124,10 +124,10 @@ def _for_rules(step: Step) -> Family:
     """Texts are split at tabs too, so that a rule can be a token of its own, even one with a space in it."""
     model = step["model"]
     at_tabs = {"type": "Split", "pattern": {"String": "\t"}, "behavior": "Removed", "invert": False}
-    marks_spaces = [] if model["type"] in ("WordPiece", "WordLevel") else HOSTS["BPE with byte fallback"].normalizers
+    then = [] if model["type"] in ("WordPiece", "WordLevel") else HOSTS["Unigram"].pre_tokenizers
     if "ByteLevel" in json.dumps(step["decoder"]):
-        return Family(model, [], [at_tabs, *HOSTS["byte-level BPE"].pre_tokenizers], None, step["decoder"])
-    return Family(model, marks_spaces, [at_tabs], decoder=step["decoder"], cleans_up=step["cleans_up"])
+        then = HOSTS["byte-level BPE"].pre_tokenizers
+    return Family(model, [], [at_tabs, *then], decoder=step["decoder"], cleans_up=step["cleans_up"])
 
 
 def _texts_for_rules() -> list[str]:

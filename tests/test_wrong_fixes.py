@@ -1,0 +1,263 @@
+"""Each fault has a right fix and wrong ones, which `verify_fix` and the generated test must tell apart.
+
+A wrong fix that is found to pass becomes a row here.
+"""
+
+import dataclasses
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pytest
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+
+import tiny
+from conftest import SMALL_TOKENIZERS
+from in_process import diagnosis
+from tokenizer_diagnostics import diagnose, generate_reproducer, handoff, verify_fix
+from tokenizer_diagnostics.diagnosing import kept_graphs, small_tokenizers
+from tokenizer_diagnostics.inputs.written import GROUPS
+from tokenizer_diagnostics.results.saving import save_report
+from tokenizer_diagnostics_server.views.plain_text import lines_of
+from tokenizer_probe.support.charsmap import compile_charsmap
+
+PARSER, PIPELINE, COMMAND = "hf_parser.py", "tokenizer_pipeline.py", "cli_tools/convert_tokenizer.py"
+SPACE = r"[\t-\r \x85\xa0\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
+STRIPS = """
+
+def strip_steps(step):
+    space = {space}
+    ends = [end for side, end in (("strip_left", f"^{{space}}+"), ("strip_right", f"{{space}}+$")) if step[side]]
+    return [RegexNormalizationStep("|".join(ends), ""), {more}] if ends else []
+"""
+CLEAN_UP = "RegexDecodingStep.clean_up_tokenization_spaces())\n        return"
+RULES = {r" \.": ".", r" \?": "?", " !": "!", " ,": ",", " ' ": "'"} | {
+    f" {each}": each for each in ("n't", "'m", "'s", "'ve", "'re")
+}
+SAVING = "save_model(converted_model, save_path)"
+
+
+def stripping(space=f'r"{SPACE}"', more=""):
+    def fix(package):
+        with (package / PARSER).open("a", encoding="utf-8") as file:
+            file.write(STRIPS.format(space=space, more=more))
+        tiny.replace_handler(package, "Strip", "strip_steps(step_dict)")
+
+    return fix
+
+
+def strips_only_spaces(package):
+    ends = '"|".join(end for side, end in (("strip_left", "^ +"), ("strip_right", " +$")) if step_dict[side])'
+    tiny.replace_handler(package, "Strip", f'RegexNormalizationStep({ends}, "")')
+
+
+def cleaning(*left_out):
+    def fix(package):
+        rules = [rule for rule in RULES.items() if rule[0] not in left_out]
+        steps = f"[clean_up(*rule) for rule in {rules}])\n        return"
+        tiny.edit(package / PARSER, CLEAN_UP, steps)
+        with (package / PARSER).open("a", encoding="utf-8") as file:
+            file.write("\n\ndef clean_up(*rule):\n    return RegexDecodingStep(*rule)\n")
+
+    return fix
+
+
+def cleans_up_only_full_stops(package):
+    with (package / PIPELINE).open("a", encoding="utf-8") as file:
+        file.write(
+            "\n\ndef clean_up_stops():\n    return RegexDecodingStep(' [.]', '.')\n"
+            "\n\nRegexDecodingStep.clean_up_tokenization_spaces = clean_up_stops\n"
+        )
+
+
+def saving(statement):
+    return lambda package: tiny.edit(package / COMMAND, SAVING, statement)
+
+
+def unigram(pieces):
+    scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
+    tokenizer = Tokenizer(models.Unigram(scored, 0))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    tokenizer.add_special_tokens(["<unk>"])
+    return tokenizer
+
+
+@dataclass
+class Fault:
+    tokenizer: Callable
+    text: str
+    plant: Callable = lambda package: None
+    config: dict = field(default_factory=dict)
+
+
+FAULTS = {
+    "strip": Fault(
+        lambda: tiny.word_piece(normalizer=normalizers.Strip(), pre_tokenizer=pre_tokenizers.Split(" ", "removed")),
+        "\towl",
+        strips_only_spaces,
+    ),
+    "clean-up": Fault(
+        lambda: unigram([(",", -5.0)]), "owl , owl", cleans_up_only_full_stops, {"clean_up_tokenization_spaces": True}
+    ),
+    # In 16 bits, the first split comes to more than the second.
+    "scores": Fault(lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]), "123"),
+}
+
+
+@dataclass
+class Fix:
+    fault: str
+    edit: Callable
+    outcome: str
+    # A part of the description.
+    says: str = ""
+    # Whether the generated test passes, where the fix bears on it.
+    test_passes: bool | None = None
+
+
+FIXES = {
+    "strips every space": Fix("strip", stripping(), "fixed", test_passes=True),
+    "swaps letters that the vocabulary lacks": Fix(
+        "strip", stripping(more=r'RegexNormalizationStep("\U00013000", "\U00013001")'), "regressed", "\U00013000"
+    ),
+    "swaps letters that are new to Unicode": Fix(
+        "strip", stripping(more=r'RegexNormalizationStep("\U00011f04", "\U00011f05")'), "regressed"
+    ),
+    "deletes all that is unassigned": Fix(
+        "strip", stripping(more=r'RegexNormalizationStep(r"\p{Cn}", "")'), "regressed"
+    ),
+    "leaves another setting wrong, in a new function": Fix(
+        "strip", stripping(space=f'r"{SPACE}" if step["strip_right"] else " "'), "improved", "strip_right=false"
+    ),
+    "has every rule": Fix("clean-up", cleaning(), "fixed", test_passes=True),
+    "leaves out a rule": Fix("clean-up", cleaning(" 've"), "improved", "rule by rule", test_passes=False),
+    "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
+    "saves only a small vocabulary whole": Fix(
+        "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False
+    ),
+    "saves nothing": Fix("scores", saving("pass"), "incomplete", "convert_tokenizer gives no graphs"),
+    "saves whole, and adds a token": Fix(
+        "scores",
+        lambda package: (
+            saving(SAVING.replace(")", ", False)"))(package),
+            tiny.edit(
+                package / COMMAND, '    print("Converting', '    hf_tokenizer.add_tokens("ow")\n    print("Converting'
+            ),
+        ),
+        "regressed",
+    ),
+}
+
+
+def of_this_model(*given):
+    return {name: variation for name, variation in SMALL_TOKENIZERS(*given).items() if variation and variation.causes}
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """Gives a fault's folder, with its report, its generated test and its converter as it was."""
+    folders = {}
+
+    def folder_of(name):
+        if name not in folders:
+            fault, folder = FAULTS[name], tmp_path_factory.mktemp("fault")
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(small_tokenizers, "_tokenizers", of_this_model)
+                fault.plant(tiny.planted(patch, folder / "before"))
+                tiny.save(fault.tokenizer(), folder / "model", **fault.config)
+                here = {"workspace": folder, "venv": sys.executable}
+                assert len(diagnose("model", texts=[fault.text], save_to="report.json", **here).findings) == 1
+                made = generate_reproducer(report="report.json", kind="pytest", save_to="made_test.py", **here)
+                assert made.reproduces and "from_pretrained" not in made.script and made.script.count("\n") < 80
+            folders[name] = folder
+        return folders[name]
+
+    return folder_of
+
+
+def converter_of(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(shutil.copytree(folder / "before", tmp_path / "after", symlinks=True)))
+    return tmp_path / "after" / "openvino_tokenizers"
+
+
+@pytest.mark.parametrize("name", FIXES)
+def test_a_fix_is_judged_rightly(name, reports, monkeypatch, tmp_path):
+    fix = FIXES[name]
+    folder = reports(fix.fault)
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", of_this_model)
+    fix.edit(converter_of(folder, monkeypatch, tmp_path))
+    result = verify_fix(folder / "report.json")
+    assert result.outcome == fix.outcome and fix.says in result.description, result.description
+    text = "\n".join(lines_of(result))
+    assert len(text) < 4000 and text.count("## Broken") <= 2
+    if result.fixed:
+        assert result.untested_lines == [] and "failed" not in text
+    if fix.test_passes is not None:
+        ran = subprocess.run([sys.executable, folder / "made_test.py"], capture_output=True, text=True, cwd=tmp_path)
+        assert ran.returncode == (0 if fix.test_passes else 1), ran.stdout
+
+
+def test_a_library_is_held_to_the_graphs_from_before_the_edit(monkeypatch, tmp_path, here):
+    """The op's attribute gets another name, in the library and in Python. Older graphs then have its default."""
+    package = tiny.planted(monkeypatch, tmp_path)
+    (installed,) = package.glob("lib/*openvino_tokenizers*")
+    old, new = "remove_extra_whi", "remove_other_whi"
+    if sys.platform != "linux" or old.encode() not in installed.read_bytes():
+        pytest.skip("This library cannot be edited as bytes.")
+    model = tiny.save(tiny.byte_level(normalizer=normalizers.NFD()), tmp_path / "model")
+    diagnose(model, texts=["an  owl"], save_to=tmp_path / "report.json", **here)
+
+    library = tmp_path / installed.name
+    library.write_bytes(installed.read_bytes().replace(old.encode(), new.encode()))
+    source = package / PIPELINE
+    source.write_text(source.read_text(encoding="utf-8").replace(f'"{old}', f'"{new}'), encoding="utf-8")
+    result = verify_fix(tmp_path / "report.json", library=str(library))
+    assert [each.signature for each in result.regressions] == ["cpp:saved-graph-changes"], result.description
+
+    monkeypatch.setattr(kept_graphs, "folder", lambda: str(tmp_path / "cleared"))
+    result = verify_fix(tmp_path / "report.json", library=str(library))
+    assert result.outcome == "incomplete" and "not kept on this machine" in result.description
+
+
+def test_an_arguable_finding_may_stay_once_a_proven_one_is_fixed(monkeypatch, tmp_path, here):
+    """`tokenizers` maps the first two characters of the three, and the op all of them."""
+    package = tiny.planted(monkeypatch, tmp_path)
+    strips_only_spaces(package)
+    accents = normalizers.Precompiled(compile_charsmap({"e\u0302": "ê", "e\u0302\u0309": "ể"}))
+    words = pre_tokenizers.Sequence([pre_tokenizers.Split(" ", "removed"), pre_tokenizers.ByteLevel(False)])
+    tokenizer = tiny.byte_level(normalizer=normalizers.Sequence([normalizers.Strip(), accents]), pre_tokenizer=words)
+    saved = tmp_path / "report.json"
+    report = diagnose(tiny.save(tokenizer, tmp_path / "model"), save_to=saved, **here)
+    assert {(each.location, each.is_arguable) for each in report.findings} == {("python", False), ("cpp", True)}
+    assert "tokenizer-fix-cpp" not in report.next_step
+    assert "- arguable" in handoff(saved, "cpp") and "what to do" not in handoff(saved, "cpp")
+
+    stripping()(package)
+    with (package / PARSER).open("a", encoding="utf-8") as file:
+        file.write("\n\ndef unused():\n    return 1\n")
+    result = verify_fix(saved)
+    assert result.fixed and result.excused["arguable"], result.description
+    assert result.description.startswith("No check ran") and result.untested_lines[0] in "".join(lines_of(result))
+
+    arguable = [each for each in report.findings if each.is_arguable]
+    on_the_callers_text = [dataclasses.replace(each, found_in="caller") for each in report.findings]
+    for findings, outcome in ((on_the_callers_text, "improved"), (arguable, "unchanged")):
+        save_report(saved, report.model_copy(update={"findings": findings}))
+        assert verify_fix(saved).outcome == outcome
+
+
+def test_a_step_with_several_ops_is_blamed_on_the_one_that_does_too_little(tmp_path):
+    """A fix is told from an older fault by its signature, so two faults of one step must not share one."""
+    words = Tokenizer(models.WordLevel({"?": 0, "Ġ": 1, "Ċ": 2, "a": 3}, "?"))
+    words.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    words.add_special_tokens(["?"])
+    (finding,) = diagnosis(tiny.save(words, tmp_path / "words"), ["\na"], with_detokenizer=False).findings
+    assert finding.source.symbol.endswith("add_prefix_whitespace_regex")
+
+    bert = tiny.save(tiny.word_piece(normalizer=normalizers.BertNormalizer(lowercase=False)), tmp_path / "bert")
+    (finding,) = diagnosis(bert, ["\uf0b7\towl"]).findings
+    assert finding.source.symbol.endswith("del_control_chars_regex")
+    (searched,) = [each for each in diagnosis(bert, plan={"real_text": GROUPS}).findings if each.cause == finding.cause]
+    assert {"Word processors and PDFs", "Bad decoding"} <= {group.name for group in searched.impact.groups}
