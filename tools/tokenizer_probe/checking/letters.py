@@ -14,6 +14,7 @@ from ..converter import digests
 from ..engine.ops import Failure
 from ..original import Original, attempt
 from ..records import CalledWith, Case, Options, Setup
+from ..records.runs import Run
 from ..records.verification import FamilyBaseline, SubjectResult, ToCheck
 from ..search import generators, words
 from ..search.material import Material
@@ -41,7 +42,8 @@ def check_letters(session: Session, budget: Budget, subject: ToCheck) -> Subject
     if not words.can_be_compared(session):
         if before and before.run.tried():
             return SubjectResult(gaps=["Even plain letters now reach the model in other words than the original's."])
-        return SubjectResult(is_unchanged=True)
+        # A fix may make them comparable. What differs then has no record, and is judged by where it lies.
+        return SubjectResult(run=Run(), record=record)
 
     knowing = _knowing_every_letter(session)
     texts = generators.rules(Material(session.bench()), random.Random(0))

@@ -44,27 +44,25 @@ _PASSAGES = 200
 
 
 def keep(conversions: dict[Options, Graphs], store: str | None, digest: str) -> None:
-    """The folder appears whole. If it cannot be written, that is said on the day that it is needed."""
+    """If they cannot be written, that is said on the day that they are needed."""
     if not store:
         return
     folder = Path(store, digest)
     with contextlib.suppress(OSError):
-        if not folder.is_dir():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=store) as scratch:
-                draft = Path(scratch, digest)
-                draft.mkdir()
-                for options, graphs in conversions.items():
-                    _copy(graphs, draft / _name_of(options))
-                draft.rename(folder)
+        folder.mkdir(parents=True, exist_ok=True)
         os.utime(folder)
+        for options, graphs in conversions.items():
+            if not (folder / _name_of(options)).is_dir():
+                _copy(graphs, folder / _name_of(options))
 
 
 def _copy(graphs: Graphs, folder: Path) -> None:
-    folder.mkdir()
+    """The folder appears whole."""
+    draft = Path(tempfile.mkdtemp(dir=folder.parent))
     for path in (Path(graph.path) for graph in graphs.each()):
         for file in (path, path.with_suffix(".bin")):
-            shutil.copyfile(file, folder / file.name)
+            shutil.copyfile(file, draft / file.name)
+    draft.rename(folder)
 
 
 def _name_of(options: Options) -> str:
@@ -82,7 +80,7 @@ def check_earlier(
         return SubjectResult()
     # The name comes from a report, which may be anyone's.
     folder = Path(store, subject.graphs) if store and re.fullmatch("[0-9a-f]+", subject.graphs) else None
-    if not folder or not folder.is_dir():
+    if not folder or not (folder / _name_of(session.options)).is_dir():
         return SubjectResult(gaps=[] if before.edit.is_a_new_release else [_NOT_KEPT])
     unreadable: list[str] = []
 
@@ -107,7 +105,7 @@ def check_earlier(
     if unreadable:
         values = (None, Failure("exception", unreadable[0]))
         fault = _fault(kinds.SavedGraphChanges(), "earlier_library", session.options, values)
-        result.regressions = [describe(earlier, fault, Case())]
+        result.regressions, result.gaps = [describe(earlier, fault, Case())], []
     return result
 
 
@@ -149,7 +147,7 @@ def _result(checked: Checked, name: str, kind: kinds.Kind, experiment: Experimen
     broke = inputs_in(checked.delta.broke)
     result = SubjectResult(checked=[Check(name, sum(each.compared for each in ledger.tallies), broke)])
     result.out_of_time = ledger.ran_out_of_time
-    if any(each.stopped_by for each in ledger.tallies):
+    if any(each.stopped_by for each in ledger.tallies) or not result.checked[0].inputs:
         result.gaps.append(f"The {name} were not run on every input.")
     for given in checked.broken_inputs()[:1]:
         bench, case = session.bench(**given.options), min(given.cases, key=size_of)

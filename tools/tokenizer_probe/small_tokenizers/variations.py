@@ -18,8 +18,8 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "behavior": ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"),
     "prepend_scheme": ("always", "first", "never"),
 }
-# One on each side of the usual limit.
-_WORD_LIMITS = (3, 150)
+# One on each side of the usual limit. Both have room for the added tokens, which the op takes as words.
+_WORD_LIMITS = (20, 150)
 # Empty, special to a pattern, special to a replacement, and not ASCII.
 _STRINGS = ("", "a|b+(c)", "$0\\", "语é")
 _CHARACTERS = ("|", "\\", "]", "^", "语")
