@@ -39,9 +39,14 @@ def _categories() -> Any:
 
 
 def category(character: str) -> str:
-    """By the newest tables at hand."""
+    """By Python's tables, or by newer ones if it is too recent for those."""
     known = unicodedata.category(character)
-    return match.lastgroup if known == "Cn" and (match := _categories().match(character)) else known
+    return _newest_category(character) if known == "Cn" else known
+
+
+def _newest_category(character: str) -> str:
+    match = _categories().match(character)
+    return match.lastgroup if match else unicodedata.category(character)
 
 
 @lru_cache(maxsize=4096)
@@ -66,13 +71,19 @@ def _is_read_by_tables(tracer: Tracer, fault: Fault, character: str) -> bool:
             return True
         return _original_tells_apart(tracer, fault, character, _UNASSIGNED)
     # The op is right by today's tables, which the original's Rust code has in a much older version.
-    then, now = unicodedata.ucd_3_2_0.category(character), category(character)
+    then, now = unicodedata.ucd_3_2_0.category(character), _newest_category(character)
     if fault.layer != "python" or then == now:
         return False
     if has_a_form and ("Mn" in (then, now) or (then == "Cn" and _matches(_MAPPED, character))):
         return True
-    has_moved = any(then.startswith(name) != now.startswith(name) for name in _CATEGORY.findall(pattern))
-    return has_moved and _original_tells_apart(tracer, fault, character, _peer(character))
+    named = _CATEGORY.findall(pattern)
+    if not named or not _original_tells_apart(tracer, fault, character, _peer(character)):
+        return False
+    if any(then.startswith(name) != now.startswith(name) for name in named):
+        return True
+    # It may have been in one of those categories only in between.
+    peers = [peer for name, peer in _PEERS.items() if name.startswith(tuple(named))]
+    return then == "Cn" and not all(_original_tells_apart(tracer, fault, character, peer) for peer in peers)
 
 
 def _matches(pattern: str, character: str) -> bool:
@@ -99,7 +110,7 @@ def _original_tells_apart(tracer: Tracer, fault: Fault, character: str, other: s
 
 
 def _peer(character: str) -> str:
-    return _PEERS.get(category(character), "א")
+    return _PEERS.get(_newest_category(character), "א")
 
 
 def mark_skew(tracer: Tracer, fault: Fault, text: str, keys_on: Callable[[str], list[str]]) -> Fault:
