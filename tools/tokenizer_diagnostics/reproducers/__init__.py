@@ -29,6 +29,7 @@ import os
 import sys
 from typing import Any
 
+
 os.environ.update({QUIET!r})
 """
 
@@ -94,7 +95,7 @@ def pipeline_script(
             case |= {"chat": chat_in(Case(tuple(texts))), "texts": []}
         helpers = [parts.prepare, parts.graphs_for, *calls, parts.compare_genai]
     if options.compress_to_fp16:
-        helpers = [shipping.run_command_on_a_tiny_tokenizer, parts.saved_like_the_command, *helpers]
+        helpers = [shipping.run_command, parts.saved_like_the_command, *helpers]
     modules = [loader]
     if finding and finding.location == "server":
         modules.append(server_calls)
@@ -112,7 +113,9 @@ def op_script(case: OpCase, finding: Finding, as_test: bool = False) -> str:
     code = [
         inspect.getsource(each) for each in (single_op.build_op, getattr(layouts, data.pop("reader")), parts.compare_op)
     ]
-    return _assemble(_literal(data), code, f"compare_op(CASE, {case.reader})", finding, as_test)
+    del data["gives"]
+    hint = "  # Add the op's new attribute to `attributes`." if data.pop("lacks") else ""
+    return _assemble(_literal(data) + hint, code, f"compare_op(CASE, {case.reader})", finding, as_test)
 
 
 def _assemble(case: str, code: list[str], comparison: str, finding: Finding | None, as_test: bool) -> str:

@@ -28,6 +28,7 @@ Experiment = Literal[
     "direct_call",
     "our_runtime",
     "uncompressed",
+    "earlier_library",
     "round_trip",
     "parameters_read",
     "inputs_listed",

@@ -29,10 +29,10 @@ def _content_of(graph: Graph) -> list[bytes]:
     return [_NUMBERED_NAME.sub(b"", path.read_bytes()), path.with_suffix(".bin").read_bytes()]
 
 
-def of_graphs(conversions: Iterable[Graphs]) -> str:
+def of_graphs(conversions: Iterable[Graphs], decoders: bool = True) -> str:
     parts = []
     for graphs in conversions:
-        parts += [part for graph in graphs.each() for part in _content_of(graph)]
+        parts += [part for graph in graphs.each()[: None if decoders else 1] for part in _content_of(graph)]
         parts.append(ascii(graphs.interface).encode())
         parts.append(graphs.breakdown.message.encode() if graphs.breakdown else b"")
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]

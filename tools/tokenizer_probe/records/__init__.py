@@ -329,6 +329,11 @@ class Finding:
         return Options().changed(self.options).chat
 
     @property
+    def is_arguable(self) -> bool:
+        """Whether neither side is plainly wrong: they break a tie, read a table or know Unicode differently."""
+        return not {"arguable", "tie", "unicode-version"}.isdisjoint(self.signature.split(":"))
+
+    @property
     def needs_a_pipeline(self) -> bool:
         return Options().changed(self.options).runtime == "pipeline"
 
@@ -455,6 +460,9 @@ class OpCase:
     arity: int
     reader: str
     expected: str
+    # For a missing feature: the setting that the op has no attribute for, and what it gives without one.
+    lacks: str | None = None
+    gives: str = ""
 
 
 @dataclass

@@ -32,6 +32,7 @@ ExcuseName = Literal[
     "few_undiagnosed",
     "unicode_skew",
     "older_fault",
+    "arguable",
 ]
 EXIT_CODES: dict[Outcome, int] = {"passed": 0, "failed": 1, "unknown": 2}
 
