@@ -194,8 +194,8 @@ class Session:
         if options.compress_to_fp16 and not self.command_compresses():
             key = dataclasses.replace(key, compress_to_fp16=False)
         if key not in self._conversions:
-            if conversion.made_earlier:
-                graphs = conversion.made_earlier(key)
+            if made_earlier := self.subject.conversion.made_earlier:
+                graphs = made_earlier(key)
             elif key.compress_to_fp16:
                 graphs = compressed(self.converted(dataclasses.replace(key, compress_to_fp16=False)).graphs)
             else:
