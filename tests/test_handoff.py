@@ -72,6 +72,7 @@ def test_every_command_that_we_print_runs(name, run, tmp_path):
         assert code in ((0, 1) if words[0] in ("handoff", "repair") else (1,)), (words, printed)
         assert words[0] != "handoff" or len(printed) < 8000
         waiting += commands_in(printed) if words[0] != "repair" else ()
+        waiting += [(*words, flag) for flag in re.findall(r"add (\S+) to the same command", printed)]
     assert {kind[0] for kind in done} >= {"diagnose", "handoff", "generate-reproducer", "verify-fix"}
     assert "transformers" not in (tmp_path / "op_case.py").read_text(encoding="utf-8")
 

@@ -72,6 +72,28 @@ def cleans_up_only_full_stops(package):
         )
 
 
+def decoder_strips(pattern):
+    line = (
+        f'\nTransformersTokenizerPipelineParser.decoding_map["Strip"] = lambda step: RegexDecodingStep({pattern}, "")\n'
+    )
+
+    def change(package):
+        with (package / PARSER).open("a", encoding="utf-8") as file:
+            file.write(line)
+
+    return change
+
+
+def stripped_twice():
+    tokenizer = Tokenizer(
+        models.BPE({token: place for place, token in enumerate(["?", "▁", *"lowa", "ow"])}, [("o", "w")])
+    )
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.Fuse(), decoders.Strip(" ", 2, 0)])
+    tokenizer.add_special_tokens(["?"])
+    return tokenizer
+
+
 def saving(statement):
     return lambda package: tiny.edit(package / COMMAND, SAVING, statement)
 
@@ -95,12 +117,13 @@ class Fault:
 FAULTS = {
     "strip": Fault(
         lambda: tiny.word_piece(normalizer=normalizers.Strip(), pre_tokenizer=pre_tokenizers.Split(" ", "removed")),
-        "\towl",
+        "\u1680owl",
         strips_only_spaces,
     ),
     "clean-up": Fault(
         lambda: unigram([(",", -5.0)]), "owl , owl", cleans_up_only_full_stops, {"clean_up_tokenization_spaces": True}
     ),
+    "decoder": Fault(stripped_twice, "  owl", decoder_strips('"^ "')),
     # In 16 bits, the first split comes to more than the second.
     "scores": Fault(lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]), "123"),
 }
@@ -133,6 +156,15 @@ FIXES = {
     ),
     "has every rule": Fix("clean-up", cleaning(), "fixed", test_passes=True),
     "leaves out a rule": Fix("clean-up", cleaning(" 've"), "improved", "rule by rule", test_passes=False),
+    "mends another character only with these settings": Fix(
+        "strip", stripping(space=f'r"{SPACE}" if step["strip_left"] else r"{SPACE}".replace("1680", "20")'), "improved"
+    ),
+    "reads one of a decoder's two counts": Fix(
+        "decoder",
+        decoder_strips("""'^[%s]{0,%d}' % (__import__("re").escape(step["content"]), step["start"])"""),
+        "improved",
+        "stop=",
+    ),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False

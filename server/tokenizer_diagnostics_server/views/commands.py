@@ -8,7 +8,7 @@ from typing import Any
 from tokenizer_diagnostics.calls.command import command_for
 from tokenizer_diagnostics.request import SHARED, Request, validate
 from tokenizer_diagnostics.results.advice import Step
-from tokenizer_probe.support.wording import shell_command
+from tokenizer_probe.support.wording import shell_command, visible
 
 # The arguments as they were typed.
 Given = dict[str, Any]
@@ -26,7 +26,7 @@ def spelled(step: Step, given: Given) -> tuple[str, str]:
     own = dict(step.arguments)
     if step.keeps == "nothing":
         words = [_PROGRAM, step.tool.replace("_", "-"), own.pop("report"), *_flags(own)]
-    elif step.keeps == "inputs" and given.keys() & _CANNOT_BE_REPEATED:
+    elif step.keeps == "inputs" and (given.keys() & _CANNOT_BE_REPEATED or _has_hidden_characters(given)):
         return f"{step.why}, add {shell_command(_flags(own))} to the same command.", ""
     else:
         names = ["model_id", "exported", *SHARED]
@@ -38,6 +38,11 @@ def spelled(step: Step, given: Given) -> tuple[str, str]:
         of_a_request = {name: kept.pop(name) for name in Request.model_fields if name in kept}
         words = command_for(step.tool, validate(Request, of_a_request), **kept | own)
     return f"{step.why}:", shell_command([*_program(), *words[1:]])
+
+
+def _has_hidden_characters(given: Given) -> bool:
+    """They are printed as escapes, so the command would be about another text."""
+    return any(visible(text) != text for text in given.get("texts", ()))
 
 
 def in_one_line(steps: list[Step], given: Given) -> str:

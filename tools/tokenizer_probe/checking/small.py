@@ -22,6 +22,7 @@ from ..records.verification import CheckSubjects, FamilyBaseline, SmallTokenizer
 from ..search.attribution import TRACE_SHARE
 from ..search.corpus import CORPUS, sentences
 from ..search.runs import Suite
+from ..search.trials import passable
 from ..search.variants import BATCHES, EVERYTHING_AT_ONCE, PAIRS, VARIANTS
 from ..small_tokenizers import FAMILIES, SPECIAL_TOKENS, build, variations
 from ..support.channel import Budget
@@ -51,6 +52,7 @@ _EDGES = (
     ),
 )
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
+_LONGEST_TEXT = 200
 _FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES)
 
 
@@ -60,12 +62,13 @@ def vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation
     for finding in findings if stages else ():
         for name, variation in _variations_for(session, finding) if finding.location in IN_CONVERTER else ():
             alike = [each for key, each in found.items() if key.startswith(f"this model's {name}")]
-            if same := next((each for each in alike if dataclasses.replace(each, causes=[]) == variation), None):
-                same.causes.append(finding.cause)
-                continue
-            # Two steps can be of one type.
-            number = f" ({len(alike) + 1})" if alike else ""
-            found[f"this model's {name}{number}"] = dataclasses.replace(variation, causes=[finding.cause])
+            kept = next((each for each in alike if dataclasses.replace(each, causes=[], texts=[]) == variation), None)
+            if not kept:
+                # Two steps can be of one type.
+                number = f" ({len(alike) + 1})" if alike else ""
+                kept = found[f"this model's {name}{number}"] = variation
+            kept.causes.append(finding.cause)
+            kept.texts += [text for text in finding.texts[:1] if len(text) <= _LONGEST_TEXT]
     return found
 
 
@@ -90,6 +93,9 @@ def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, V
         cleans_up = session.original.tokenizer.clean_up_tokenization_spaces if asked is None else asked
         settings = json.loads(decoder.__getstate__()) if decoder else None
         yield from variations.of_decoding(model, settings, bool(cleans_up)).items()
+        chain = [step.config for step in stages.steps["decoder"]]
+        for place in (step.index for step in steps if step.type in types and len(chain) > 1):
+            yield from variations.in_its_chain(model, chain, place).items()
 
 
 def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job: CheckSubjects) -> SubjectResult:
@@ -145,7 +151,9 @@ def _needs_running(now: FamilyBaseline, variation: Variation | None, subject: To
 def _inputs_of(variation: Variation) -> list[str]:
     own = variations.texts_for(variation)
     # The rules must be among the commonest words, which alone become tokens.
-    return list(dict.fromkeys(own if variation.section == "rules" else [*own, *_FOR_VARIATIONS]))
+    usual = () if variation.section == "rules" else _FOR_VARIATIONS
+    shown = [frame.format(text) for text in variation.texts for frame in ("{}", "the{}cat")]
+    return list(dict.fromkeys(map(passable, [*own, *usual, *shown])))
 
 
 def _digest_of_graphs(session: Session, suite: Suite) -> str:

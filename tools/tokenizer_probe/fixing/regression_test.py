@@ -14,7 +14,6 @@ from importlib import metadata
 from typing import Any
 
 from .. import converter
-from ..bench import Bench
 from ..bench.session import Session
 from ..blame import explain
 from ..blame.conversion import blame_conversion
@@ -182,11 +181,9 @@ def _faults(session: Session, options: Options, case: Case) -> list[Fault]:
     return explain(session, bench, bench.check(case))
 
 
-def _ends_up_empty(bench: Bench, case: Case) -> bool:
-    """Once the fault is fixed, a text of which nothing is left would meet any fault that the empty text has."""
-    if len(case.texts) != 1 or not case.texts[0] or bench.original.tokenizer.tokenize(case.texts[0]):
-        return False
-    return not bench.graphs.encoder or not bench.check(Case(("",))).passes
+def _ends_up_empty(original: Original, case: Case) -> bool:
+    """Once a normalizer is mended, the model is given an empty word for such a text, and may have a fault there."""
+    return len(case.texts) == 1 and bool(case.texts[0]) and not original.tokenizer.tokenize(case.texts[0])
 
 
 def _rows(
@@ -196,7 +193,7 @@ def _rows(
     wanted, shows = {finding.signature}, False
     rows: list[tuple[Any, ...]] = []
     for case in cases:
-        if _ends_up_empty(bench, case):
+        if finding.stage == "normalization" and _ends_up_empty(original, case):
             continue
         faults = _faults(session, options, case)
         if not {signature(fault) for fault in faults} <= wanted or len(rows) == most:

@@ -74,6 +74,8 @@ class Variation:
     setting: str | None = None
     # The `cause` of each finding that lies in this step.
     causes: list[str] = field(default_factory=list)
+    # The texts that show those findings. Ours may lack the characters that it takes.
+    texts: list[str] = field(default_factory=list)
 
 
 @dataclass

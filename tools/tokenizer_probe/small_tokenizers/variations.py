@@ -67,6 +67,18 @@ def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str,
     return {name: Variation("rules", step, "WordLevel")}
 
 
+def in_its_chain(model: Step, chain: list[Step], place: int) -> dict[str, Variation]:
+    """Other settings of one decoder among the model's own, since alone it may be given nothing to act on."""
+    found = {}
+    for name, value, varied in _other_settings(chain[place]):
+        decoder = {"type": "Sequence", "decoders": [*chain[:place], varied, *chain[place + 1 :]]}
+        (variation,) = of_decoding(model, decoder, cleans_up=False).values()
+        found[f"decoders, with {varied['type']}'s {name}={json.dumps(value)}"] = dataclasses.replace(
+            variation, setting=name
+        )
+    return found
+
+
 def knowing_every_letter(normalizers: list[Step], pre_tokenizers: list[Step]) -> Family:
     """Its ids spell out each word's bytes, and mark the last, so they show whatever these steps do."""
     host = HOSTS["byte-level BPE"]
@@ -131,7 +143,7 @@ def _for_rules(step: Step) -> Family:
 
 
 def _texts_for_rules() -> list[str]:
-    texts = []
+    texts = [" the cat ", "  the cat  ", "    the  cat    "]
     for rule in CLEAN_UP_RULES:
         # Within a word, as a token, and as a token for each of its words.
         texts += [*around(rule, "cat"), f"the\t{rule[1:]}\tcat", "\t".join(["the", *rule.split(), "cat"])]
