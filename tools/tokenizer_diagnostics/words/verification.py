@@ -81,7 +81,7 @@ def next_steps(outcome: FixOutcome, found: Verified, saved: Report, call: Call, 
         return [again("Something that was right is now wrong. Narrow or undo the change. Then")]
     if outcome == "incomplete":
         if found.out_of_time:
-            return [again("Time ran out. Raise `time_budget`, or to go on from here with the same arguments")]
+            return [again("Time ran out. To go on from here, again with the same arguments or with more `time_budget`")]
         return [again("Act on the reason given. Then")]
     if any(fate.fate == "changed" and fate.now for fate in left):
         return [again("The fix is not complete. Mend what each finding shows to fail now. Then")]
