@@ -10,8 +10,8 @@ import importlib.metadata
 import os
 import pickle
 import sys
-import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -86,9 +86,12 @@ class Worker:
         if setup and not self.session:
             # Loading mostly waits for the hub, so the engine and the job's imports get ready meanwhile.
             self.runner.tell("ready")
-            threading.Thread(target=_module_for, args=(job,), daemon=True).start()
             self.watch.add([os.path.dirname(setup.exported)] if setup.exported else [], depth=2)
-            self.session = Session.open(setup, self.runner, self.load(setup))
+            # It must end here: of two threads that import one package, one may be given half a module.
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(_module_for, job)
+                original = self.load(setup)
+            self.session = Session.open(setup, self.runner, original)
         if setup and not job.makes_graphs:
             self.session.require_graphs()
         if setup and self.session.export and self.session.export.is_named_for_genai:

@@ -78,13 +78,13 @@ def next_steps(outcome: FixOutcome, found: Verified, saved: Report, call: Call, 
 
     left = found.left
     if outcome == "regressed":
-        return [again("Something that was right is now wrong. Narrow or undo the change. Then")]
+        return [again("Something that was right is now wrong. Narrow or undo the change. After that")]
     if outcome == "incomplete":
         if found.out_of_time:
             return [again("Time ran out. To go on from here, again with the same arguments or with more `time_budget`")]
-        return [again("Act on the reason given. Then")]
+        return [again("Act on the reason given. After that")]
     if any(fate.fate == "changed" and fate.now for fate in left):
-        return [again("The fix is not complete. Mend what each finding shows to fail now. Then")]
+        return [again("The fix is not complete. Mend what each finding shows to fail now. After that")]
     if left and len(left) < len(found.findings) - len(found.arguable) and all(each.location == "cpp" for each in left):
         return [
             Step(
@@ -92,7 +92,7 @@ def next_steps(outcome: FixOutcome, found: Verified, saved: Report, call: Call, 
             )
         ]
     if left:
-        return [again("Keep working on the findings that remain. Each shows an input that fails now. Then")]
+        return [again("Keep working on the findings that remain. Each shows an input that fails now. After that")]
     return _after_a_pass(found, saved, call)
 
 
