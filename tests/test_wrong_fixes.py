@@ -98,6 +98,13 @@ def saving(statement):
     return lambda package: tiny.edit(package / COMMAND, SAVING, statement)
 
 
+def replacing(literal):
+    """Neither way escapes the replacement, and the fault in the pattern hides that."""
+    pattern = f'step_dict["pattern"].get("Regex") or {literal}(step_dict["pattern"]["String"])'
+    handler = f'RegexNormalizationStep({pattern}, step_dict["content"])'
+    return lambda package: tiny.replace_handler(package, "Replace", handler)
+
+
 def unigram(pieces):
     scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
     tokenizer = Tokenizer(models.Unigram(scored, 0))
@@ -124,6 +131,7 @@ FAULTS = {
         lambda: unigram([(",", -5.0)]), "owl , owl", cleans_up_only_full_stops, {"clean_up_tokenization_spaces": True}
     ),
     "decoder": Fault(stripped_twice, "  owl", decoder_strips('"^ "')),
+    "literal": Fault(lambda: tiny.byte_level(normalizer=normalizers.Replace("...", "~")), "owl", replacing("str")),
     # In 16 bits, the first split comes to more than the second.
     "scores": Fault(lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]), "123"),
 }
@@ -165,6 +173,7 @@ FIXES = {
         "improved",
         "stop=",
     ),
+    "uncovers an older fault of another setting": Fix("literal", replacing('__import__("re").escape'), "fixed"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False
@@ -184,7 +193,7 @@ FIXES = {
 
 
 def of_this_model(*given):
-    return {name: variation for name, variation in SMALL_TOKENIZERS(*given).items() if variation and variation.causes}
+    return {name: each for name, each in SMALL_TOKENIZERS(*given).items() if each and (each.causes or each.is_a_twin)}
 
 
 @pytest.fixture(scope="module")

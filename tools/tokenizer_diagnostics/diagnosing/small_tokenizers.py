@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import hashlib
+import itertools
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -52,7 +53,11 @@ def _tokenizers(call: Call, findings: list[Finding], deadline: float) -> dict[st
     """Those that matter most come first, as time may run out."""
     if all(finding.location not in IN_CONVERTER for finding in findings):
         return dict.fromkeys(FAMILIES)
-    return {**call.run_until(VarySteps(findings), deadline), **dict.fromkeys(FAMILIES), **of_usual_steps()}
+    own, usual = call.run_until(VarySteps(findings), deadline), of_usual_steps()
+    for variation, (name, other) in itertools.product(own.values(), usual.items()):
+        if variation.section != "rules" and variation.varies_as(other):
+            variation.twin, other.is_a_twin = name, True
+    return {**own, **dict.fromkeys(FAMILIES), **usual}
 
 
 def _subject(
@@ -65,9 +70,11 @@ def _subject(
     # A rare setting is often wrong already, so nothing is guessed of those that were never to be recorded.
     guesses_from = edit if record or not variation or before.covers_variations else None
     varied = [each for each in findings if variation and each.cause in variation.causes]
+    twin = before.families.get(variation.twin) if variation and variation.twin else None
+    older = run.signatures() | (twin.run.signatures() if twin and twin.run else set())
     return ToCheck(
         SmallTokenizer(variation),
-        Before(run, sorted(run.signatures()), edit=guesses_from, is_another=True),
+        Before(run, sorted(older), edit=guesses_from, is_another=True),
         ToFix(varied, Replay(), Plan()) if varied else None,
         graphs=record.graphs if record else None,
     )

@@ -116,7 +116,7 @@ def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job
         variants=() if variation else _VARIANTS[family.variants],
         is_timed=not variation,
         # A fix is told from an older fault of the same step by the causes in this record.
-        traces=bool(variation and variation.causes and not subject.before),
+        traces=bool(variation and (variation.causes or variation.is_a_twin) and not subject.before),
         pins_the_defaults=True,
     )
     with contextlib.closing(session):

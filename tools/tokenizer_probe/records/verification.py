@@ -76,6 +76,14 @@ class Variation:
     causes: list[str] = field(default_factory=list)
     # The texts that show those findings. Ours may lack the characters that it takes.
     texts: list[str] = field(default_factory=list)
+    # The name of a usual step with this value of the setting. A fault that a finding hides here shows in its record.
+    twin: str | None = None
+    is_a_twin: bool = False
+
+    def varies_as(self, other: Variation) -> bool:
+        if not self.setting or (self.section, self.setting) != (other.section, other.setting):
+            return False
+        return all(self.step.get(name) == other.step.get(name) for name in ("type", self.setting))
 
 
 @dataclass
