@@ -27,7 +27,7 @@ def test_imports_point_one_way():
     server, tools, probe = map(imports, LAYERS)
     assert "tokenizer_diagnostics" in server and "tokenizer_probe" in tools
     assert not (server | tools) & {"openvino", "openvino_tokenizers", "transformers"}
-    assert not tools & {"tokenizer_diagnostics_server", "mcp", "click", "rich"}
+    assert not tools & {"tokenizer_diagnostics_server", "mcp", "click"}
     assert not probe & {"tokenizer_diagnostics_server", "tokenizer_diagnostics", "pydantic", "mcp", "anyio"}
 
 

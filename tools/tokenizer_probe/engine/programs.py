@@ -37,8 +37,8 @@ Steps = Iterator[tuple[StepName, Callable[[], Any]]]
 _NEEDED: tuple[StepName, ...] = ("import_openvino", "import_genai", "open")
 _TEXT = "The heron waits."
 _PORT = '<port id="0" precision="FP32"><dim>1</dim></port>'
-# It passes one number through, and is in a format that every release reads.
-_TINY_GRAPH = f"""<net name="tiny" version="11"><layers>
+# It passes one number through. Release 2024.4 does not recognise a graph that ends within 512 bytes, hence the spaces.
+_TINY_GRAPH = f"""<net name="tiny" version="11"><layers>{" " * 512}
 <layer id="0" name="x" type="Parameter" version="opset1">
 <data shape="1" element_type="f32"/><output>{_PORT}</output></layer>
 <layer id="1" name="y" type="Result" version="opset1"><input>{_PORT}</input></layer>

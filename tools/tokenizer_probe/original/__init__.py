@@ -88,9 +88,12 @@ class Original:
     def _digest(self) -> str:
         return hashlib.sha256(ascii(self._state()).encode()).hexdigest()
 
-    def _mark(self) -> int:
+    def _mark(self) -> object:
         """It changes when the tokenizer is edited. It is far quicker than a digest, and holds only in this process."""
-        return hash(tuple(part if isinstance(part, str) else ascii(part) for part in self._state()))
+        state = attempt(self._state)
+        if isinstance(state, Failure):  # A class that shows nothing of itself is never taken to be unedited.
+            return object()
+        return hash(tuple(part if isinstance(part, str) else ascii(part) for part in state))
 
     def _state(self) -> list[Any]:
         self._reset(Options())
