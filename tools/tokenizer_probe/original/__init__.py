@@ -57,7 +57,8 @@ class Original:
         self.lacks_padding = tokenizer.pad_token is None
         self._configured: Options | None = None
         self._copy: Original | None = None
-        self._copy_was_lent, self._mark_of_the_copy = False, 0
+        self._copy_was_lent = False
+        self._mark_of_the_copy: object = None
 
     @cached_property
     def stages(self) -> Stages | None:
