@@ -89,7 +89,7 @@ class Request(_OptionArguments):  # type: ignore[misc]
 
     model_config = ConfigDict(extra="forbid")
 
-    model_id: Name = Field(description="A model or an export: a hub id, a folder, or a tokenizer's or training file.")
+    model_id: Name = Field(description="A model or an export: a hub id, a folder or a file.")
     venv: Name | None = Field(None, description="The environment that converts or runs it: a folder or an interpreter.")
     library: Name | None = Field(None, description="A rebuilt extension library to load.")
     workspace: Name | None = Field(

@@ -37,7 +37,7 @@ def check_normalization(
     failing_categories: Sequence[Category] = (),
     **shared: Any,
 ) -> NormalizationResult:
-    """Compare each normalizer step alone, and the chain as a whole, between the original and the real ops.
+    """Compare each normalizer step alone, and the whole chain, between the original and the real ops.
 
     Use this when diagnose names normalization. A difference here need not change an output.
     """

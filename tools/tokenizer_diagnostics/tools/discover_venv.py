@@ -47,7 +47,7 @@ class Discovery(Result):
 def discover_venv(workspace: str | None = None, venv: str | None = None) -> Discovery:
     """List a workspace's Python environments: what each can do, what is wrong with it, and which will be used.
 
-    Use this after an error about the environment. With `venv`, it examines only that one.
+    Use this after an error about the environment. `venv` names just one.
     """
     folder = resolve_workspace(workspace)
     found = [environments.given(locate(str(venv), folder))] if venv else environments.candidates(folder)

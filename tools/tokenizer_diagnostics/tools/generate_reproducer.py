@@ -69,7 +69,7 @@ def generate_reproducer(
     chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> Reproducer:
-    """Write a standalone script that shows a mismatch or a failed conversion, and run it once.
+    """Write a script that shows a mismatch or a failed conversion, and run it once.
 
     Use this for a fixer or a bug report. The script exits 1 while the mismatch stands and 0 once it is fixed.
     Pass `model_id` and the failing input, or a `report`.

@@ -77,9 +77,8 @@ def repair(
 ) -> RepairResult:
     """Write an export that agrees with the original today, mended with the stock ops.
 
-    Use this when diagnose or audit finds a fault and the user cannot wait for a fixed converter. The graphs load with
-    the unmodified openvino-tokenizers and in GenAI. With `exported`, `output` is that whole export, mended, and
-    no worse on real text. If time runs out, the same call goes on from there.
+    Use this when the user cannot wait for a fixed converter. With `exported`, `output` is that whole export, mended,
+    and no worse on real text. If time runs out, call it again.
     """
     if shared.get("max_length") and shared.get("truncation") is None:
         shared["truncation"] = True  # As convert_tokenizer's own flag does.

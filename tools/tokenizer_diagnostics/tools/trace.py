@@ -46,9 +46,9 @@ def trace(
     chats: Sequence[dict[str, Any]] = (),
     **shared: Any,
 ) -> TraceResult:
-    """Follow one text, one pair, one chat or one row of ids through both sides, with the first difference marked.
+    """Follow one text, pair, chat or row of ids through both sides, with the first difference marked.
 
-    Use this to see a finding's input in full, or to try an idea while fixing.
+    Use this to see a finding's input in full, or to try an idea.
     """
     inputs = {"texts": [] if text is None else [text], "ids": ids, "pairs": pairs, "chats": chats}
     call = Call({**shared, **inputs, "model_id": model_id, "exported": exported})
