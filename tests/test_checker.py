@@ -122,7 +122,7 @@ def test_notes_say_what_an_option_did_to_the_callers_text_on_both_sides(tmp_path
     [
         ({"m/tokenizer_2/vocab.json": "{}", "m/model_index.json": "{}"}, "m", '`subfolder` as one of: "tokenizer_2"'),
         ({"m/tokenizer.json": "version https://git-lfs.github.com/spec/v1\n"}, "m", "git lfs pull"),
-        ({"m/openvino_tokenizer.xml": "<net/>"}, "m", "this folder as `exported`"),
+        ({"m/openvino_tokenizer.xml": "<net/>"}, "m", "Copy or export it again"),
         ({}, "https://huggingface.co/some/model/tree/main", '"some/model"'),
         ({"m/weights.gguf": "GGUF"}, "m/weights.gguf", "this file as `exported`"),
         ({"m/weights.gguf": "GGUF"}, "m", "this file as `exported`"),

@@ -70,7 +70,7 @@ def test_a_stale_export_blames_no_layer_and_exporting_again_fixes_it(here, tmp_p
     report = diagnose(model, texts=["an Owl"], exported=str(tmp_path), save_to=saved, **here)
     assert [finding.location for finding in report.findings] == ["export"] and "stale" in report.findings[0].why
     assert (report.root_cause_location, report.suggested_fix_skill) == ("none", "none")
-    assert report.description.startswith("export")
+    assert report.description.startswith("The export is out of date (location: export)")
     assert generate_reproducer(report=saved).reproduces
     export(model, tmp_path)
     assert verify_fix(saved).fixed
