@@ -35,7 +35,8 @@ class Step:
             return f"{self.why} {self.command}".strip()
         if self.tool == "handoff":  # Over MCP that is no tool, but a prompt for each fixer.
             return f"{self.why}, hand the saved report to tokenizer-fix-{self.arguments['fixer']}."
-        given = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in self.arguments.items())
+        as_json = json.JSONEncoder(ensure_ascii=False, default=os.fspath).encode
+        given = ", ".join(f"{name}={as_json(value)}" for name, value in self.arguments.items())
         call = f"{self.tool}({given})" if given else self.tool
         return f"{self.why}, call {call}{_KEPT[self.keeps]}."
 
