@@ -1,5 +1,6 @@
 """The user has a folder, an environment that runs it, and perhaps an error. Each environment is really broken."""
 
+import dataclasses
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import tiny
 import venvs
 from tiny_models import END, generator
 from tokenizer_diagnostics import DiagnosisError, audit, diagnose, discover_venv, repair, survey, verify_fix
+from tokenizer_diagnostics.results.saving import load_report, save_report
+from tokenizer_probe.environment.outcomes import run_programs
 from tokenizer_probe.environment.same_error import holds_crash, holds_error
 
 TEXT = "an owl at dusk"
@@ -133,6 +136,14 @@ def test_an_error_is_answered_by_the_call_that_raises_it(project, command, tmp_p
     assert "import openvino_tokenizers" in done.next_step
     # Nothing that we can run shows whether their program was changed.
     assert verify_fix(tmp_path / "report.json").outcome == "incomplete"
+
+    # Were the environment to blame, the call is made again, though the export loads.
+    saved = load_report(tmp_path / "report.json")
+    raised = run_programs(sys.executable, project / "export", ["core"]).failed["bare_tokenizer"].failure.message
+    blame = {"location": "environment", "signature": "environment:mixed-releases", "actual": raised}
+    saved.findings = [dataclasses.replace(saved.findings[0], **blame)]
+    save_report(tmp_path / "report.json", saved)
+    assert verify_fix(tmp_path / "report.json").outcome == "unchanged"
 
     of_another_op = error.replace("Cannot create ", "Cannot create Owl")
     report = diagnose(project / "export", error=of_another_op, texts=[TEXT], venv=sys.executable)

@@ -103,6 +103,16 @@ BAD = {
         None,
         mends=False,
     ),
+    "two faults that each stop the pipeline": Bad(
+        then(
+            lambda folder: generator(folder, tokenizer_output_type=openvino.Type.i32),
+            "generation_config.json",
+            f'{{"eos_token_id": {DONE}, "do_sample": true, "top_p": 7.0}}',
+        ),
+        "export:LLMPipeline:pipeline-refuses:i32",
+        None,
+        mends=False,
+    ),
     "chat model without a template": Bad(
         lambda folder: generator(folder, template=None, stop=END), "export:template-missing", None, mends=False
     ),
@@ -311,3 +321,27 @@ def test_verify_fix_checks_the_export_when_the_converter_has_a_finding_too(tmp_p
     (export / "generation_config.json").write_text(f'{{"eos_token_id": [{DONE}')
     result = verify_fix(tmp_path / "report.json")
     assert [each.signature for each in result.regressions] == ["export:generation_config.json:file-unreadable"]
+
+
+def test_nothing_passes_for_the_server_while_the_task_is_untold(tmp_path):
+    (reranker(tmp_path) / "config.json").unlink()
+    (tmp_path / "rows.txt").write_text(TEXT + "\n")
+    given = arguments(tmp_path) | {"runtime": "server"}
+    for result in (diagnose(pairs=[[TEXT, TEXT]], **given), audit(data="rows.txt", **given)):
+        assert result.exit_code() == 2 and "config.json" in result.description
+
+
+def test_exporting_again_is_no_fix_if_the_callers_text_then_differs(tmp_path):
+    export = generator(tmp_path, parts={"normalizer": normalizers.Replace(Regex("\u04fe"), "$0")})
+    sound = shutil.copytree(export, tmp_path / "fresh")
+    right_by_chance = [normalizers.Replace("w", "v"), normalizers.Replace(Regex("\u04fe"), "$$0")]
+    stale = generator(tmp_path / "earlier", parts={"normalizer": normalizers.Sequence(right_by_chance)})
+    for file in stale.glob("openvino_*tokenizer.*"):
+        shutil.copy(file, export)
+    for name, texts in (("plain", [TEXT]), ("rare", [TEXT, "\u04fe"])):
+        report = diagnose(texts=texts, save_to=f"{name}.json", **arguments(tmp_path))
+        assert signatures(report) == ["export:stale-export"]
+    shutil.copytree(sound, export, dirs_exist_ok=True)
+    assert verify_fix(tmp_path / "plain.json").outcome == "fixed"
+    result = verify_fix(tmp_path / "rare.json")
+    assert result.outcome == "improved" and result.description.startswith("Your input still fails")

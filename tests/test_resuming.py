@@ -5,6 +5,7 @@ from tokenizers import Regex, normalizers
 
 from tiny import byte_level, save
 from tokenizer_diagnostics import DiagnosisError, diagnose, repair
+from tokenizer_diagnostics.deploying.unfinished import work_on
 from tokenizer_diagnostics.workers.monitor import Monitor, monitored
 
 
@@ -41,3 +42,15 @@ def test_a_paused_repair_gives_way_to_another_call_and_never_ships_an_older_toke
     save(byte_level(normalizer=normalizers.Replace(Regex("elm"), "$0")), model)
     assert repair(model, output=tmp_path / "new", **here).status == "repaired"
     assert diagnose(model, exported=tmp_path / "new", texts=["an owl", "an elm"], **here).status == "match"
+
+
+def test_what_was_done_is_dropped_once_a_file_that_it_read_changes(tmp_path):
+    def scratch():
+        with work_on("one call", [str(tmp_path)]) as work:
+            work.is_unfinished = True
+            return work.scratch
+
+    first = scratch()
+    assert scratch() == first
+    (tmp_path / "openvino_tokenizer.xml").touch()
+    assert scratch() != first and not first.exists()

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers
 import venvs
 from clients import remote, stuck, wait_until
 from tiny import byte_level, save
+from tokenizer_diagnostics import survey
 from tokenizer_diagnostics.surveying import places
 
 FLAGS = ("--output", "out", "--jobs", 1, "--json")
@@ -28,15 +29,15 @@ def test_models_with_no_diagnosis_and_a_tokenizer_replaced_behind_a_configuratio
     Path("config").mkdir()
     Path("config/train.yaml").write_text(f"use_hf_tokenizer: true\nsrc_vocab:\n  en: {tokenizer}\n")
     Path("models.txt").write_text("config/train.yaml  # Bob's model\n./missing\n")
-    survey = ("survey", "--models-file", "models.txt", *FLAGS, *HERE)
-    passed = command(*survey)
+    surveying = ("survey", "--models-file", "models.txt", *FLAGS, *HERE)
+    passed = command(*surveying)
     assert (passed.code, passed.excused) == (0, {"few_undiagnosed": 1})
 
-    too_many = command(*survey, "./a", "./b", "./c")
+    too_many = command(*surveying, "./a", "./b", "./c")
     assert too_many.code == 2 and "not a pass" in too_many.next_step
 
     save(unconvertible(), "elsewhere")
-    assert command(*survey).code == 1
+    assert command(*surveying).code == 1
 
 
 def test_folders_of_one_name_are_told_apart_and_the_page_has_what_fails_only_once_saved(command, tmp_path):
@@ -59,6 +60,16 @@ def test_a_model_that_only_the_base_diagnoses_is_new(command, tmp_path):
     )
     assert done.code == 1 and [(cause["change"], cause["models"]) for cause in done.causes] == [("new", [model])]
     assert str(tmp_path) not in Path(done.summary).read_text(encoding="utf-8")
+
+
+def test_a_model_is_left_until_the_base_has_been_tried_on_it(tmp_path):
+    model = remote(tmp_path / "model", on_load='assert not sys.prefix.endswith("head")')
+    unconvertible().save(f"{model}/tokenizer.json")
+    given = {"venv": venvs.linked(tmp_path / "head"), "base_venv": sys.executable, "trust_remote_code": True}
+    # There is no time to begin a second diagnosis.
+    given |= {"output": tmp_path / "out", "jobs": 1, "time_budget": 15}
+    assert not survey([model], **given).complete
+    assert [cause.change for cause in survey([model], **given).causes] == ["new"]
 
 
 @pytest.mark.parametrize(("victim", "said"), [("scheduler", "was lost"), ("worker", "has no workers")])

@@ -188,6 +188,7 @@ def test_the_callers_text_failing_for_another_cause_is_said_first(tmp_path, monk
     result = verify_fix(tmp_path / "report.json")
     assert result.description.startswith("Your input still fails, for another cause.")
     assert [each.hf_type for each in result.still_failing] == ["Replace"]
+    assert result.outcome == "improved" and "a new diagnosis" in result.next_step
 
 
 def test_a_fix_that_breaks_another_family_path_setting_or_model_names_it(fixing, tmp_path, with_small_tokenizers):

@@ -173,6 +173,11 @@ FIXES = {
         "improved",
         "stop=",
     ),
+    "deletes private-use characters with another setting": Fix(
+        "strip",
+        stripping(more=r'*([] if step["strip_left"] else [RegexNormalizationStep(r"\p{Co}", "")])'),
+        "regressed",
+    ),
     "uncovers an older fault of another setting": Fix("literal", replacing('__import__("re").escape'), "fixed"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(

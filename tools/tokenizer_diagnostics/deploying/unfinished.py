@@ -2,11 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokenizer_probe.records.repairing import Repaired
+from tokenizer_probe.support.freshness import Watch
 
 from ..inputs.spool import Spool
 from ..workers.child import scratch_folder
@@ -14,7 +15,7 @@ from ..workers.child import scratch_folder
 
 @dataclass
 class Work:
-    """`key` stands for the call's arguments, and for its files as they were."""
+    """`key` stands for the call's arguments, and `watch` for its files as they were."""
 
     key: Hashable
     scratch: Path
@@ -23,6 +24,7 @@ class Work:
     # The result for each tokenizer that is done, by its subfolder.
     done: dict[str, Repaired] = field(default_factory=dict)
     is_unfinished: bool = False
+    watch: Watch = field(default_factory=Watch)
 
 
 _kept: list[Work] = []
@@ -30,13 +32,15 @@ _lock = threading.Lock()
 
 
 @contextlib.contextmanager
-def work_on(key: Hashable) -> Iterator[Work]:
-    """Its files are deleted afterwards, unless it is marked as unfinished."""
+def work_on(key: Hashable, read: Iterable[str]) -> Iterator[Work]:
+    """It starts anew if anything that is `read` has changed. Its files are deleted afterwards, unless it is marked as
+    unfinished."""
     with _lock:
-        work = _kept.pop() if _kept and _kept[0].key == key else None
+        work = _kept.pop() if _kept and _kept[0].key == key and not _kept[0].watch.changed() else None
     if not work:
         files = contextlib.ExitStack()
         work = Work(key, files.enter_context(scratch_folder()), files)
+        work.watch.add(read)
     work.is_unfinished = False
     try:
         yield work

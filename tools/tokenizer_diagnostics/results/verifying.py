@@ -22,6 +22,8 @@ class Verified:
     broken: list[Breakage] = field(default_factory=list)
     # Causes that are not of the fix's making, or that may be.
     still_failing: list[Finding] = field(default_factory=list)
+    # Those of them for which the caller's own inputs differ.
+    on_the_callers: list[Finding] = field(default_factory=list)
     excused: list[tuple[ExcuseName, Finding]] = field(default_factory=list)
     # The causes of the findings that remain, but in which neither side is plainly wrong.
     arguable: list[str] = field(default_factory=list)
@@ -47,17 +49,10 @@ class Verified:
         if result.untested_lines is not None:
             before = result.untested_lines if self.untested_lines is None else self.untested_lines
             self.untested_lines = [line for line in before if line in result.untested_lines]
+        for finding in result.still_failing:
+            self._add_older(finding, result)
         for finding in result.regressions:
-            excuse = result.excuses.get(finding.cause)
-            if excuse == "older_fault":
-                self.add_older(finding)
-            elif excuse:
-                self.excused.append((excuse, finding))
-                self.notes.append(Note.info(f"Some recent characters that agreed now differ. {finding.why}"))
-            elif other:
-                self.broken.append(Breakage(other, finding))
-            else:
-                self.regressions.append(finding)
+            self._add_regression(finding, result, other)
         for fate in self.findings:
             if fate.cause in result.left and fate.fate == "fixed":
                 fate.fate, fate.now = "changed", result.left[fate.cause]
@@ -70,9 +65,27 @@ class Verified:
                 "that."
             )
 
-    def add_older(self, finding: Finding) -> None:
+    def _add_regression(self, finding: Finding, result: SubjectResult, other: str | None) -> None:
+        excuse = result.excuses.get(finding.cause)
+        if excuse == "older_fault":
+            self._add_older(finding, result)
+        elif excuse:
+            self.excused.append((excuse, finding))
+            self.notes.append(Note.info(f"Some recent characters that agreed now differ. {finding.why}"))
+        elif other:
+            self.broken.append(Breakage(other, finding))
+        else:
+            self.regressions.append(finding)
+
+    def _add_older(self, finding: Finding, result: SubjectResult) -> None:
+        """Its age does not excuse a fault on the caller's own input."""
+        if any(each.cause == finding.cause for each in self.on_the_callers):
+            return
         self.still_failing.append(finding)
-        self.excused.append(("older_fault", finding))
+        if finding.found_in == "caller" and finding.cause not in result.harmless:
+            self.on_the_callers.append(finding)
+        else:
+            self.excused.append((result.harmless.get(finding.cause, "older_fault"), finding))
 
     @property
     def left(self) -> list[SavedFindingResult]:
@@ -81,6 +94,7 @@ class Verified:
     def verdict(self) -> Verdict:
         differences = [Difference(f"broke {each.cause}", each.count) for each in self.regressions]
         differences += [Difference(f"broke {each.tokenizer}", each.finding.count) for each in self.broken]
+        differences += [Difference(f"left {each.cause}", each.count) for each in self.on_the_callers]
         for fate in self.findings:
             if fate.fate != "fixed":
                 inputs = fate.failed_now or 1

@@ -102,7 +102,8 @@ class Survey:
             if not record or (record.converters, record.files) != (self._converters(entry), _files_of(entry)):
                 untried.append(entry)
                 continue
-            self.current.add(entry.file_name)
+            if not self._lacks_the_base(record):
+                self.current.add(entry.file_name)
             is_recent = record.is_local or time.time() - self.store.written_at(entry) < _HUB_SECONDS
             if record.is_settled and is_recent and self.store.report_path(entry).is_file():
                 self._first_with.setdefault(record.fingerprint, entry)
@@ -136,9 +137,12 @@ class Survey:
         files = _files_of(entry)
         record = ModelRecord(model_id=entry.model_id, flags=entry.flags, is_local=bool(files), status="error")
         record.converters, record.files = self._converters(entry), files
+        old = self.store.read(entry)
+        goes_on = bool(old and (old.converters, old.files) == (record.converters, files) and self._lacks_the_base(old))
         with _noting_errors(record):
-            record = self._examine(entry, record)
-        if self.base_venv and not record.is_diagnosed and self.deadline - time.monotonic() > _SECONDS_TO_BEGIN:
+            record = old if old and goes_on else self._examine(entry, record)
+        if self._lacks_the_base(record) and (goes_on or self.deadline - time.monotonic() > _SECONDS_TO_BEGIN):
+            record.base_status = "error"
             # The head's reason stays, whatever becomes of the base.
             with _noting_errors(record.model_copy()):
                 before, _ = self.place.run(tasks.diagnose, self._on_base(self._timed(entry)), False)
@@ -152,7 +156,12 @@ class Survey:
             record.reason, ran_out = "It needs more than the whole `time_budget`. Raise that.", False
         if not (ran_out and record.fingerprint):
             self.store.write(entry, record)
-            self.current.add(entry.file_name)
+            if not self._lacks_the_base(record):
+                self.current.add(entry.file_name)
+
+    def _lacks_the_base(self, record: ModelRecord) -> bool:
+        """A model that the head cannot diagnose has regressed if the base can, so it is left until that is known."""
+        return bool(self.base_venv) and not record.is_diagnosed and record.base_status is None
 
     def _timed(self, entry: Entry) -> dict[str, Any]:
         seconds = min(_SECONDS_FOR_A_MODEL, seconds_until(self.deadline))

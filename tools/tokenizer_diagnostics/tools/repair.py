@@ -1,10 +1,11 @@
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import CalledWith, Check, Finding, Note, Plan, Target
+from tokenizer_probe.records import CalledWith, Check, Finding, Note, Plan, Setup, Target
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.support.wording import shell_command
@@ -14,7 +15,6 @@ from ..calls.command import command_for
 from ..calls.environments import Environment
 from ..calls.parts import parts_of, start_early
 from ..deploying import Deployment
-from ..deploying.marks import stamp
 from ..deploying.unfinished import Work, work_on
 from ..diagnosing.reporting import environment_notes
 from ..errors import DiagnosisError
@@ -93,8 +93,9 @@ def repair(
     shards = find_shards(str(data), call.workspace) if data else []
     deployment = Deployment(folder, call.setup, is_one_part="" not in calls)
     columns = Columns(call.request.column, pair_column)
-    files = [(each, *stamp(each)) for each in shards if each.is_file()]
-    with work_on(ascii([[each.setup for each in calls.values()], folder, data, columns, files])) as work:
+    files, setups = [each for each in shards if each.is_file()], [each.setup for each in calls.values()]
+    read = [*map(str, files), *(path for setup in setups for path in _read_by(setup))]
+    with work_on(ascii([setups, folder, data, columns, files]), read) as work:
         found = _run(calls, work, shards, columns)
         if not found:
             work.is_unfinished = len(files) == len(shards)  # Rows from a pipe may be others the next time.
@@ -132,6 +133,10 @@ def repair(
         environment=call.environment,
         **advice_fields(notes + environment_notes(call), _next_steps(found, str(output), has_data=bool(data))),
     )
+
+
+def _read_by(setup: Setup) -> list[str]:
+    return [*setup.watched, *([os.path.dirname(setup.exported)] if setup.exported else [])]
 
 
 def _run(calls: dict[str, Call], work: Work, shards: list[Path], columns: Columns) -> Repaired | None:

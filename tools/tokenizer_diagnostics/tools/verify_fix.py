@@ -248,8 +248,6 @@ def _to_fix(saved: Report, call: Call) -> ToFix:
 def _add_own(found: Verified, subjects: dict[str, ToCheck], results: dict[str, SubjectResult]) -> None:
     own, before = results[OWN], subjects[OWN].before
     found.findings = own.findings
-    for finding in own.still_failing:
-        found.add_older(finding)
     found.required += subjects
     for name, result in results.items():
         found.add(name, result, other=LETTERS if name == LETTERS else None)

@@ -13,8 +13,8 @@ from .summary import cause_of, count, inputs_of
 
 
 def still_failing(found: Verified) -> list[str]:
-    first = next(iter(found.still_failing), None)
-    if not first or first.found_in != "caller" or not (first.texts or first.ids):
+    first = next(iter(found.on_the_callers), None)
+    if not first:
         return []
     cause = cause_of(first) if first.location in IN_CONVERTER else clip(first.why, 200)
     return ["Your input still fails, for another cause.", cause]
@@ -42,6 +42,8 @@ def describe(outcome: FixOutcome, found: Verified, saved: Report) -> str:
             gone += f" but {len(found.arguable)} in which neither side is plainly wrong"
         return f"{gone}, and {whose} now differs."
     left = found.left
+    if not left:
+        return "Every cause in the report is gone."
     causes = count(len(found.findings), "cause")
     return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
 
@@ -93,6 +95,8 @@ def next_steps(outcome: FixOutcome, found: Verified, saved: Report, call: Call, 
         ]
     if left:
         return [again("Keep working on the findings that remain. Each shows an input that fails now. After that")]
+    if found.on_the_callers:
+        return [Step("This fix is good. The other cause needs a new diagnosis.")]
     return _after_a_pass(found, saved, call)
 
 

@@ -13,13 +13,14 @@ from ..bench import Bench
 from ..bench.observation import Observation
 from ..bench.pipeline import WITH_AN_IMAGE, PipelineBench
 from ..bench.session import Session
+from ..converter.conversion import Graphs
 from ..engine.ops import Failure
 from ..exports import GENERATION_FILE
 from ..records import Case
 from ..templates.requests import as_case, chat_in
 from . import kinds
 from .elsewhere import Explain, fault_around
-from .fault import Experiment, Fault, Site, prove
+from .fault import Experiment, Fault, Proof, Site, prove
 from .tracer import Tracer
 
 _SENTENCE = "The heron waits by the weir until dusk. "
@@ -158,27 +159,50 @@ def why_no_pipeline(session: Session) -> str | None:
 
 
 def blame_starting(tracer: Tracer) -> Iterator[Fault]:
-    """Only if it starts once something of the export's is taken away. Otherwise it may be our stand-in."""
+    """Only if it starts once the export's graphs, its generation config or both are replaced. Otherwise it may be our
+    stand-in."""
     session = tracer.session
     if not session.intent.pipeline or not session.export or not (failure := starting_failure(session)):
         return
     if (ours := session.in_our_runtime()) and not starting_failure(ours):
         return
+    assert session.saved
     fresh = session.afresh()
-    if fresh.bench().graphs.encoder and (proof := prove("fresh_conversion", True, bool(starting_failure(fresh)))):
-        types = "i32" if "i32" in tracer.bench.graphs.interface.values() else None
-        kind = kinds.PipelineRefuses(session.intent.pipeline, failure, types)
-        yield tracer.fault(("export", "conversion"), kind, Site(), ("pipeline",), ("ids", failure), proof)
-    elif session.export.own(GENERATION_FILE) and (proof := prove("file_left_out", True, _fails_by_default(session))):
-        refused = kinds.GenaiCannotLoad(failure, session.genai.version, file=GENERATION_FILE)
-        yield tracer.fault(("export", "conversion"), refused, Site(), ("stop ids",), ("ids", failure), proof)
+    has_fresh_graphs = bool(fresh.bench().graphs.encoder)
+    with_fresh_graphs = starting_failure(fresh) if has_fresh_graphs else failure
+    if proof := prove("fresh_conversion", True, bool(with_fresh_graphs)):
+        yield _of_the_graphs(tracer, failure, proof)
+        return
+    if not session.export.own(GENERATION_FILE):
+        return
+    by_default = _failure_by_default(session, session.saved)
+    if proof := prove("file_left_out", True, bool(by_default)):
+        yield _of_the_settings(tracer, failure, proof)
+    elif has_fresh_graphs and by_default and with_fresh_graphs:
+        # Each of two faults hides the other.
+        fails_with_neither = bool(_failure_by_default(session, fresh.bench().graphs))
+        if proof := prove("fresh_conversion", True, fails_with_neither):
+            yield _of_the_graphs(tracer, by_default, proof)
+        if proof := prove("file_left_out", True, fails_with_neither):
+            yield _of_the_settings(tracer, with_fresh_graphs, proof)
 
 
-def _fails_by_default(session: Session) -> bool:
-    """Whether the pipeline does not start without the export's generation config either."""
-    assert session.export and session.saved
+def _of_the_graphs(tracer: Tracer, failure: Failure, proof: Proof) -> Fault:
+    types = "i32" if "i32" in tracer.bench.graphs.interface.values() else None
+    kind = kinds.PipelineRefuses(tracer.session.intent.pipeline or "", failure, types)
+    return tracer.fault(("export", "conversion"), kind, Site(), ("pipeline",), ("ids", failure), proof)
+
+
+def _of_the_settings(tracer: Tracer, failure: Failure, proof: Proof) -> Fault:
+    kind = kinds.GenaiCannotLoad(failure, tracer.session.genai.version, file=GENERATION_FILE)
+    return tracer.fault(("export", "conversion"), kind, Site(), ("stop ids",), ("ids", failure), proof)
+
+
+def _failure_by_default(session: Session, graphs: Graphs) -> Failure | None:
+    """How the pipeline fails to start on these graphs without the export's generation config."""
+    assert session.export
     with tempfile.TemporaryDirectory() as folder:
         for name in session.export.settings.keys() - {GENERATION_FILE}:
             shutil.copyfile(session.export.folder / name, Path(folder, name))
         export = dataclasses.replace(session.export, folder=Path(folder))
-        return bool(starting_failure(session.with_graphs(session.saved, export)))
+        return starting_failure(session.with_graphs(graphs, export))

@@ -9,7 +9,7 @@ from ..bench.session import Session
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..findings import conclude
-from ..findings.selection import ranked
+from ..findings.selection import excuses_for, ranked
 from ..records import CalledWith, Case, Finding, Plan
 from ..records.comparing import inputs_in
 from ..records.runs import PLAIN
@@ -214,4 +214,5 @@ class _Fix:
         if self.session.server_renders_chats:
             try_given(trials, "caller_chats", CalledWith(IN_THE_SERVER, [Case((text,)) for text in plan.chats]))
         self.result.still_failing = conclude(trials, list(trials.ledger.causes.values()))
+        self.result.harmless = {key: excuse.name for excuse in excuses_for(trials, plan) for key in excuse.covers}
         self._close(trials, trials.ledger.tallies)

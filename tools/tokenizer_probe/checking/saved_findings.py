@@ -13,6 +13,7 @@ from ..blame.signature import signature
 from ..blame.tracer import Tracer
 from ..findings import conclude, describe
 from ..findings.changes import Explanation
+from ..findings.error import again_in_the_environment
 from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Change
 from ..records.runs import PLAIN
@@ -65,6 +66,12 @@ class Retrial:
             return self._as("changed", detail, describe(session, broken[0], Case()), False)
         if lacks_graph:
             return self._unsettled("There is no detokenizer now, so the input could not be run.")
+        if saved.location == "environment":
+            now = again_in_the_environment(self.trials, saved)
+            if isinstance(now, Finding):
+                return self._as("unchanged", "The environment still fails on the export.", now, False)
+            if not now:
+                return self._unsettled("The export could not be run in the environment again. Diagnose again.")
         needs_an_input = saved.symptom != "conversion_error" and (saved.found_in or saved.location == "original")
         if needs_an_input and not saved.texts and not saved.ids:
             return self._unsettled("The report has no input that shows it, so it could not be tried. Diagnose again.")

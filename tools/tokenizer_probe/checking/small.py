@@ -49,6 +49,10 @@ _EDGES = (
         "ÀÉÎ İı ẞß ΟΔΟΣ µ",
         "ﬁ…™ ３！",
         "▁a▁▁b",
+        # What word processors and bad decoding leave, and a code point that is not assigned.
+        "a\uf0b7b\U000f0001c",
+        "a\ufffdb",
+        "a\u0378b",
     ),
 )
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}

@@ -98,7 +98,10 @@ def conclude(trials: Trials, causes: Sequence[Cause], advise: Sequence[Cause] = 
     session, budget = trials.session, trials.budget
     progress("Shrinking")
     found = [(cause, _smallest(trials, cause)) for cause in causes]
-    found = [(cause, smallest) for cause, smallest in found if not smallest.is_damage] or found
+    if real := [(cause, smallest) for cause, smallest in found if not smallest.is_damage]:
+        for cause, smallest in found:
+            cause.did_not_recur = smallest.is_damage
+        found = real
     advised = {cause.fault.key for cause in advise}
     workarounds = try_flags(session, budget, [each for cause, each in found if cause.fault.key in advised])
     findings = []

@@ -56,6 +56,18 @@ def failures_to_run(trials: Trials) -> list[Finding]:
     return _or_the_runtime(trials, step, outcomes, _explain(trials, step, outcomes)).findings
 
 
+def again_in_the_environment(trials: Trials, saved: Finding) -> Finding | bool:
+    """For a saved finding about the environment: what it is now, or else whether the programs got to run the export."""
+    export, outcomes = trials.session.export, _outcomes(trials)
+    for step, raised in outcomes.failed.items():
+        if raised.failure.message == saved.actual:
+            return saved
+        trouble = trouble_at(step, export, outcomes) if export and not is_a_misuse(step, outcomes) else None
+        if trouble and (now := as_finding(trouble)).signature == saved.signature:
+            return now
+    return "tokenizer" in outcomes.passed
+
+
 def _or_the_runtime(trials: Trials, step: StepName, outcomes: Outcomes, explained: Explained) -> Explained:
     """If the step passes in our runtime, upgrading is the first thing to do."""
     export = trials.session.export

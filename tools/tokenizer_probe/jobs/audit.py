@@ -59,6 +59,8 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
         result.of_the_template = _try_the_template(trials)
         if session.template.source and (why_not := why_no_chats(session)):
             result.notes.append(Note.grave(f"The chat template was not tried, since {why_not}."))
+            if session.intent.has_model:  # As for a diagnosis, it is required.
+                ledger.open(CHATS, "ordinary", 1).why_left = why_not
         _try_the_pipeline(trials)
     harms: dict[str | None, set[Harm]] = {}
     effects, has_chats = FlagEffects(session), False

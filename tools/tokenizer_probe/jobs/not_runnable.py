@@ -10,12 +10,12 @@ from ..environment.outcomes import Outcomes
 from ..environment.reproducing import NOT_REPRODUCED, finding_for, is_a_misuse, steps_raising
 from ..environment.wording import as_a_problem, as_finding
 from ..records import Check, Diagnosis, Finding, Options, ProbeError, verdict_without_a_search
-from ..records.auditing import Audit, Audited
+from ..records.auditing import Audit
 from ..records.jobs import Diagnose, Job
-from ..records.repairing import Repaired, RepairExport
+from ..records.repairing import RepairExport
 from ..records.surveying import Fingerprint
-from ..records.verdict import Account
-from ..records.verification import CheckSubjects, ReadCode, SavedFindingResult, SubjectResult, ToCheck
+from ..records.verification import CheckSubjects, ReadCode, SavedFindingResult, SubjectResult, ToCheck, VarySteps
+from .no_graph_runs import refusal
 
 _NOT_RUN = "The export does not run in this environment."
 
@@ -24,15 +24,14 @@ def answer(job: Job[Any], trouble: Trouble, outcomes: Outcomes) -> Any:
     finding = as_finding(trouble)
     if isinstance(job, Diagnose):
         return _diagnosis(finding, outcomes, job.plan.error)
-    if isinstance(job, Audit):
-        return Audited(findings=[finding], account=Account(gaps=[_NOT_RUN]))
-    if isinstance(job, RepairExport):
-        refused = verdict_without_a_search([finding], _NOT_RUN)
-        return Repaired(verdict=refused, on_all_text=refused, remaining=[finding])
+    if isinstance(job, (Audit, RepairExport)):
+        return refusal(job, finding, _NOT_RUN)
     if isinstance(job, CheckSubjects):
         return {name: _unchecked(subject, finding) for name, subject in job.subjects.items()}
     if isinstance(job, ReadCode) and not outcomes.first_of("import_openvino", "extension"):
         return digests.of_code()
+    if isinstance(job, VarySteps):
+        return {}
     if isinstance(job, Fingerprint):
         return finding.why
     raise ProbeError(as_a_problem(trouble))

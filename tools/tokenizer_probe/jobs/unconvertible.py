@@ -17,14 +17,14 @@ from ..records import (
     make_finding,
     verdict_without_a_search,
 )
-from ..records.auditing import Audit, Audited
+from ..records.auditing import Audit
 from ..records.jobs import Diagnose, Job, Trace
-from ..records.repairing import Repaired, RepairExport
+from ..records.repairing import RepairExport
 from ..records.surveying import Fingerprint
-from ..records.verdict import Account
 from ..records.verification import CheckSubjects, ReadCode, SavedFindingResult, SubjectResult, ToCheck, VarySteps
 from ..search.corpus import sentences
 from ..support.wording import quote, show
+from .no_graph_runs import refusal
 
 _NO_GRAPH = "There is no graph."
 
@@ -64,11 +64,8 @@ def answer(job: Job[Any], reason: Unconvertible) -> Any:
         return digests.of_code()
     if isinstance(job, VarySteps):
         return {}
-    if isinstance(job, Audit):
-        return Audited(findings=[finding], account=Account(gaps=[_NO_GRAPH]))
-    if isinstance(job, RepairExport):
-        refused = verdict_without_a_search([finding], _NO_GRAPH)
-        return Repaired(verdict=refused, on_all_text=refused, remaining=[finding])
+    if isinstance(job, (Audit, RepairExport)):
+        return refusal(job, finding, _NO_GRAPH)
     if isinstance(job, Fingerprint):
         return str(reason)
     raise reason

@@ -212,6 +212,8 @@ class SubjectResult:
     # What became of the findings to fix, and what else the caller's inputs fail for.
     findings: list[SavedFindingResult] = field(default_factory=list)
     still_failing: list[Finding] = field(default_factory=list)
+    # The causes among those that a diagnosis would excuse too.
+    harmless: dict[str, ExcuseName] = field(default_factory=dict)
     # Its record without the run, or None if it cannot be built.
     record: FamilyBaseline | None = None
     # For a small tokenizer: whether its graphs are as they were, so that it need not run; and what is left of each

@@ -11,7 +11,7 @@ from ..records import Case, Plan
 from ..records.auditing import MOST_BAD_ROWS, BadRows
 from ..records.repairing import Repaired, RepairExport
 from ..records.verdict import Difference, Excuse, ExcuseName, verdict
-from ..search.checks import ROWS
+from ..search.checks import CHATS, ROWS
 from ..search.ledger import Cause
 from ..search.plan import required_checks
 from ..search.trials import Trials
@@ -31,8 +31,8 @@ def _is_our_wrapper(cause: Cause) -> bool:
     return cause.found_in != "caller" and isinstance(cause.fault.kind, WrapperStrays)
 
 
-def judge(last: Trials, job: RepairExport, bad: BadRows, trouble: str | None = None) -> Repaired:
-    """`trouble` is what is wrong with a template of the user's own, which the search compares with the model's."""
+def judge(last: Trials, job: RepairExport, bad: BadRows, own_template: Trials | None = None) -> Repaired:
+    """`own_template` tried a template of the user's own against itself. The search compares it with the model's."""
     session, ledger = last.session, last.ledger
     causes = causes_to_mend(last)
 
@@ -47,12 +47,17 @@ def judge(last: Trials, job: RepairExport, bad: BadRows, trouble: str | None = N
         excuses += [kept, excuse("made_up", lambda cause: cause.found_in == "crafted")]
     findings = conclude(last, causes)
     differences = [each.as_difference() for each in findings]
+    trouble = _trouble_in(own_template) if own_template else None
     if trouble:
         differences.append(Difference("the export's own template"))
 
     of_all_text = ledger.account(differences, ["caller", "checker", "ordinary"])
     account = ledger.account(differences, ["caller"]) if job.spool else of_all_text
     required = required_checks(session, job.plan)
+    if own_template:
+        for gap in verdict(own_template.ledger.account([], ["ordinary"]), required=[CHATS.name]).gaps:
+            for each in (account, of_all_text):
+                each.gaps.append(f"The export's own chat template was not wholly checked. {gap}")
     by_the_rows = []
     if job.spool:
         required.append(ROWS.name)
@@ -69,6 +74,14 @@ def judge(last: Trials, job: RepairExport, bad: BadRows, trouble: str | None = N
         checked=ledger.checks(),
         bad=bad,
     )
+
+
+def _trouble_in(own_template: Trials) -> str | None:
+    for cause in own_template.ledger.causes.values():
+        if cause.found_in == "ordinary" and cause.shown.options.chat:
+            who = "The Model Server" if cause.fault.layer == "server" else "GenAI"
+            return f"{who} still raises on the export's own chat template, or misreads it."
+    return None
 
 
 def _is_a_kept_template(cause: Cause) -> bool:

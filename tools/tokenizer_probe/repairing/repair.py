@@ -342,23 +342,14 @@ class _Repairing:
         measured = measure(old, new, self.budget, Suite(inputs=inputs, traces=False, examines_the_folder=True))
         return Harm(measured.delta, measured.broken_inputs())
 
-    def _trouble_with(self, customised: Session) -> str | None:
-        """The last search only saw that this template is not the model's. GenAI must still read it as Jinja does."""
-        trials = Trials(customised, self.budget)
-        try_chats(trials)
-        if trials.ledger.ran_out_of_time:
-            raise OutOfTime
-        for cause in trials.ledger.causes.values():
-            if cause.found_in == "ordinary" and cause.shown.options.chat:
-                who = "The Model Server" if cause.fault.layer == "server" else "GenAI"
-                return f"{who} still raises on the export's own chat template, or misreads it."
-        return None
-
     def _finish(self, candidate: _Candidate) -> Repaired:
         draft, final, export = candidate.draft, candidate.written, self.given.saved
         custom = self.templates.custom
-        trouble = self._trouble_with(final.on(template=custom)) if custom else None
-        result = judge(candidate.search, self.job, candidate.bad, trouble)
+        # The last search only saw that this template is not the model's. GenAI must still read it as Jinja does.
+        own_template = Trials(final.on(template=custom), self.budget) if custom else None
+        if own_template:
+            try_chats(own_template)
+        result = judge(candidate.search, self.job, candidate.bad, own_template)
         result.repairs = candidate.repairs
         result.notes += pooling_advice(self.given)
         result.warnings += [note.text for note in own_template_note(final)]

@@ -154,6 +154,8 @@ class Cause:
     found_in: FoundIn
     # That input once it is shrunk.
     smallest: FailingInput | None = None
+    # Shrinking found it to be only the after-effect of another fault, so it has no finding.
+    did_not_recur: bool = False
     counts: Counter[FoundIn] = field(default_factory=Counter)
     cases: list[Case] = field(default_factory=list)
     code_points: list[int] = field(default_factory=list)
@@ -307,7 +309,10 @@ class Ledger:
         deciding = [each for each in self.tallies if each.found_in in whose]
         if untraced := sum(each.untraced for each in deciding):
             gaps.append(f"{untraced} input(s) failed, and were not traced to a cause.")
-        if unconfirmed := sum(each.states["unconfirmed"] for each in deciding):
+        unconfirmed = sum(each.states["unconfirmed"] for each in deciding)
+        for cause in self.causes.values():
+            unconfirmed += sum(cause.counts[each] for each in whose) if cause.did_not_recur else 0
+        if unconfirmed:
             gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
         if self.why_unsupported:
             gaps.append(self.why_unsupported)

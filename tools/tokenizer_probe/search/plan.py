@@ -15,7 +15,7 @@ from .checker import mentions_genai, try_checker
 from .ledger import FailingInput
 from .material import Material, Skipped
 from .pipelines import try_given_in_pipeline, try_pipeline
-from .server import server_checks
+from .server import require_a_task, server_checks
 from .starting import checker_texts, corpus_texts
 from .sweep import COMMON_CHARACTERS, EVERY_CHARACTER, WRITTEN_CHARACTERS, sweep
 from .trials import Trials, passable
@@ -144,6 +144,7 @@ def _try_pairs(trials: Trials, plan: Plan) -> None:
 def try_the_folder(trials: Trials, plan: Plan) -> None:
     """Its faults matter only to GenAI, so they answer a report only if that names GenAI."""
     bench = trials.session.bench()
+    require_a_task(trials)
     faults = blame_folder(Tracer(trials.session, bench))
     trials.ledger.folder = [fault.key for fault in faults]
     for fault in faults:

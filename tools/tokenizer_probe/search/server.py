@@ -17,6 +17,14 @@ def server_checks(session: Session, needs_chats: bool) -> list[KnownCheck]:
     return chats + ([SERVER_PAIRS] if session.server_joins_pairs else [])
 
 
+def require_a_task(trials: Trials) -> None:
+    """The server joins pairs only for a reranker, and only config.json says that a model is one."""
+    session = trials.session
+    is_untold = session.intent.has_model and session.intent.task == "unknown" and not session.file("config.json")
+    if session.intent.runtime == "server" and is_untold:
+        trials.ledger.open("server", "ordinary", 1).why_left = "the export has no config.json to tell the model's task"
+
+
 def try_server_pairs(trials: Trials, found_in: FoundIn, texts: Sequence[str]) -> None:
     session = trials.session
     if session.intent.runtime != "server" or not session.intent.takes_pairs or trials.ledger.has(SERVER_PAIRS):
