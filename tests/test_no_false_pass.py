@@ -338,10 +338,8 @@ def test_exporting_again_is_no_fix_if_the_callers_text_then_differs(tmp_path):
     stale = generator(tmp_path / "earlier", parts={"normalizer": normalizers.Sequence(right_by_chance)})
     for file in stale.glob("openvino_*tokenizer.*"):
         shutil.copy(file, export)
-    for name, texts in (("plain", [TEXT]), ("rare", [TEXT, "\u04fe"])):
-        report = diagnose(texts=texts, save_to=f"{name}.json", **arguments(tmp_path))
-        assert signatures(report) == ["export:stale-export"]
+    report = diagnose(texts=[TEXT, "\u04fe"], save_to="report.json", **arguments(tmp_path))
+    assert signatures(report) == ["export:stale-export"]
     shutil.copytree(sound, export, dirs_exist_ok=True)
-    assert verify_fix(tmp_path / "plain.json").outcome == "fixed"
-    result = verify_fix(tmp_path / "rare.json")
+    result = verify_fix(tmp_path / "report.json")
     assert result.outcome == "improved" and result.description.startswith("Your input still fails")

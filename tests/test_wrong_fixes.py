@@ -127,6 +127,13 @@ FAULTS = {
         "\u1680owl",
         strips_only_spaces,
     ),
+    "only U+180E": Fault(
+        lambda: tiny.byte_level(
+            normalizer=normalizers.Strip(), pre_tokenizer=pre_tokenizers.ByteLevel(False, False, False)
+        ),
+        "\u180eowl",
+        stripping(space=f'r"(?:{SPACE}|\u180e)"'),
+    ),
     "clean-up": Fault(
         lambda: unigram([(",", -5.0)]), "owl , owl", cleans_up_only_full_stops, {"clean_up_tokenization_spaces": True}
     ),
@@ -178,6 +185,7 @@ FIXES = {
         stripping(more=r'*([] if step["strip_left"] else [RegexNormalizationStep(r"\p{Co}", "")])'),
         "regressed",
     ),
+    "no longer strips one space": Fix("only U+180E", stripping(space=r'r"[\p{Z}\t-\r]"'), "regressed", "x85"),
     "uncovers an older fault of another setting": Fix("literal", replacing('__import__("re").escape'), "fixed"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(

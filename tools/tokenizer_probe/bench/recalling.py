@@ -1,11 +1,12 @@
-"""A bench for choosing between repairs, where the same inputs meet many conversions, and most change only one graph.
+"""Benches for `repair`, where the same inputs meet many conversions, and most change only one graph.
 
-The original's results are kept by their input, and a graph's by its content. Nothing that confirms a failure or gives a
-verdict runs on it.
+The original's results are kept by their input, and while repairs are chosen a graph's by its content too. Nothing that
+confirms a failure, and no search, runs on them.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import Any
 from ..converter.digests import of_graph
 from ..engine.ops import Failure
 from ..original import Encoded
+from ..records import Options
 from . import Bench
 from .observation import Comparison, Observation
 
@@ -26,9 +28,27 @@ class Results(defaultdict[Hashable, dict[Any, Any]]):
 
 
 @dataclass(eq=False)
-class RecallingBench(Bench):
+class RecallingTheOriginal(Bench):
     results: Results
 
+    def _original_ids(self, texts: Sequence[str]) -> list[Encoded | Failure]:
+        known = self.results["original ids", self._of_the_original]
+        if new := [text for text in texts if text not in known]:
+            known.update(zip(new, super()._original_ids(new), strict=True))
+        return [known[text] for text in texts]
+
+    def _original_texts(self, rows: Sequence[Row]) -> list[str | Failure]:
+        known = self.results["original texts", self._of_the_original]
+        if new := [row for row in rows if row not in known]:
+            known.update(zip(new, super()._original_texts(new), strict=True))
+        return [known[row] for row in rows]
+
+    @property
+    def _of_the_original(self) -> Options:
+        return dataclasses.replace(self.options, compress_to_fp16=False)
+
+
+class RecallingBothSides(RecallingTheOriginal):
     def _encoded(self, texts: list[str], batched: bool) -> list[Observation]:
         assert self.graphs.encoder
         known = self.results["encoded", of_graph(self.graphs.encoder), self.options, batched]
@@ -41,15 +61,3 @@ class RecallingBench(Bench):
         known = self.results["decoded", of_graph(self.graphs.decoder), self.options]
         known.update(super()._decodings([row for row in rows if row not in known]))
         return known
-
-    def _original_ids(self, texts: Sequence[str]) -> list[Encoded | Failure]:
-        known = self.results["original ids", self.options]
-        if new := [text for text in texts if text not in known]:
-            known.update(zip(new, super()._original_ids(new), strict=True))
-        return [known[text] for text in texts]
-
-    def _original_texts(self, rows: Sequence[Row]) -> list[str | Failure]:
-        known = self.results["original texts", self.options]
-        if new := [row for row in rows if row not in known]:
-            known.update(zip(new, super()._original_texts(new), strict=True))
-        return [known[row] for row in rows]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
@@ -36,7 +37,7 @@ from . import Bench
 from .chat import ChatBench, ModelTemplate, model_template, studied
 from .folder import without_graphs
 from .pipeline import PipelineBench, pipeline_options
-from .recalling import RecallingBench, Results
+from .recalling import RecallingBothSides, RecallingTheOriginal, Results
 from .saved import open_export
 from .server import ServerChatBench, ServerPairBench
 from .subject import Conversion, Subject, subject_of
@@ -55,7 +56,7 @@ class _Store:
         # Under None is what depends only on the original and the converter.
         self.remembered: dict[Subject | None, dict[Hashable, Any]] = defaultdict(dict)
         self.shortcuts = Shortcuts(original)
-        self.recalled: Results | None = None
+        self.plain_bench: Callable[[Original, Graphs, Options], Bench] = Bench
 
     def drop(self, conversion: Conversion) -> None:
         for graphs in self.graphs.pop(conversion, {}).values():
@@ -149,7 +150,7 @@ class Session:
             flags = {name: getattr(usual, name) for name in ("add_special_tokens", "skip_special_tokens")}
             graphs = self.bench_with(dataclasses.replace(options, one_sided=False, **flags)).graphs
             return Bench(self.original, graphs, options)
-        return Bench(self.original, self.saved, options) if self.saved else self.converted(options)
+        return self._store.plain_bench(self.original, self.saved, options) if self.saved else self.converted(options)
 
     def chat_bench(self) -> ChatBench:
         return cast(ChatBench, self.bench(runtime="genai", chat=True))
@@ -203,26 +204,25 @@ class Session:
             if graphs.breakdown:
                 stop_if_the_environment_is_at_fault(self.original, graphs.breakdown)
             self._conversions[key] = graphs
-        if self._store.recalled is not None:
-            return RecallingBench(self.original, self._conversions[key], options, self._store.recalled)
-        return Bench(self.original, self._conversions[key], options)
+        return self._store.plain_bench(self.original, self._conversions[key], options)
 
     def _convert(self, options: Options, is_a_variant: bool) -> Graphs:
         conversion = self.subject.conversion
-        runs_in_place = is_a_variant or conversion.alteration is not None
+        runs_in_place = is_a_variant or conversion.runs_in_place or conversion.alteration is not None
         with self._store.shortcuts.taken(in_the_converter=is_a_variant):
             return convert(
                 self.original, options, self.runner, conversion.alteration, conversion.compiles_at_once, runs_in_place
             )
 
     @contextlib.contextmanager
-    def recalling(self, results: Results) -> Iterator[None]:
-        """Meanwhile, every conversion of this original is given a `RecallingBench`."""
-        self._store.recalled = results
+    def recalling(self, results: Results, both_sides: bool = False) -> Iterator[None]:
+        """Meanwhile, every bench of this original that calls graphs directly keeps its results there."""
+        kind = RecallingBothSides if both_sides else RecallingTheOriginal
+        self._store.plain_bench = functools.partial(kind, results=results)
         try:
             yield
         finally:
-            self._store.recalled = None
+            self._store.plain_bench = Bench
 
     def conversions(self) -> dict[Options, Graphs]:
         return dict(self._conversions)
@@ -280,10 +280,11 @@ class Session:
         return _remembered(kept, "other class", lambda: load_other_class(self.setup, self.original))
 
     def release_others(self) -> None:
-        """Frees the compiled graphs of every conversion but the caller's; they are compiled again if needed."""
+        """Frees the graphs that have run, of every conversion but the caller's; they are compiled again if needed."""
         for options, graphs in self._conversions.items():
             for graph in graphs.each() if options != self.options else ():
-                graph.forget()
+                if graph.has_run:
+                    graph.forget()
 
     def tidy(self) -> None:
         """Between calls: no call may see what an op remembers of the one before."""

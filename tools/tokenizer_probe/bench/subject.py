@@ -27,6 +27,8 @@ class Conversion:
     alteration: Alteration | None = None
     # Without this, a graph that does not compile is found out only when it is run.
     compiles_at_once: bool = True
+    # For graphs that never ship: see `Graph`.
+    runs_in_place: bool = False
     # Gives the graphs that an earlier converter made, in place of converting.
     made_earlier: Callable[[Options], Graphs] | None = None
 

@@ -46,7 +46,8 @@ def check_letters(session: Session, budget: Budget, subject: ToCheck) -> Subject
         return SubjectResult(run=Run(), record=record)
 
     knowing = _knowing_every_letter(session)
-    texts = generators.rules(Material(session.bench()), random.Random(0))
+    material = Material(session.bench())
+    texts = [*generators.rules(material, random.Random(0)), *generators.at_the_ends(material.letter)]
     suite = Suite(
         inputs=[CalledWith({}, [Case((text,)) for text in texts])],
         are_made_up=True,

@@ -21,6 +21,7 @@ from ..records.runs import PLAIN
 from ..records.verification import CheckSubjects, FamilyBaseline, SmallTokenizer, SubjectResult, ToCheck, Variation
 from ..search.attribution import TRACE_SHARE
 from ..search.corpus import CORPUS, sentences
+from ..search.generators import at_the_ends
 from ..search.runs import Suite
 from ..search.trials import passable
 from ..search.variants import BATCHES, EVERYTHING_AT_ONCE, PAIRS, VARIANTS
@@ -55,9 +56,10 @@ _EDGES = (
         "a\u0378b",
     ),
 )
+_SPACED = tuple(at_the_ends("a", only_spaces=True))
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
 _LONGEST_TEXT = 200
-_FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES)
+_FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES, *_SPACED)
 
 
 def vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation]:
@@ -114,7 +116,8 @@ def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job
 
     setup = Setup("", {}, options=Options(with_detokenizer=family.decodes))
     # After a fix, most turn out not to need running.
-    session = Session.open(setup, runner, Original(tokenizer)).on(conversion=Conversion(compiles_at_once=False))
+    conversion = Conversion(compiles_at_once=False, runs_in_place=True)
+    session = Session.open(setup, runner, Original(tokenizer)).on(conversion=conversion)
     suite = Suite(
         inputs=[CalledWith({}, [Case((text,)) for text in texts])],
         variants=() if variation else _VARIANTS[family.variants],

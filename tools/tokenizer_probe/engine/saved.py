@@ -54,6 +54,10 @@ class Graph:
     def is_ready_in_place(self) -> bool:
         return (self.path, "run", True) in self.runner.warm
 
+    @property
+    def has_run(self) -> bool:
+        return any(key[0] == self.path for key in self.runner.warm)
+
     def compile(self) -> None:
         self._must(self.runner.ask("compile", self.path, self.in_place), "does not compile")
 

@@ -71,7 +71,7 @@ class Chooser:
         self.left_out: dict[str, Delta] = {}
         self._removals: list[_Removal] = []
         self._inputs: list[CalledWith] = []
-        self._run, self._results = Run(), Results()
+        self._run, self.results = Run(), Results()
         self._variants = Suite(inputs=[BLANK_BATCHES], is_timed=False, traces=False)
         self._tries_variants_on_each = False
         self._seconds: float | None = None
@@ -142,7 +142,7 @@ class Chooser:
         smallest = [target.inputs.cases[0].texts for target in targets if not target.inputs.options]
         texts = [each[0] for each in smallest if len(each) == 1 and len(each[0]) <= _LONGEST_FOR_VARIANTS]
         self._variants = dataclasses.replace(self._variants, variant_texts=tuple(texts))
-        with self.session.recalling(self._results):
+        with self.session.recalling(self.results, both_sides=True):
             self.mend(targets, inputs)
             if self.session is not self._enabled and not self._in_every_variant(self.session).is_no_worse:
                 self._tries_variants_on_each = True

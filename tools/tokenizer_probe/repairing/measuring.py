@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,12 +51,20 @@ def on_inputs(inputs: Sequence[CalledWith], is_timed: bool = False, examines_the
 
 def measure(before: Session | Run | None, after: Session, budget: Budget, suite: Suite) -> Checked:
     """Half a measurement decides nothing, so it raises `OutOfTime`."""
+    suite = dataclasses.replace(suite, inputs=_each_once(suite.inputs))
     if isinstance(before, Session):
         before = measure(None, before, budget, suite).run
     checked = check(after, budget, suite, Before(before) if before else None)
     if "time" in checked.run.not_run.values():
         raise OutOfTime
     return checked
+
+
+def _each_once(inputs: Sequence[CalledWith]) -> list[CalledWith]:
+    by_way: dict[str, CalledWith] = {}
+    for each in inputs:
+        by_way.setdefault(ascii(sorted(each.options.items())), CalledWith(each.options, [])).cases += each.cases
+    return [CalledWith(each.options, list(dict.fromkeys(each.cases))) for each in by_way.values()]
 
 
 def applied(did: str, hint: str, measured: Checked, signatures: Sequence[str] = ()) -> AppliedRepair:

@@ -161,7 +161,7 @@ class _Repairing:
                 if not self.given.saved:
                     raise ProbeError(f"Nothing was written. {_too_new(self.given, error)}") from error
                 return self._with_the_old_graphs(causes, _too_new(self.given, error))
-            with step("Step 4 of 4, comparing them with the old"):
+            with step("Step 4 of 4, comparing them with the old"), self.given.recalling(self.chooser.results):
                 harm = self._harm_of(candidate)
             is_last = not drafts_left or not (harm.broken and (self.was_rounded or self._repairs_broke(harm)))
             # Another choice of repairs may break nothing, so only the last may break what is made up.
@@ -206,13 +206,14 @@ class _Repairing:
 
     def _mended(self, causes: list[Cause]) -> _Candidate:
         chooser = self.chooser
-        whole = self._by_saving_whole(causes) if self.was_rounded else []
+        with self.given.recalling(chooser.results):
+            whole = self._by_saving_whole(causes) if self.was_rounded else []
+            again = self._by_converting_again()
         graphs = chooser.session.bench(compress_to_fp16=self.was_rounded and not whole).graphs
         record = RepairRecord(
             [each.did for each in chooser.applied], sorted(chooser.mended), self.given.original.fingerprint
         )
-        repairs = [*chooser.applied, *whole, *self._by_converting_again()]
-        return self._searched(Draft.of(graphs, record, self.given), repairs, causes)
+        return self._searched(Draft.of(graphs, record, self.given), [*chooser.applied, *whole, *again], causes)
 
     def _by_saving_whole(self, causes: list[Cause]) -> list[AppliedRepair]:
         """It is a change like any other: scores that are nearly equal change places both ways."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .. import converter
 from ..bench import Bench
@@ -78,15 +78,22 @@ def try_prefixes(trials: Trials, texts: list[str]) -> None:
 
 def try_ways_of_calling(trials: Trials) -> None:
     texts, session = sample(trials), trials.session
-    for variant in GRAPH_VARIANTS:
-        if not any(tally.check == variant.check and tally.repeats for tally in trials.ledger.tallies):
-            try_variant(trials, variant, "ordinary", texts)
+    tried = {tally.check for tally in trials.ledger.tallies if tally.repeats}
+    for variant, following in with_the_next([each for each in GRAPH_VARIANTS if each.check not in tried]):
+        try_variant(trials, variant, "ordinary", texts, following)
     if trials.has_time_for("blanks_in_batches") and session.bench().check(Case(("",))).passes:
         batches = [("", ""), *[("", text) for text in texts[:1]], *[(text, "", texts[-1]) for text in texts[:1]]]
         try_cases(trials, "blanks_in_batches", "crafted", session.bench(batch=True), [*map(Case, batches)])
 
 
-def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequence[str]) -> None:
+def with_the_next(variants: Sequence[Variant]) -> Iterable[tuple[Variant, Variant | None]]:
+    return zip(variants, [*variants[1:], None], strict=False)
+
+
+def try_variant(
+    trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequence[str], following: Variant | None = None
+) -> None:
+    """`following` is converted while the engine gets these graphs ready."""
     session = trials.session
     if not trials.has_time_for(variant.check):
         return
@@ -96,6 +103,10 @@ def try_variant(trials: Trials, variant: Variant, found_in: FoundIn, texts: Sequ
     # Few callers encode pairs, or clean up otherwise than their tokenizer says.
     is_rare = variant.switches_clean_up or (variant.shape == "pair" and session.intent.task != "rerank")
     bench = session.bench(**variant.changes(session))
+    if following and following.needs_a_conversion and not _cannot_be_tried(session, following):
+        for graph in bench.graphs.each():
+            graph.prepare()
+        session.bench(**following.changes(session))
     try_cases(trials, variant.check, "crafted" if is_rare else found_in, bench, variant.cases(texts))
     if variant.needs_a_conversion:
         session.release_others()

@@ -31,6 +31,7 @@ _WRITTEN_RANGES = (
     (0xFB00, 0xFB07),
     (0xFF01, 0xFFA0),
 )
+_LIKE_SPACES = "\u180e\u200b\ufeff"
 _ODD_CHARACTERS = "\0\x01\x0b\x0c\x1c\x7f\x85\xa0\u180e\u200b\u200d\u2028\u202e\u2581\ue000\ufeff\ufffd\U0010ffffĠĊ"
 
 
@@ -110,6 +111,14 @@ def rules(material: Material, chooser: random.Random) -> Iterator[str]:
     """Some steps are a list of small rules that no setting spells out. Each rule gets texts of its own."""
     for rule in dict.fromkeys([*CONTRACTIONS, *(each.upper() for each in CONTRACTIONS), *CLEAN_UP_RULES]):
         yield from around(rule, material.letter)
+
+
+def at_the_ends(letter: str, only_spaces: bool = False) -> Iterator[str]:
+    """A step may read only the first or the last character of a text, and a sweep puts none there."""
+    for character in map(chr, range(1, 0x10000)):
+        is_blank = unicodedata.category(character) in ("Cc", "Cf") or character < "\u0100"
+        if character.isspace() or character in _LIKE_SPACES or (is_blank and not only_spaces):
+            yield from (character + letter, letter + character)
 
 
 def normalized_characters(material: Material, chooser: random.Random) -> Iterator[str]:

@@ -126,8 +126,10 @@ def try_given(trials: Trials, name: str, given: CalledWith, are_made_up: bool = 
 def _try_variants(trials: Trials, suite: Suite) -> None:
     tokens = Material(trials.session.bench()).added_tokens[:2] if suite.variants else []
     texts = tuple(dict.fromkeys([*VARIANT_TEXTS, *(f"before {token} after" for token in tokens), *suite.variant_texts]))
-    for place, variant in enumerate(suite.variants, 1):
-        search = functools.partial(calling.try_variant, variant=variant, found_in="ordinary", texts=texts)
+    for place, (variant, following) in enumerate(calling.with_the_next(suite.variants), 1):
+        search = functools.partial(
+            calling.try_variant, variant=variant, found_in="ordinary", texts=texts, following=following
+        )
         with step(f"Way of calling {place} of {len(suite.variants)}"):
             trials.once((variant, texts), search, traces=False)
 

@@ -14,6 +14,7 @@ _HAS_LEAF, _IS_LEAF = 1 << 8, 1 << 31
 _LARGEST_OFFSET = 1 << 21
 # A node's children are fitted into so many of the latest blocks before a new one is begun.
 _OPEN_BLOCKS = 2
+_Entries = tuple[tuple[bytes, int], ...]
 
 
 def compile_charsmap(rules: Mapping[str, str]) -> bytes:
@@ -35,26 +36,28 @@ class _Trie:
         self._add_block()
         self._free[0].remove(0)
         self.units[0] = 0
-        pending = [(0, 0, entries)]
+        self._base_of: dict[_Entries, int] = {}
+        pending = [(0, tuple(entries))]
         while pending:
-            place, depth, below = pending.pop()
-            children: dict[int, list[tuple[bytes, int]]] = defaultdict(list)
-            for entry in below:
-                children[entry[0][depth] if len(entry[0]) > depth else 0].append(entry)
-            pending += self._add_node(place, depth, children)
+            pending += self._add_node(*pending.pop())
 
-    def _add_node(
-        self, place: int, depth: int, children: dict[int, list[tuple[bytes, int]]]
-    ) -> list[tuple[int, int, list[tuple[bytes, int]]]]:
-        """Label 0 is the end of a key. Returns the children that have children of their own."""
-        base = self._find_base(list(children) or [0])
+    def _add_node(self, place: int, entries: _Entries) -> list[tuple[int, _Entries]]:
+        """`entries` have what is left of their keys. Nodes with the same share their children, of which label 0 is the
+        end of a key. Returns the new children that have children of their own."""
+        children: dict[int, list[tuple[bytes, int]]] = defaultdict(list)
+        if entries not in self._base_of:
+            for key, value in entries:
+                children[key[0] if key else 0].append((key[1:], value))
+            self._base_of[entries] = self._find_base(list(children) or [0])
+        base = self._base_of[entries]
         if place ^ base >= _LARGEST_OFFSET:
             raise ValueError("the character map is too large")
-        self.units[place] |= (place ^ base) << 10 | (_HAS_LEAF if 0 in children else 0)
+        ends_a_key = entries and not entries[0][0]
+        self.units[place] |= (place ^ base) << 10 | (_HAS_LEAF if ends_a_key else 0)
         for label, below in children.items():
             self._free[base // _BLOCK].remove(base ^ label)
             self.units[base ^ label] = label or _IS_LEAF | below[0][1]
-        return [(base ^ label, depth + 1, below) for label, below in children.items() if label]
+        return [(base ^ label, tuple(below)) for label, below in children.items() if label]
 
     def _find_base(self, labels: list[int]) -> int:
         while True:
