@@ -105,6 +105,41 @@ def replacing(literal):
     return lambda package: tiny.replace_handler(package, "Replace", handler)
 
 
+def prepending(*escapes):
+    """The op reads a backslash and a digit as a group, so an empty group must come between them."""
+    content = 'step_dict["prepend"]' + "".join(f".replace({old!r}, {new!r})" for old, new in escapes)
+    handler = f'RegexNormalizationStep(r"^()([\\s\\S])", {content} + "$2")'
+    return lambda package: tiny.replace_handler(package, "Prepend", handler)
+
+
+def splits_words_in_the_shared_place(package):
+    word = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\x{200c}\x{200d}"
+    tiny.edit(package / PIPELINE, r'r"\w+|[^\w\s]+"', rf'r"[{word}]+|[^{word}\s]+"')
+
+
+JOINS = """
+        if {condition}:
+            tokens = self.original_tokenizer.convert_ids_to_tokens(range(len(self.original_tokenizer)))
+            step = self.pipeline.steps[-1]
+            step.vocab = [b" " + (each.encode() if isinstance(each, str) else each) for each in {vocabulary}]
+            return self.pipeline.add_steps([FuseStep(), RegexDecodingStep("^ ", "")])
+"""
+
+
+def joining(condition="not has_decoder", vocabulary="tokens"):
+    """Puts a space between tokens, as the original does when it has no decoder."""
+    start = '        if has_decoder and self.tokenizer_json["decoder"]["type"] == "Sequence":\n'
+    joined = JOINS.format(condition=condition, vocabulary=vocabulary)
+    return lambda package: tiny.edit(package / PARSER, start, joined + start)
+
+
+def undecoded():
+    tokenizer = Tokenizer(models.BPE({token: place for place, token in enumerate(["?", *"lowa", "ow"])}, [("o", "w")]))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.add_special_tokens(["?"])
+    return tokenizer
+
+
 def unigram(pieces):
     scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
     tokenizer = Tokenizer(models.Unigram(scored, 0))
@@ -119,6 +154,8 @@ class Fault:
     text: str
     plant: Callable = lambda package: None
     config: dict = field(default_factory=dict)
+    # The small tokenizers to run, besides the variations of its own step.
+    others: tuple = ()
 
 
 FAULTS = {
@@ -139,6 +176,13 @@ FAULTS = {
     ),
     "decoder": Fault(stripped_twice, "  owl", decoder_strips('"^ "')),
     "literal": Fault(lambda: tiny.byte_level(normalizer=normalizers.Replace("...", "~")), "owl", replacing("str")),
+    "prepend": Fault(lambda: tiny.byte_level(normalizer=normalizers.Prepend("$$")), "owl"),
+    "words": Fault(
+        lambda: tiny.word_piece(pre_tokenizer=pre_tokenizers.Whitespace()),
+        "owl²",
+        others=("WhitespaceSplit pre_tokenizer alone",),
+    ),
+    "no decoder": Fault(undecoded, "owl", others=("Fuse decoder alone",)),
     # In 16 bits, the first split comes to more than the second.
     "scores": Fault(lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]), "123"),
 }
@@ -187,6 +231,24 @@ FIXES = {
     ),
     "no longer strips one space": Fix("only U+180E", stripping(space=r'r"[\p{Z}\t-\r]"'), "regressed", "x85"),
     "uncovers an older fault of another setting": Fix("literal", replacing('__import__("re").escape'), "fixed"),
+    "escapes all that a replacement reads": Fix("prepend", prepending(("$", "$$"), ("\\", "\\${1}")), "fixed"),
+    "escapes only dollars": Fix("prepend", prepending(("$", "$$")), "improved", "prepend="),
+    "changes a splitter that another step shares": Fix(
+        "words", splits_words_in_the_shared_place, "regressed", "WhitespaceSplit"
+    ),
+    "joins tokens that have no decoder": Fix("no decoder", joining(), "fixed"),
+    "joins tokens under a lone decoder too": Fix(
+        "no decoder",
+        joining('not has_decoder or self.tokenizer_json["decoder"]["type"] == "Fuse"'),
+        "regressed",
+        "Fuse",
+    ),
+    "joins the bytes of a byte-level vocabulary": Fix(
+        "no decoder",
+        joining(vocabulary="(step.vocab if self.pipeline.is_byte_level else tokens)"),
+        "improved",
+        "under byte-level BPE",
+    ),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False
@@ -205,8 +267,13 @@ FIXES = {
 }
 
 
-def of_this_model(*given):
-    return {name: each for name, each in SMALL_TOKENIZERS(*given).items() if each and (each.causes or each.is_a_twin)}
+def chosen_for(fault):
+    def tokenizers(*given):
+        every = SMALL_TOKENIZERS(*given)
+        own = [name for name, each in every.items() if each and (each.causes or each.is_a_twin)]
+        return {name: every[name] for name in [*own, *fault.others]}
+
+    return tokenizers
 
 
 @pytest.fixture(scope="module")
@@ -218,7 +285,7 @@ def reports(tmp_path_factory):
         if name not in folders:
             fault, folder = FAULTS[name], tmp_path_factory.mktemp("fault")
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(small_tokenizers, "_tokenizers", of_this_model)
+                patch.setattr(small_tokenizers, "_tokenizers", chosen_for(fault))
                 fault.plant(tiny.planted(patch, folder / "before"))
                 tiny.save(fault.tokenizer(), folder / "model", **fault.config)
                 here = {"workspace": folder, "venv": sys.executable}
@@ -240,7 +307,7 @@ def converter_of(folder, monkeypatch, tmp_path):
 def test_a_fix_is_judged_rightly(name, reports, monkeypatch, tmp_path):
     fix = FIXES[name]
     folder = reports(fix.fault)
-    monkeypatch.setattr(small_tokenizers, "_tokenizers", of_this_model)
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", chosen_for(FAULTS[fix.fault]))
     fix.edit(converter_of(folder, monkeypatch, tmp_path))
     result = verify_fix(folder / "report.json")
     assert result.outcome == fix.outcome and fix.says in result.description, result.description

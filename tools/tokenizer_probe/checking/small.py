@@ -20,7 +20,7 @@ from ..records import IN_CONVERTER, CalledWith, Case, Check, Finding, Options, P
 from ..records.runs import PLAIN
 from ..records.verification import CheckSubjects, FamilyBaseline, SmallTokenizer, SubjectResult, ToCheck, Variation
 from ..search.attribution import TRACE_SHARE
-from ..search.corpus import CORPUS, sentences
+from ..search.corpus import CORPUS, EACH_CATEGORY, sentences
 from ..search.generators import at_the_ends
 from ..search.runs import Suite
 from ..search.trials import passable
@@ -55,6 +55,7 @@ _EDGES = (
         "a\ufffdb",
         "a\u0378b",
     ),
+    *(f"a{character}b" for character in EACH_CATEGORY),
 )
 _SPACED = tuple(at_the_ends("a", only_spaces=True))
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
@@ -99,6 +100,8 @@ def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, V
         cleans_up = session.original.tokenizer.clean_up_tokenization_spaces if asked is None else asked
         settings = json.loads(decoder.__getstate__()) if decoder else None
         yield from variations.of_decoding(model, settings, bool(cleans_up)).items()
+        if not decoder:
+            yield from variations.without_a_decoder().items()
         chain = [step.config for step in stages.steps["decoder"]]
         for place in (step.index for step in steps if step.type in types and len(chain) > 1):
             yield from variations.in_its_chain(model, chain, place).items()

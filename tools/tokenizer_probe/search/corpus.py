@@ -98,6 +98,8 @@ CLEAN_UP_RULES = (
 WORD_LIMIT, _USUAL_LIMIT = "max_input_chars_per_word", 100
 # Of two, three and four bytes. No normalizer changes them, and no pre-tokenizer sets them apart.
 WIDER_LETTERS = "яあ𐌰"
+# One of each of Unicode's categories, none of them ASCII, and a symbol that is alphabetic.
+EACH_CATEGORY = "Àßǅʰא\u0301\u0903\u20dd٣Ⅻ²‿–「」«»¡±€¨©\u2003\u2028\u200dⒶ"
 
 
 def words_at_the_limit(limit: int | None, letter: str = "a") -> Iterator[str]:

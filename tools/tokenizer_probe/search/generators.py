@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 
 from ..records import Case
 from ..support.sampling import spread
-from .corpus import CLEAN_UP_RULES, CONTRACTIONS, WORD_LIMIT, around, sentences, words_at_the_limit
+from .corpus import CLEAN_UP_RULES, CONTRACTIONS, EACH_CATEGORY, WORD_LIMIT, around, sentences, words_at_the_limit
 from .material import Material, Skipped
 
 Generator = Callable[[Material, random.Random], Iterator[str]]
@@ -31,6 +31,7 @@ _WRITTEN_RANGES = (
     (0xFB00, 0xFB07),
     (0xFF01, 0xFFA0),
 )
+_SHORT = 8
 _LIKE_SPACES = "\u180e\u200b\ufeff"
 _ODD_CHARACTERS = "\0\x01\x0b\x0c\x1c\x7f\x85\xa0\u180e\u200b\u200d\u2028\u202e\u2581\ue000\ufeff\ufffd\U0010ffffĠĊ"
 
@@ -167,14 +168,17 @@ def generate(generator: Generator, material: Material, seed: int = 0) -> list[st
 
 
 def with_like_characters(text: str) -> Iterator[str]:
-    """A short text with each character in turn replaced by others of its kind, which a sweep would not put there."""
+    """A short text with each character in turn replaced by others of its kind, and by one of every other kind.
+
+    A sweep would not put them there.
+    """
 
     def kind(character: str) -> str:
         return "space" if character.isspace() else unicodedata.category(character)
 
-    for place, character in enumerate(text if len(text) <= 4 else ""):
+    for place, character in enumerate(text if len(text) <= _SHORT else ""):
         alike = [each for each in map(chr, range(1, 0x3100)) if kind(each) == kind(character)]
-        yield from (text[:place] + each + text[place + 1 :] for each in spread(alike, 100))
+        yield from (text[:place] + each + text[place + 1 :] for each in [*spread(alike, 100), *EACH_CATEGORY])
 
 
 def random_ids(material: Material, seed: int) -> list[Case]:

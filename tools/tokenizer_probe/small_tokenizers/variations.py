@@ -20,12 +20,19 @@ _CHOICES: dict[str, tuple[str, ...]] = {
 }
 # One on each side of the usual limit. Both have room for the added tokens, which the op takes as words.
 _WORD_LIMITS = (20, 150)
-# Empty, special to a pattern, special to a replacement, and not ASCII.
-_STRINGS = ("", "a|b+(c)", "$0\\", "语é")
+# Empty, special to a pattern, special to a replacement in each of two ways, and not ASCII.
+_STRINGS = ("", "a|b+(c)", "$0\\", "\\1", "语é")
 _CHARACTERS = ("|", "\\", "]", "^", "语")
 _TAKES_ONE_CHARACTER = {("CharDelimiterSplit", "delimiter"), ("Metaspace", "replacement"), ("Strip", "content")}
 # They change no output of a graph, or name a token that the vocabulary must have.
 _NOT_VARIED = ("type", "trim_offsets", "unk_token", "dropout", "precompiled_charsmap")
+# The converter reads a decoder that stands alone in another way than one in a sequence.
+_LONE_DECODERS: tuple[Step, ...] = (
+    {"type": "Fuse"},
+    {"type": "ByteFallback"},
+    {"type": "BPEDecoder", "suffix": "</w>"},
+    {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True},
+)
 # The host in which a wrong result of the section is surest to change an output.
 _HOST_OF = {"normalizer": "byte-level BPE", "pre_tokenizer": "WordLevel", "added_token": "WordPiece"}
 
@@ -52,12 +59,23 @@ def of_usual_steps() -> dict[str, Variation]:
             for step in its:
                 steps.setdefault((section, step["type"]), step)
     found = {name: each for (section, _), step in steps.items() for name, each in of_step(section, step, False).items()}
+    # In its family, the steps beside it may hide what it does.
+    for (section, kind), step in steps.items():
+        if section == "pre_tokenizer" and len(step) == 1:
+            found[f"{kind} {section} alone"] = Variation(section, step, _HOST_OF[section])
     for limit in _WORD_LIMITS:
         step = {"type": "WordPiece", WORD_LIMIT: limit}
         found[f"WordPiece model with {WORD_LIMIT}={limit}"] = Variation("model", step, "WordPiece", setting=WORD_LIMIT)
     for name, cleans_up in (("BERT, cased", False), ("BERT, cased", True), ("T5", True)):
         found |= of_decoding(FAMILIES[name].model, FAMILIES[name].decoder, cleans_up)
+    for decoder in _LONE_DECODERS:
+        found[f"{decoder['type']} decoder alone"] = Variation("lone decoder", decoder, "BPE with byte fallback")
     return found
+
+
+def without_a_decoder() -> dict[str, Variation]:
+    """A decoder belongs with its model, but a model of any type may lack one."""
+    return {f"lack of a decoder under {host}": Variation("no decoder", {"type": "none"}, host) for host in HOSTS}
 
 
 def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str, Variation]:
@@ -128,6 +146,8 @@ def family_of(variation: Variation) -> Family:
         "model": {"model": step, "normalizers": [], "pre_tokenizers": HOSTS["WordLevel"].pre_tokenizers},
         "post_processor": {"post_processor": step},
         "decoder": {"decoder": {"type": "Sequence", "decoders": [step, {"type": "Fuse"}]}, "decodes": True},
+        "lone decoder": {"decoder": step, "decodes": True},
+        "no decoder": {"decoder": None, "decodes": True},
     }
     return dataclasses.replace(host, **changes[variation.section])
 
