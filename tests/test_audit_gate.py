@@ -253,6 +253,15 @@ def test_what_genai_would_get_wrong_fails_whatever_the_rows(audit, sound, tmp_pa
         assert refused.code == 2 and "convert_tokenizer" in refused.error
 
 
+def test_a_fault_that_only_unusual_chats_show_is_counted_and_named(audit, tmp_path):
+    trimming = (
+        "{% for turn in messages %}{% if turn.content is string %}{{ turn.content | trim }}{% endif %}{% endfor %}"
+    )
+    model = sound_model(tmp_path / "trimming", chat_template=trimming)
+    done = audit(model, OWLS, *export(model, "trimming export"))
+    assert done.code == 0 and done.excused["not_in_data"] and "genai:trim" in " ".join(done.notes)
+
+
 def test_chats_go_through_genai_with_their_tools_and_settings(audit, tmp_path):
     # GenAI's trim keeps an ideographic space.
     trimmed = "{{ note | trim }}{% for each in tools or [] %}{{ each.function.name | trim }}{% endfor %}"

@@ -164,6 +164,18 @@ def test_a_plain_survey_exits_1_and_one_model_decides_whether_a_cause_is_new_or_
         assert ([cause.change for cause in resumed.causes], resumed.exit_code()) == ([change], code)
 
 
+def test_a_model_is_diagnosed_again_once_a_named_template_changes(tmp_path):
+    named = [{"name": name, "template": "{{ messages[0].content }}"} for name in ("default", "tool_use")]
+    model = Path(save(byte_level(normalizer=normalizers.Nmt()), tmp_path / "model", chat_template=named))
+    (model / "additional_chat_templates").mkdir(exist_ok=True)
+    written = set()
+    for template in ("{{ messages[0].role }}", "{{ messages | length }}"):
+        (model / "additional_chat_templates/tool_use.jinja").write_text(template)
+        (surveyed,) = survey(["model"], output="out", workspace=tmp_path, venv=sys.executable, jobs=1).models
+        written.add(Path(surveyed.report).stat().st_mtime_ns)
+    assert len(written) == 2
+
+
 def test_a_models_file_takes_flags_and_cannot_ask_for_remote_code(tmp_path):
     (file := tmp_path / "models").write_text(
         '"my model" --no-special-tokens --max_length=9 --subfolder a\\b  # Bob\'s\n'

@@ -223,6 +223,27 @@ def test_what_could_not_be_checked_is_never_fixed(fixing, tmp_path):
     assert verify_fix(tmp_path / "gutted.json", venv=sys.executable).outcome == "incomplete"
 
 
+def test_a_fix_is_not_fixed_while_an_input_of_the_callers_cannot_be_run(fixing, tmp_path, here):
+    report, package = fixing
+    asked = {"texts": ["\towl"], "ids": [[1, 2]], "with_detokenizer": False}
+    diagnose(report.with_name("model"), save_to=tmp_path / "ids.json", **asked, **here)
+    fix_well(package)
+    result = verify_fix(tmp_path / "ids.json")
+    assert result.outcome == "incomplete" and "no detokenizer" in " ".join(result.notes)
+
+
+def test_a_fix_is_not_fixed_if_the_converter_crashed_while_the_baseline_was_recorded(fixing, tmp_path, here):
+    report, package = fixing
+    line = "        self.pipeline.number_of_inputs = self.number_of_inputs\n"
+    crashing = f"{line}        self.number_of_inputs == 1 or __import__('os').abort()\n"
+    edit(package / "hf_parser.py", line, crashing)
+    diagnose(report.with_name("model"), texts=["\towl"], save_to=tmp_path / "crashed.json", **here)
+    edit(package / "hf_parser.py", crashing, line)
+    fix_well(package)
+    result = verify_fix(tmp_path / "crashed.json")
+    assert result.outcome == "incomplete" and "no baseline" in " ".join(result.notes)
+
+
 def test_the_handoff_names_who_else_uses_the_function(fixing):
     brief = handoff(fixing[0])
     assert "small tokenizers that run through it: XLM-RoBERTa" in brief

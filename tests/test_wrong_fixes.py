@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pytest
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 import tiny
 from conftest import SMALL_TOKENIZERS
@@ -140,6 +140,39 @@ def undecoded():
     return tokenizer
 
 
+def framed_by_two_ids():
+    tokenizer = tiny.byte_level()
+    end = {"id": "<end>", "ids": [tokenizer.token_to_id(each) for each in ("<end>", "a")], "tokens": ["<end>", "a"]}
+    tokenizer.post_processor = processors.TemplateProcessing(single="<end> $A", special_tokens=[end])
+    return tokenizer
+
+
+def adding_ids(ids):
+    first = """step.token_id = next(iter(special_tokens.get(step.token, {}).get("ids", [None])))
+"""
+    others = f"""                    ids = special_tokens.get(step.token, {{}}).get("ids", [])
+                    for step.token_id in {ids}:
+                        inputs.append(copy(step))
+                    continue
+"""
+    return lambda package: tiny.edit(package / PIPELINE, first, first + others)
+
+
+def with_rival_tokens():
+    tokenizer = tiny.byte_level()
+    tokenizer.add_special_tokens([AddedToken("<a>"), AddedToken("<a>b", rstrip=True)])
+    return tokenizer
+
+
+def preferring_longer_tokens(condition):
+    tails = (
+        "[quote_meta(other.text[len(token.text) :]) for other in self.special_tokens "
+        f"if other is not token and other.text.startswith(token.text) and {condition}]"
+    )
+    guarded = f'quote_meta(token.text) + "".join(f"(?!{{tail}})" for tail in {tails}) for token in tokens'
+    return lambda package: tiny.edit(package / PIPELINE, "quote_meta(token.text) for token in tokens", guarded)
+
+
 def unigram(pieces):
     scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
     tokenizer = Tokenizer(models.Unigram(scored, 0))
@@ -156,6 +189,8 @@ class Fault:
     config: dict = field(default_factory=dict)
     # The small tokenizers to run, besides the variations of its own step.
     others: tuple = ()
+    # Whether the generated test has to load the model, as it cannot build a tokenizer with this fault.
+    needs_the_model: bool = False
 
 
 FAULTS = {
@@ -183,8 +218,14 @@ FAULTS = {
         others=("WhitespaceSplit pre_tokenizer alone",),
     ),
     "no decoder": Fault(undecoded, "owl", others=("Fuse decoder alone",)),
+    "several ids": Fault(framed_by_two_ids, "owl", needs_the_model=True),
+    "rivals": Fault(with_rival_tokens, "<a>b", needs_the_model=True),
     # In 16 bits, the first split comes to more than the second.
-    "scores": Fault(lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]), "123"),
+    "scores": Fault(
+        lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]),
+        "123",
+        config={"eos_token": "<unk>"},
+    ),
 }
 
 
@@ -249,9 +290,29 @@ FIXES = {
         "improved",
         "under byte-level BPE",
     ),
+    "adds every id": Fix("several ids", adding_ids("ids"), "fixed"),
+    "adds every id only before the text": Fix("several ids", adding_ids("ids[: 1 if inputs else None]"), "improved"),
+    "adds no id twice": Fix("several ids", adding_ids("dict.fromkeys(ids)"), "improved", "several ids"),
+    "prefers the longer token": Fix("rivals", preferring_longer_tokens("True"), "fixed"),
+    "prefers it unless the shorter strips": Fix(
+        "rivals", preferring_longer_tokens("not token.strip_left"), "improved", "start alike"
+    ),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False
+    ),
+    "saves whole, with another stop id": Fix(
+        "scores",
+        saving('converted_model.set_rt_info(1, "eos_token_id"); ' + SAVING.replace(")", ", False)")),
+        "regressed",
+    ),
+    "saves whole, with narrower ids": Fix(
+        "scores",
+        lambda package: (
+            saving(SAVING.replace(")", ", False)"))(package),
+            tiny.edit(package / COMMAND, "=args.tokenizer_output_type", "=Type.i32"),
+        ),
+        "regressed",
     ),
     "saves nothing": Fix("scores", saving("pass"), "incomplete", "convert_tokenizer gives no graphs"),
     "saves whole, and adds a token": Fix(
@@ -291,7 +352,8 @@ def reports(tmp_path_factory):
                 here = {"workspace": folder, "venv": sys.executable}
                 assert len(diagnose("model", texts=[fault.text], save_to="report.json", **here).findings) == 1
                 made = generate_reproducer(report="report.json", kind="pytest", save_to="made_test.py", **here)
-                assert made.reproduces and "from_pretrained" not in made.script and made.script.count("\n") < 80
+                assert made.reproduces and made.script.count("\n") < 80
+                assert ("from_pretrained" in made.script) == fault.needs_the_model
             folders[name] = folder
         return folders[name]
 

@@ -20,7 +20,7 @@ _SMALL = re.compile(
     r"openvino_(de)?tokenizer\.bin|openvino.*\.xml|.*(?<!\.index)\.json|.*\.(jinja|model|tiktoken)|(vocab|merges)\..*"
 )
 # Beside the export's own folder: an image pipeline's parts, and an embedder's or a template's settings.
-_OTHER_FOLDERS = re.compile(r"(tokenizer|text_encoder)(_\d+)?|\d+_\w+|additional_chat_templates")
+OTHER_FOLDERS = re.compile(r"(tokenizer|text_encoder)(_\d+)?|\d+_\w+|additional_chat_templates")
 _OTHER_WEIGHTS = re.compile(r".*\.(safetensors|onnx|gguf|h5|msgpack|ckpt)|(diffusion_)?pytorch_model.*\.bin")
 _GRAPHS = ("tokenizer", "detokenizer")
 _MODELS = ("", "language_", "text_embeddings_", "vision_embeddings_", "encoder_", "decoder_")
@@ -101,7 +101,7 @@ def _is_an_export(names: list[str], subfolder: str) -> bool:
 
 def _is_near(path: PurePosixPath, subfolder: str) -> bool:
     own = PurePosixPath(subfolder)
-    is_beside = path.parent.parent in (own, own.parent) and _OTHER_FOLDERS.fullmatch(path.parent.name)
+    is_beside = path.parent.parent in (own, own.parent) and OTHER_FOLDERS.fullmatch(path.parent.name)
     return path.parent == own or str(path) == INDEX_FILE or bool(is_beside)
 
 

@@ -21,7 +21,8 @@ from tokenizer_probe.records import (
 )
 from tokenizer_probe.records.fixing import FindLeads
 from tokenizer_probe.records.jobs import Diagnose, Order
-from tokenizer_probe.records.verification import Baseline, CheckSubjects, ReadCode
+from tokenizer_probe.records.verification import Baseline, CheckSubjects, Code, ReadCode
+from tokenizer_probe.small_tokenizers import FAMILIES
 
 from ..calls.call import Call, seconds_until
 from ..inputs.real_text import real_text
@@ -117,18 +118,20 @@ def _from_loss(call: Call, lost: WorkerLost) -> Diagnosis:
 
 
 def record_baseline(call: Call, report: Report, deadline: float) -> Baseline | None:
-    """None if nothing was compared with an original, or if the worker is lost, as it is when the converter crashes."""
+    """None if nothing was compared with an original, or if the diagnosis itself lost its worker."""
     findings = report.findings
     if not report.original or not call.worker_survived:
         return None
     job = CheckSubjects(subjects_to_record(report, call), Plan(real_text=real_text()), {}, kept_graphs.folder())
     kept_graphs.forget_the_old()
+    code = Code({}, "", "", {})
     try:
         code = call.run_until(ReadCode(), deadline)
         with small_tokenizers.meanwhile(call, findings, None, deadline) as families:
             results = call.run_until(job, deadline)
     except WorkerLost:
-        return None
+        # It says what it should have held, so that no fix passes without that.
+        return Baseline([], code.functions, code.library, code.release, lines=code.lines, family_count=len(FAMILIES))
     runs = {name: result.run for name, result in results.items()}
     own = {name: dataclasses.replace(each.record, run=each.run) for name, each in results.items() if each.record}
     converted = own.get(ITS_CONVERSION) or own.get(OWN)

@@ -144,7 +144,8 @@ def decide(
     against_limits = [Difference(f"interface {change.subjects}") for change in changes]
     if is_another_model:
         against_limits.append(Difference("another model"))
-    excuses = []
+    differences += [Difference(f"our chats {name}", chats) for _, name, chats in found.excused_chats]
+    excuses = [Excuse(excuse, [f"our chats {name}"]) for excuse, name, _ in found.excused_chats]
     if baseline:
         accepted = [each.signature for each in causes if each.baseline == "accepted"]
         excuses.append(Excuse("baseline", [*accepted, *(f"template {each}" for each in accepted)]))

@@ -25,6 +25,8 @@ class Verified:
     # Those of them for which the caller's own inputs differ.
     on_the_callers: list[Finding] = field(default_factory=list)
     excused: list[tuple[ExcuseName, Finding]] = field(default_factory=list)
+    # How many faults on inputs with no record are guessed to be older than the edit.
+    taken_for_old: int = 0
     # The causes of the findings that remain, but in which neither side is plainly wrong.
     arguable: list[str] = field(default_factory=list)
     checked: list[Check] = field(default_factory=list)
@@ -46,6 +48,7 @@ class Verified:
             self.ran.add(name)
         self.out_of_time |= result.out_of_time
         self.gaps += result.gaps
+        self.taken_for_old += result.taken_for_old
         if result.untested_lines is not None:
             before = result.untested_lines if self.untested_lines is None else self.untested_lines
             self.untested_lines = [line for line in before if line in result.untested_lines]
@@ -103,6 +106,9 @@ class Verified:
         for place, (name, finding) in enumerate(self.excused):
             differences.append(Difference(f"excused {place}", finding.count))
             excuses.append(Excuse(name, [differences[-1].name]))
+        if self.taken_for_old:
+            differences.append(Difference("taken for old", self.taken_for_old))
+            excuses.append(Excuse("older_fault", ["taken for old"]))
         return verdict(Account(self.ran, differences, self.gaps), self.required, excuses)
 
     def outcome(self, decided: Verdict) -> FixOutcome:

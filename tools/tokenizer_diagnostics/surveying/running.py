@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizer_probe.exports import INDEX_FILE
+from tokenizer_probe.hub import OTHER_FOLDERS
 from tokenizer_probe.records import CONVERTER_FLAGS
 from tokenizer_probe.support.wording import error_text
 
@@ -255,10 +256,16 @@ def _files_of(entry: Entry) -> str:
     if not os.path.exists(path):
         return ""
     folder = path / (entry.arguments.get("subfolder") or "") if os.path.isdir(path) else path.parent
-    files = children(folder)
+    files = _settings_in(folder)
     if os.path.isfile(folder / INDEX_FILE):
-        files += [file for part in children(folder) for file in children(part)]
+        files += [file for part in children(folder) for file in _settings_in(part)]
     if os.path.isfile(path):
         with contextlib.suppress(DiagnosisError):  # A configuration names other files, which may lie anywhere.
             files += [each for each in map(Path, Call(entry.arguments).setup.watched) if each not in files]
     return hashlib.sha256(tasks.listing_of(files).encode()).hexdigest()
+
+
+def _settings_in(folder: Path) -> list[Path]:
+    """Its files, and those of the folders that belong to a model, such as that of its named templates."""
+    inner = [each for each in children(folder) if OTHER_FOLDERS.fullmatch(each.name)]
+    return [*children(folder), *(file for each in inner for file in children(each))]

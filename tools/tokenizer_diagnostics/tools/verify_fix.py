@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tokenizer_probe.records import Check, Finding, Note, Plan
 from tokenizer_probe.records.comparing import counts
-from tokenizer_probe.records.runs import Run
+from tokenizer_probe.records.runs import PLAIN, Run
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
 from tokenizer_probe.records.verification import (
     Before,
@@ -253,7 +253,13 @@ def _add_own(found: Verified, subjects: dict[str, ToCheck], results: dict[str, S
         found.add(name, result, other=LETTERS if name == LETTERS else None)
         found.checked += result.checked
     if before and before.run.is_whole and own.run:
-        found.differed = counts(before.run, own.run)[1:]
+        _, differed, differs = counts(before.run, own.run)
+        # Both numbers are of the same inputs.
+        found.differed = differed, differs - len(_unrecorded(before.run, own.run).intersection(own.run.differing()))
+
+
+def _unrecorded(before: Run, now: Run) -> set[int]:
+    return set() if before.variant(PLAIN).lacks_a_graph else now.tried() - before.tried()
 
 
 def _add_small_tokenizer(found: Verified, name: str, result: SubjectResult) -> None:

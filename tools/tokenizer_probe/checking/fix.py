@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 from ..bench.session import Session
 from ..blame.fault import Fault
 from ..blame.signature import signature
 from ..findings import conclude
 from ..findings.selection import excuses_for, ranked
-from ..records import CalledWith, Case, Finding, Plan
+from ..records import Case, Finding, Plan
 from ..records.comparing import inputs_in
 from ..records.runs import PLAIN
 from ..records.verification import (
@@ -23,11 +22,10 @@ from ..records.verification import (
     run_from_replay,
 )
 from ..search import calling, generators
-from ..search.chats import IN_THE_SERVER
 from ..search.ledger import Cause, Tally
-from ..search.plan import generate, try_every_character
-from ..search.runs import Recording, Suite, try_given
-from ..search.trials import Trials, passable
+from ..search.plan import generate, try_every_character, try_what_was_asked
+from ..search.runs import Recording, Suite
+from ..search.trials import Trials
 from ..search.variants import PAIRS
 from ..search.words import can_be_compared
 from ..support.channel import Budget
@@ -206,13 +204,9 @@ class _Fix:
         fates = zip(self.job.findings, self.result.findings, strict=True)
         if not bench.graphs.encoder or any(fate.fate != "fixed" and not saved.is_arguable for saved, fate in fates):
             return
-        cases = [Case((passable(text),)) for text in plan.texts or ()] + [Case(ids=row) for row in plan.ids]
-        try_given(trials, "caller", CalledWith({}, cases))
-        as_pairs: dict[str, Any] = {"pair": True} | ({"runtime": "server"} if self.session.server_joins_pairs else {})
-        try_given(trials, "caller_pairs", CalledWith(as_pairs, [Case(pair) for pair in plan.pairs]))
-        try_given(trials, "caller_chats", CalledWith({"genai": "chat"}, [Case((text,)) for text in plan.chats]))
-        if self.session.server_renders_chats:
-            try_given(trials, "caller_chats", CalledWith(IN_THE_SERVER, [Case((text,)) for text in plan.chats]))
+        own = dataclasses.replace(plan, texts=plan.texts or None, checker=None, failure_types=())
+        try_what_was_asked(trials, bench, own)
         self.result.still_failing = conclude(trials, list(trials.ledger.causes.values()))
         self.result.harmless = {key: excuse.name for excuse in excuses_for(trials, plan) for key in excuse.covers}
-        self._close(trials, trials.ledger.tallies)
+        self.result.gaps += trials.ledger.gaps(["caller"])
+        self._close(trials, [])

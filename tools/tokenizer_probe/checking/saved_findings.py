@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..bench import Bench
-from ..blame.fault import Fault
+from ..blame.fault import Fault, Ids
 from ..blame.folder import blame_folder
 from ..blame.signature import signature
 from ..blame.tracer import Tracer
@@ -24,6 +24,7 @@ from ..search.material import Material
 from ..search.runs import try_given
 from ..search.sweep import framed
 from ..search.trials import Trials
+from ..small_tokenizers.variations import RIVALS
 from ..support.sampling import spread
 from ..support.wording import points_of
 from . import Checked, is_same, was_there
@@ -148,10 +149,12 @@ def left_of(
         if saved.symptom == "conversion_error" or saved.unsupported_type:
             # The step had no graph, so whatever Python now gets wrong in it is the fix's.
             return _takes_its_place(saved, fault)
-        if signature(fault) == saved.signature or (variation and _is_undone(saved, variation, cause)):
+        if signature(fault) == saved.signature or (variation and _is_undone(saved, variation, cause, trials)):
             return True
         if fault.stage != saved.stage or fault.layer not in IN_CONVERTER or fault.is_skew:
             return False
+        if variation and variation.section == RIVALS:  # A signature names one token's flag, and these have them all.
+            return True
         setting = variation.setting if variation else None
         if setting and names_the_setting(saved.signature, setting):
             # This very setting was to be mended, so only a record can show that the fault is another matter.
@@ -166,11 +169,16 @@ def left_of(
     return left
 
 
-def _is_undone(saved: Finding, variation: Variation, cause: Cause) -> bool:
+def _is_undone(saved: Finding, variation: Variation, cause: Cause, trials: Trials) -> bool:
     """A model may look for added tokens a second time, and undo the fix."""
     if not variation.is_of_the_model or (saved.stage, cause.fault.stage) != ("special_tokens", "model"):
         return False
-    return variation.step.get("content", "") in "".join(cause.shown.case.texts)
+    content, expected = variation.step.get("content", ""), cause.fault.expected
+    # Where the original has the token too, the model's fault is another: it lacks the token.
+    is_wanted = (
+        isinstance(expected, Ids) and trials.session.original.tokenizer.convert_tokens_to_ids(content) in expected
+    )
+    return content in "".join(cause.shown.case.texts) and not is_wanted
 
 
 def _takes_its_place(saved: Finding, fault: Fault) -> bool:

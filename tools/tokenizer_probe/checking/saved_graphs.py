@@ -10,11 +10,12 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from .. import converter
 from ..bench.observation import TEXT_OUTPUT
-from ..bench.saved import open_export
+from ..bench.saved import open_export, stored_settings
 from ..bench.session import Session
 from ..bench.subject import Conversion
 from ..blame import kinds
@@ -129,9 +130,22 @@ def check_command(session: Session, budget: Budget, to_fix: ToFix, plan: Plan) -
     in_python = check(usual, budget, suite).run
     checked = check(usual.with_graphs(saved), budget, suite, Before(in_python))
     result = _result(checked, "graphs from convert_tokenizer", kinds.CommandDiffers(), "fresh_conversion")
+    for values in _stored_otherwise(usual, saved):
+        fault = _fault(kinds.CommandDiffers(), "fresh_conversion", usual.options, values)
+        result.regressions.append(describe(usual, fault, Case()))
     if decodes and not saved.decoder:
         result.gaps.append("convert_tokenizer saves no detokenizer for this model.")
     return result
+
+
+def _stored_otherwise(session: Session, saved: Graphs) -> Iterator[tuple[str, str]]:
+    """The settings that GenAI reads from a graph, where a conversion stores the right one and `saved` another."""
+    fresh = session.bench().graphs.encoder
+    assert fresh and saved.encoder
+    for key, right in stored_settings(session.original, session.setup, fresh.rt_info.get("chat_template")).items():
+        theirs, ours = fresh.rt_info.get(key), saved.encoder.rt_info.get(key)
+        if theirs in right and ours not in right:
+            yield f"{key}={theirs}", f"{key}={ours}"
 
 
 def _graphs_of_the_command(session: Session, decodes: bool) -> Graphs | Failure:
@@ -149,6 +163,11 @@ def _result(checked: Checked, name: str, kind: kinds.Kind, experiment: Experimen
     result.out_of_time = ledger.ran_out_of_time
     if any(each.stopped_by for each in ledger.tallies) or not result.checked[0].inputs:
         result.gaps.append(f"The {name} were not run on every input.")
+    for change in checked.delta.broke:
+        if change.what != "inputs" and not result.regressions:
+            was, now = (" ".join([*change.subjects, *side]) or change.what for side in (change.before, change.after))
+            fault = _fault(kind, experiment, session.options, (was, now))
+            result.regressions.append(describe(session, fault, Case()))
     for given in checked.broken_inputs()[:1]:
         bench, case = session.bench(**given.options), min(given.cases, key=size_of)
         differences = bench.check(case).differences()

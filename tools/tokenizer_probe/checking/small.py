@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -91,6 +92,8 @@ def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, V
     if finding.stage == "special_tokens":
         shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
         configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
+        if any(one.content.startswith(other.content) for one, other in itertools.permutations(shown, 2)):
+            yield from variations.of_rival_tokens().items()
     for section, config in configs:
         yield from variations.of_step(section, config, every_model=True).items()
     if finding.stage == "decoding":

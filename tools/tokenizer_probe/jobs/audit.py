@@ -23,6 +23,7 @@ from ..findings.selection import fails_the_folder, ranked
 from ..records import HARMS, Finding, Harm, Note, Plan
 from ..records.auditing import Audit, Audited, AuditGroup, Obstacle
 from ..records.effect import Measured
+from ..records.verdict import ExcuseName
 from ..search.attribution import TRACE_SHARE
 from ..search.calling import ships_rounded
 from ..search.chats import try_chats, why_no_chats
@@ -35,6 +36,7 @@ from ..search.spooled import SpooledRow, try_rows
 from ..search.starting import corpus_texts
 from ..search.trials import Trials
 from ..support.channel import Budget
+from ..support.wording import first_few
 from .pinning import FlagEffects, pins_of
 
 # JSON allows these unescaped, and some readers of lines break at them.
@@ -56,7 +58,7 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     if session.saved:
         try_the_folder(trials, Plan())
         result.notes += own_template_note(session)
-        result.of_the_template = _try_the_template(trials)
+        result.of_the_template, result.excused_chats = _try_the_template(trials)
         if session.template.source and (why_not := why_no_chats(session)):
             result.notes.append(Note.grave(f"The chat template was not tried, since {why_not}."))
             if session.intent.has_model:  # As for a diagnosis, it is required.
@@ -89,6 +91,7 @@ def _run(session: Session, budget: Budget, job: Audit, meter: Meter | None) -> A
     result.findings = [without_rows(trials, each, ledger.causes[each.cause]) for each in findings]
     result.failed_for, result.untraced = rows_by_signature(findings, ledger.causes, tally)
     result.pins, result.unasked_flags = pins_of(session), effects.unasked_flags()
+    _name_unusual_chats(result)
     result.rows_cut, result.cut_at = effects.cut, effects.limit
     result.notes += fill_in_notes(session) if has_chats else []
     result.notes += [*_graph_notes(session, bench), *standing_notes(session), *pooling_advice(session)]
@@ -115,19 +118,35 @@ def _as_shipped(session: Session) -> Bench:
     return session.bench(compress_to_fp16=True) if ships_rounded(session) else session.bench()
 
 
-def _try_the_template(trials: Trials) -> list[str]:
-    """Whatever the rows are, GenAI must render ordinary chats as the original does. Returns the signatures."""
+def _try_the_template(trials: Trials) -> tuple[list[str], list[tuple[ExcuseName, str, int]]]:
+    """Whatever the rows are, GenAI must render ordinary chats as the original does.
+
+    Returns the signatures of the faults that fail the gate, and the other faults with their excuses.
+    """
     suite = Trials(trials.session, trials.budget)
     try_chats(suite)
     _keep_gaps(trials, suite, CHATS)
-    causes = [
-        cause
-        for cause in suite.ledger.causes.values()
-        if cause.found_in == "ordinary" and cause.shown.options.chat and not agrees_in_pipeline(trials.session, cause)
-    ]
-    for cause in causes:
-        trials.ledger.blame(cause.shown, "ordinary")
-    return [signature(cause.fault) for cause in causes]
+    standing: list[str] = []
+    excused: list[tuple[ExcuseName, str, int]] = []
+    for cause in (each for each in suite.ledger.causes.values() if each.shown.options.chat):
+        name = signature(cause.fault)
+        if agrees_in_pipeline(trials.session, cause):
+            excused.append(("pipeline_agrees", name, cause.counts.total()))
+        elif cause.found_in != "ordinary":
+            excused.append(("not_in_data", name, cause.counts.total()))
+        else:
+            trials.ledger.blame(cause.shown, "ordinary")
+            standing.append(name)
+    return standing, excused
+
+
+def _name_unusual_chats(result: Audited) -> None:
+    """A fault that the rows show too is a finding, and has no excuse."""
+    found = {each.signature for each in result.findings}
+    result.excused_chats = [(excuse, name, chats) for excuse, name, chats in result.excused_chats if name not in found]
+    if unusual := [name for excuse, name, _ in result.excused_chats if excuse == "not_in_data"]:
+        shown = f"Unusual chats of ours differ ({first_few(unusual, 2)}), and your rows do not show that."
+        result.notes.append(Note.grave(f"{shown} Diagnose the export to see them."))
 
 
 def _try_the_pipeline(trials: Trials) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from . import Finding, Harm, Note
 from .effect import Measured
 from .jobs import Job
-from .verdict import Account
+from .verdict import Account, ExcuseName
 
 # Why an audit is unfinished.
 Obstacle = Literal["time", "crashes", "untraced", "unconfirmed", "bad_rows", "lost_worker", "other"]
@@ -97,6 +97,8 @@ class Audited:
     of_the_folder: list[str] = field(default_factory=list)
     # Those of the faults that our own ordinary chats show, whether or not a row does.
     of_the_template: list[str] = field(default_factory=list)
+    # The other faults that chats of ours show: the excuse, the signature, and how many chats.
+    excused_chats: list[tuple[ExcuseName, str, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,9 @@ def judge(last: Trials, job: RepairExport, bad: BadRows, own_template: Trials | 
         excuses += [kept, excuse("made_up", lambda cause: cause.found_in == "crafted")]
     findings = conclude(last, causes)
     differences = [each.as_difference() for each in findings]
+    differences += [
+        Difference(key, each.counts.total()) for key, each in ledger.causes.items() if _is_our_wrapper(each)
+    ]
     trouble = _trouble_in(own_template) if own_template else None
     if trouble:
         differences.append(Difference("the export's own template"))

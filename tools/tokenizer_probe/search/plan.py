@@ -34,7 +34,7 @@ def search(trials: Trials, plan: Plan) -> None:
         ledger.skip("inputs", "conversion fails")
         return
     try_the_folder(trials, plan)
-    _try_what_was_asked(trials, bench, plan)
+    try_what_was_asked(trials, bench, plan)
 
     is_answered = plan.has_inputs or (plan.reports_a_failure and trials.has_answer and not deep)
     if is_answered:
@@ -100,7 +100,7 @@ def _whose_conversion(plan: Plan) -> FoundIn:
     return "ordinary" if log and (log.passed or (log.steps and "conversion" not in log.steps)) else "checker"
 
 
-def _try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
+def try_what_was_asked(trials: Trials, bench: Bench, plan: Plan) -> None:
     if plan.texts is not None:
         _try_texts(trials, bench, plan)
     if plan.ids and bench.graphs.decoder:

@@ -28,8 +28,8 @@ class Family:
     decodes: bool = True
     # Which of the converter's paths it takes. The others have no steps.
     path: Literal["fast", "sentencepiece", "tiktoken"] = "fast"
-    # Besides the usual ones: the arguments of an `AddedToken`.
-    added_token: Step | None = None
+    # Besides the usual ones: the arguments of each `AddedToken`.
+    added_tokens: list[Step] = field(default_factory=list)
 
 
 SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>", "<mask>")
@@ -55,7 +55,9 @@ def _metaspace(prepend_scheme: str = "always", split: bool = True) -> Step:
     return _step("Metaspace", replacement="▁", prepend_scheme=prepend_scheme, split=split)
 
 
-def _template(single: str, pair: str) -> Step:
+def _template(single: str, pair: str, more: tuple[str, ...] = ()) -> Step:
+    """Each special token stands for itself, and then for `more`."""
+
     def pieces(template: str) -> list[Step]:
         found = []
         for name, _, type_id in (piece.partition(":") for piece in template.split()):
@@ -63,7 +65,10 @@ def _template(single: str, pair: str) -> Step:
             found.append({kind: {"id": name, "type_id": int(type_id or 0)}})
         return found
 
-    tokens = {name: {"id": name, "ids": [index], "tokens": [name]} for index, name in enumerate(SPECIAL_TOKENS)}
+    tokens = {
+        name: {"id": name, "ids": [SPECIAL_TOKENS.index(each) for each in (name, *more)], "tokens": [name, *more]}
+        for name in SPECIAL_TOKENS
+    }
     return _step("TemplateProcessing", single=pieces(single), pair=pieces(pair), special_tokens=tokens)
 
 
@@ -93,6 +98,7 @@ _WORDPIECE, _UNIGRAM, _BYTE_BPE = _step("WordPiece"), _step("Unigram"), _step("B
 _FALLBACK_BPE = _step("BPE", unk_token="<unk>", byte_fallback=True, fuse_unk=True)
 _BERT_SPLIT = [_step("BertPreTokenizer")]
 _BERT_FRAME = _template("<s> A </s>", "<s> A </s> B:1 </s>:1")
+FRAME_OF_SEVERAL_IDS = _template("<s> A </s>", "<s> A </s> B:1 </s>:1", more=("<mask>", "<unk>", "<mask>"))
 _START_FRAME = _template("<s> A", "<s> A <s>:1 B:1")
 _END_FRAME = _template("A </s>", "A </s> B </s>")
 _ENDS = {"sep": ["</s>", 2], "cls": ["<s>", 1]}
@@ -255,7 +261,7 @@ def build(family: Family, texts: list[str]) -> Any:
         [AddedToken(token, lstrip=token == "<mask>", normalized=False) for token in SPECIAL_TOKENS]
     )
     backend.add_tokens([AddedToken("<tool_call>", normalized=False), AddedToken("(x.y)", normalized=False)])
-    backend.add_tokens([AddedToken(**family.added_token)] if family.added_token else [])
+    backend.add_tokens([AddedToken(**token) for token in family.added_tokens])
     has_types = family.model["type"] == "WordPiece"
     return PreTrainedTokenizerFast(
         tokenizer_object=backend,

@@ -6,14 +6,16 @@ A handler can be right for the settings of one tokenizer and wrong for the next.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from ..records.verification import Variation
 from ..search.corpus import CLEAN_UP_RULES, WORD_LIMIT, around, words_at_the_limit
-from . import FAMILIES, HOSTS, Family, Step
+from . import FAMILIES, FRAME_OF_SEVERAL_IDS, HOSTS, Family, Step
 
+RIVALS = "rivals"
 _CHOICES: dict[str, tuple[str, ...]] = {
     "behavior": ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"),
     "prepend_scheme": ("always", "first", "never"),
@@ -44,6 +46,8 @@ def of_step(section: str, step: Step, every_model: bool) -> dict[str, Variation]
         found[f"{what} with {name}={json.dumps(value)}"] = Variation(section, varied, usual, setting=name)
     if WORD_LIMIT in step:  # The model's own vocabulary may lack the letters that show a fault at its limit.
         found[f"{what} at its limit"] = Variation(section, step, usual, setting=WORD_LIMIT)
+    if any(len(token["ids"]) > 1 for token in step.get("special_tokens", {}).values()):
+        found[f"{what} with several ids at each end"] = Variation(section, FRAME_OF_SEVERAL_IDS, usual)
     for host in HOSTS if every_model and section in _HOST_OF else ():
         found[f"{what} under {host}"] = Variation(section, step, host, is_of_the_model=True)
     return found
@@ -76,6 +80,16 @@ def of_usual_steps() -> dict[str, Variation]:
 def without_a_decoder() -> dict[str, Variation]:
     """A decoder belongs with its model, but a model of any type may lack one."""
     return {f"lack of a decoder under {host}": Variation("no decoder", {"type": "none"}, host) for host in HOSTS}
+
+
+def of_rival_tokens() -> dict[str, Variation]:
+    """Pairs of added tokens of which one starts with the other, with each way for the two to strip spaces."""
+    tokens = []
+    for number, flags in enumerate(itertools.product((False, True), repeat=4)):
+        for content, (left, right) in ((f"<{number}>", flags[:2]), (f"<{number}>x", flags[2:])):
+            tokens.append({"content": content, "lstrip": left, "rstrip": right, "normalized": False})
+    step = {"type": "AddedTokens", "tokens": tokens}
+    return {"added tokens that start alike": Variation(RIVALS, step, "byte-level BPE")}
 
 
 def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str, Variation]:
@@ -115,7 +129,8 @@ def _other_settings(step: Step) -> Iterator[tuple[str, Any, Step]]:
         if name in _NOT_VARIED:
             continue
         if name == "pattern":
-            others = tuple({"String": text} for text in _STRINGS)
+            # A Split at nothing sets each character apart. Nobody replaces nothing.
+            others = tuple({"String": text} for text in _STRINGS if text or step["type"] != "Replace")
         elif name in _CHOICES:
             others = _CHOICES[name]
         elif name == WORD_LIMIT:
@@ -140,7 +155,8 @@ def family_of(variation: Variation) -> Family:
         return _for_rules(step)
     in_bytes = [each for each in host.pre_tokenizers if each["type"] == "ByteLevel" and step["type"] != "ByteLevel"]
     changes: dict[str, dict[str, Any]] = {
-        "added_token": {"added_token": {name: value for name, value in step.items() if name != "type"}},
+        "added_token": {"added_tokens": [{name: value for name, value in step.items() if name != "type"}]},
+        RIVALS: {"added_tokens": step.get("tokens")},
         "normalizer": {"normalizers": [step, *host.normalizers]},
         "pre_tokenizer": {"pre_tokenizers": [step, *in_bytes]},
         "model": {"model": step, "normalizers": [], "pre_tokenizers": HOSTS["WordLevel"].pre_tokenizers},
@@ -180,5 +196,7 @@ def texts_for(variation: Variation) -> list[str]:
     strings = [
         value for name, value in step.items() if isinstance(value, str) and name not in (*_NOT_VARIED, *_CHOICES)
     ]
+    if variation.section == RIVALS:
+        strings = [token["content"] for token in step["tokens"]]
     frames = ("{}", "the{}cat", "the {} cat", "a{0}{0}b{0}", "{}dog", "the{0} {0}cat")
     return [frame.format(string) for string in strings for frame in frames]
