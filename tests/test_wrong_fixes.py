@@ -173,6 +173,29 @@ def preferring_longer_tokens(condition):
     return lambda package: tiny.edit(package / PIPELINE, "quote_meta(token.text) for token in tokens", guarded)
 
 
+def with_an_added_word():
+    tokenizer = tiny.word_piece()
+    tokenizer.add_tokens(["wool"])
+    return tokenizer
+
+
+def adding_to_vocabularies(*types, condition="token['normalized'] or not self.tokenizer_json['normalizer']"):
+    start = "    def tokenization_model(self) -> None:\n"
+    adding = f"""        for token in self.tokenizer_json["added_tokens"]:
+            if self.tokenizer_json["model"]["type"] in {types} and ({condition}):
+                self.tokenizer_json["model"]["vocab"].setdefault(token["content"], token["id"])
+"""
+    return lambda package: tiny.edit(package / PARSER, start, start + adding)
+
+
+def with_unknown_letters():
+    """The op gives an unknown token for each byte, which shows once the text is no longer replaced whole."""
+    tokenizer = Tokenizer(models.BPE({token: place for place, token in enumerate("?~.lowa")}, [], unk_token="?"))
+    tokenizer.normalizer, tokenizer.decoder = normalizers.Replace(".", "~"), decoders.Fuse()
+    tokenizer.add_special_tokens(["?"])
+    return tokenizer
+
+
 def unigram(pieces):
     scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
     tokenizer = Tokenizer(models.Unigram(scored, 0))
@@ -191,6 +214,7 @@ class Fault:
     others: tuple = ()
     # Whether the generated test has to load the model, as it cannot build a tokenizer with this fault.
     needs_the_model: bool = False
+    flags: dict = field(default_factory=dict)
 
 
 FAULTS = {
@@ -220,6 +244,10 @@ FAULTS = {
     "no decoder": Fault(undecoded, "owl", others=("Fuse decoder alone",)),
     "several ids": Fault(framed_by_two_ids, "owl", needs_the_model=True),
     "rivals": Fault(with_rival_tokens, "<a>b", needs_the_model=True),
+    "added word": Fault(
+        with_an_added_word, "wool", others=("added token that Lowercase can spell",), flags={"with_detokenizer": False}
+    ),
+    "hiding": Fault(with_unknown_letters, "owl", replacing("str")),
     # In 16 bits, the first split comes to more than the second.
     "scores": Fault(
         lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]),
@@ -297,6 +325,12 @@ FIXES = {
     "prefers it unless the shorter strips": Fix(
         "rivals", preferring_longer_tokens("not token.strip_left"), "improved", "start alike"
     ),
+    "gives each model its added words": Fix("added word", adding_to_vocabularies("WordPiece", "WordLevel"), "fixed"),
+    "gives one model its added words": Fix("added word", adding_to_vocabularies("WordPiece"), "improved", "WordLevel"),
+    "lets the model find an added word in normalized text": Fix(
+        "added word", adding_to_vocabularies("WordPiece", "WordLevel", condition="True"), "regressed", "TEAKETTLE"
+    ),
+    "uncovers an older fault of an op": Fix("hiding", replacing('__import__("re").escape'), "fixed"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False
@@ -350,7 +384,8 @@ def reports(tmp_path_factory):
                 fault.plant(tiny.planted(patch, folder / "before"))
                 tiny.save(fault.tokenizer(), folder / "model", **fault.config)
                 here = {"workspace": folder, "venv": sys.executable}
-                assert len(diagnose("model", texts=[fault.text], save_to="report.json", **here).findings) == 1
+                report = diagnose("model", texts=[fault.text], save_to="report.json", **fault.flags, **here)
+                assert len(report.findings) == 1
                 made = generate_reproducer(report="report.json", kind="pytest", save_to="made_test.py", **here)
                 assert made.reproduces and made.script.count("\n") < 80
                 assert ("from_pretrained" in made.script) == fault.needs_the_model

@@ -54,6 +54,8 @@ def deviations_that_matter(
             rows = tracer.ops.wanted(run.op, rows or [])
         return final(rows or [])
 
+    if early := [run.op.type for run in runs[:-1] if isinstance(tracer.ops.meaning(run.op), Model)]:
+        raise NoMeaning(f"{early[0]} gives ids before the model, so the ops do not feed one another")
     verdicts = [tracer.ops.judge(run) for run in runs]
     for verdict in verdicts:
         if verdict.status in ("unknown", "invalid"):

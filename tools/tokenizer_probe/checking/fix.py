@@ -81,10 +81,11 @@ class _Fix:
 
     def _retry(self, saved: Finding) -> None:
         session = self.given if is_about_an_export([saved]) else self.session
-        retrial = Retrial(Trials(session, self.budget), saved, self.job.replay.failed.get(saved.cause), self._was_there)
+        retrial = Retrial(Trials(session, self.budget), saved, self.job.replay.failed.get(saved.cause), self.before)
         self.result.findings.append(retrial.fate())
         self.result.checked += retrial.trials.ledger.checks()
         self.result.gaps += filter(None, [retrial.gap])
+        self.result.taken_for_old += retrial.uncovered
 
     def _search(self) -> None:
         """The saved run's suite again, for regressions; then fresh inputs, for the causes that seem to be gone."""
@@ -158,7 +159,8 @@ class _Fix:
         """Returns the signatures of the faults on inputs that were tried before the fix too."""
         result, delta = self.result, checked.delta
         result.run, result.regressions, result.suspects = checked.run, checked.regressions, checked.suspects
-        result.taken_for_old, result.excuses = checked.taken_for_old, checked.excuses
+        result.excuses = checked.excuses
+        result.taken_for_old += checked.taken_for_old
         result.gaps += checked.gaps
         self._has_regressed = checked.has_regressed
         # With no graph every input fails, so those that still do say nothing of that cause.
@@ -182,6 +184,7 @@ class _Fix:
 
     def _search_afresh(self, trials: Trials, gone: list[Finding]) -> None:
         bench = self.session.bench()
+        trials.explains_all = True
         trials.once(("fresh", _FRESH_SEED), lambda own: generate(own, bench, generators.QUICK, _FRESH_SEED))
         for saved in (each for each in gone if len(each.texts) == 1 and not each.options):
             trials.texts("like_characters", "crafted", bench, generators.with_like_characters(saved.texts[0]))

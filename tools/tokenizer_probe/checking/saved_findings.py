@@ -18,7 +18,7 @@ from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Change
 from ..records.runs import PLAIN
 from ..records.verdict import verdict
-from ..records.verification import SavedFindingResult, Variation, is_about_an_export, names_the_setting
+from ..records.verification import Before, SavedFindingResult, Variation, is_about_an_export, names_the_setting
 from ..search.ledger import Cause
 from ..search.material import Material
 from ..search.runs import try_given
@@ -34,10 +34,12 @@ _CHARACTERS_FROM_EACH_RANGE = 64
 
 
 class Retrial:
-    """Runs the inputs that a report holds for one finding. `known` says whether a fault was there before."""
+    """Runs the inputs that a report holds for one finding."""
 
-    def __init__(self, trials: Trials, saved: Finding, others: list[Case] | None, known: Any) -> None:
-        self.trials, self.saved, self.others, self.known = trials, saved, others, known
+    def __init__(self, trials: Trials, saved: Finding, others: list[Case] | None, before: Before) -> None:
+        self.trials, self.saved, self.others, self.before = trials, saved, others, before
+        # How many older faults the finding had hidden on its other inputs.
+        self.uncovered = 0
         # Why it could not be settled.
         self.gap: str | None = None
 
@@ -78,6 +80,12 @@ class Retrial:
             return self._unsettled("The report has no input that shows it, so it could not be tried. Diagnose again.")
         return None
 
+    def _was_hidden(self, cause: Cause) -> bool:
+        """An op that departs from its parameters, in another stage of a library that is as it was, did so before."""
+        edit, fault = self.before.edit, cause.fault
+        is_elsewhere = fault.layer == "cpp" and fault.is_proven and fault.stage != self.saved.stage
+        return is_elsewhere and edit is not None and edit.is_known and not holds(edit, cause)
+
     def _on_inputs(self, bench: Bench) -> SavedFindingResult:
         saved = self.saved
         smallest = [Case(tuple(saved.texts), tuple(saved.ids))] if saved.texts or saved.ids else []
@@ -89,9 +97,12 @@ class Retrial:
             causes = list(self.trials.ledger.causes.values())
             same = [cause for cause in causes if is_same(saved, cause.fault)]
             # An input may go on failing for another cause that was there before.
-            new = [cause for cause in causes if not self.known(cause.fault) and not cause.fault.is_skew]
+            new = [cause for cause in causes if not was_there(self.before, cause.fault) and not cause.fault.is_skew]
             if is_about_an_export([saved]):  # Mending an export or a flag cannot cure a fault of the converter.
                 new = [cause for cause in new if cause.fault.layer not in IN_CONVERTER]
+            if cases is not smallest:
+                self.uncovered = sum(map(self._was_hidden, new))
+                new = [cause for cause in new if not self._was_hidden(cause)]
             if same or new:
                 now = conclude(self.trials, (same or new)[:1])[0]
                 detail = f"{which}." if same else f"{which}, for a new reason."
@@ -155,6 +166,8 @@ def left_of(
             return False
         if variation and variation.section == RIVALS:  # A signature names one token's flag, and these have them all.
             return True
+        if saved.stage == "model" and _without_the_op(signature(fault)) == _without_the_op(saved.signature):
+            return True  # Each type of model has an op of its own.
         setting = variation.setting if variation else None
         if setting and names_the_setting(saved.signature, setting):
             # This very setting was to be mended, so only a record can show that the fault is another matter.
@@ -167,6 +180,11 @@ def left_of(
         if same := [cause for cause in causes if counts(saved, cause)]:
             left[saved.cause] = conclude(trials, same[:1])[0]
     return left
+
+
+def _without_the_op(its_signature: str) -> list[str]:
+    layer, _, rest = its_signature.partition(":")
+    return [layer, rest.partition(":")[2]]
 
 
 def _is_undone(saved: Finding, variation: Variation, cause: Cause, trials: Trials) -> bool:

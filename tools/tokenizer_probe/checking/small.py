@@ -89,8 +89,10 @@ def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, V
     configs: list[tuple[str, dict[str, Any]]] = [
         (step.section, step.config) for step in steps if step.type in types and step.type != "Precompiled"
     ]
+    shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
+    if finding.stage == "model" and finding.location == "python" and shown:
+        yield from variations.under_each_model("added_token", {"type": "AddedToken", **shown[0].__getstate__()}).items()
     if finding.stage == "special_tokens":
-        shown = [token for content, token in stages.added.items() if content in "".join(finding.texts)]
         configs = [("added_token", {"type": "AddedToken", **token.__getstate__()}) for token in shown[:1]]
         if any(one.content.startswith(other.content) for one, other in itertools.permutations(shown, 2)):
             yield from variations.of_rival_tokens().items()

@@ -57,7 +57,7 @@ def judge(last: Trials, job: RepairExport, bad: BadRows, own_template: Trials | 
     of_all_text = ledger.account(differences, ["caller", "checker", "ordinary"])
     account = ledger.account(differences, ["caller"]) if job.spool else of_all_text
     required = required_checks(session, job.plan)
-    if own_template:
+    if own_template and CHATS.name in required:
         for gap in verdict(own_template.ledger.account([], ["ordinary"]), required=[CHATS.name]).gaps:
             for each in (account, of_all_text):
                 each.gaps.append(f"The export's own chat template was not wholly checked. {gap}")

@@ -31,6 +31,8 @@ class Attribution:
         self._likeness = Likeness(bench.original, exact)
         self._known: dict[str, FailingInput] = {}
         self._explained = 0
+        # Whether made-up inputs too are explained for as long as there is time.
+        self.explains_all = False
 
     def settle_all(self, cases: Sequence[Case], batched: bool = True) -> dict[Case, tuple[Observation, Outcome]]:
         """The shortest failures are explained first, and the others are then recognised by them."""
@@ -67,7 +69,7 @@ class Attribution:
             return False
         if self.session.runner.memory_damaged and self.found_in != "caller":
             return self._explained < _MOST_EXPLAINED_AFTER_DAMAGE
-        return self.found_in != "crafted" or self._explained < _MOST_CRAFTED_EXPLAINED
+        return self.explains_all or self.found_in != "crafted" or self._explained < _MOST_CRAFTED_EXPLAINED
 
     def explain(self, seen: Observation) -> Outcome:
         """Runs the input again, alone and if need be in a batch, and traces it."""

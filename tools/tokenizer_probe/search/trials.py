@@ -29,6 +29,8 @@ class Trials:
         self.session, self.budget, self.traces, self.ledger = session, budget, traces, Ledger()
         # Every text that the caller's own graph was given, in order, since an op may remember them.
         self.given: dict[str, None] = {}
+        # For a search in which a failure with no cause leaves no verdict, even on a made-up input.
+        self.explains_all = False
 
     @property
     def has_answer(self) -> bool:
@@ -59,6 +61,7 @@ class Trials:
         tally.repeats = bench.options != self.session.options
         tally.traces, tally.interface = self.traces, bench.graphs.interface
         attribution = Attribution(self.session, self.budget, bench, found_in)
+        attribution.explains_all = self.explains_all
         for start, chunk in chunks(cases, 1 if self.budget.one_by_one else _CHUNK):
             is_asked_for = found_in in ("caller", "checker") and not start
             if self.budget.spent(SEARCH_SHARE) and not is_asked_for:
@@ -94,6 +97,7 @@ class Trials:
         ledger = kept.get(key)
         if ledger is None:
             own = Trials(self.session, self.budget, traces)
+            own.explains_all = self.explains_all
             search(own)
             ledger = own.ledger
             self.given |= own.given

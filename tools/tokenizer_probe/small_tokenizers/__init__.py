@@ -255,7 +255,8 @@ def build(family: Family, texts: list[str]) -> Any:
         "model": _step("WordLevel", vocab={}, unk_token=""),
     }
     is_byte_level = any(step["type"] == "ByteLevel" for step in family.pre_tokenizers)
-    model = model_for(family.model, Tokenizer.from_str(json.dumps(document)), texts, SPECIAL_TOKENS, is_byte_level)
+    front, added = Tokenizer.from_str(json.dumps(document)), [token["content"] for token in family.added_tokens]
+    model = model_for(family.model, front, texts, SPECIAL_TOKENS, is_byte_level, left_out=added)
     backend = Tokenizer.from_str(json.dumps(document | {"model": model}))
     backend.add_special_tokens(
         [AddedToken(token, lstrip=token == "<mask>", normalized=False) for token in SPECIAL_TOKENS]

@@ -41,16 +41,23 @@ _HOST_OF = {"normalizer": "byte-level BPE", "pre_tokenizer": "WordLevel", "added
 
 def of_step(section: str, step: Step, every_model: bool) -> dict[str, Variation]:
     usual = _HOST_OF.get(section, "BPE with byte fallback")
-    found, what = {}, f"{step['type']} {section}".replace("AddedToken added_token", "added token")
+    found, what = {}, _name_of(section, step)
     for name, value, varied in _other_settings(step):
         found[f"{what} with {name}={json.dumps(value)}"] = Variation(section, varied, usual, setting=name)
     if WORD_LIMIT in step:  # The model's own vocabulary may lack the letters that show a fault at its limit.
         found[f"{what} at its limit"] = Variation(section, step, usual, setting=WORD_LIMIT)
     if any(len(token["ids"]) > 1 for token in step.get("special_tokens", {}).values()):
         found[f"{what} with several ids at each end"] = Variation(section, FRAME_OF_SEVERAL_IDS, usual)
-    for host in HOSTS if every_model and section in _HOST_OF else ():
-        found[f"{what} under {host}"] = Variation(section, step, host, is_of_the_model=True)
-    return found
+    return found | under_each_model(section, step) if every_model and section in _HOST_OF else found
+
+
+def under_each_model(section: str, step: Step) -> dict[str, Variation]:
+    what = _name_of(section, step)
+    return {f"{what} under {host}": Variation(section, step, host, is_of_the_model=True) for host in HOSTS}
+
+
+def _name_of(section: str, step: Step) -> str:
+    return f"{step['type']} {section}".replace("AddedToken added_token", "added token")
 
 
 def of_usual_steps() -> dict[str, Variation]:
@@ -72,6 +79,8 @@ def of_usual_steps() -> dict[str, Variation]:
         found[f"WordPiece model with {WORD_LIMIT}={limit}"] = Variation("model", step, "WordPiece", setting=WORD_LIMIT)
     for name, cleans_up in (("BERT, cased", False), ("BERT, cased", True), ("T5", True)):
         found |= of_decoding(FAMILIES[name].model, FAMILIES[name].decoder, cleans_up)
+    cased = {"type": "AddedToken", "content": "teakettle", "normalized": False}
+    found["added token that Lowercase can spell"] = Variation("cased token", cased, "WordPiece")
     for decoder in _LONE_DECODERS:
         found[f"{decoder['type']} decoder alone"] = Variation("lone decoder", decoder, "BPE with byte fallback")
     return found
@@ -154,8 +163,10 @@ def family_of(variation: Variation) -> Family:
     if variation.section == "rules":
         return _for_rules(step)
     in_bytes = [each for each in host.pre_tokenizers if each["type"] == "ByteLevel" and step["type"] != "ByteLevel"]
+    added = [{name: value for name, value in step.items() if name != "type"}]
     changes: dict[str, dict[str, Any]] = {
-        "added_token": {"added_tokens": [{name: value for name, value in step.items() if name != "type"}]},
+        "added_token": {"added_tokens": added},
+        "cased token": {"added_tokens": added, "normalizers": [{"type": "Lowercase"}]},
         RIVALS: {"added_tokens": step.get("tokens")},
         "normalizer": {"normalizers": [step, *host.normalizers]},
         "pre_tokenizer": {"pre_tokenizers": [step, *in_bytes]},
@@ -198,5 +209,7 @@ def texts_for(variation: Variation) -> list[str]:
     ]
     if variation.section == RIVALS:
         strings = [token["content"] for token in step["tokens"]]
+    if variation.section == "cased token":
+        strings = [step["content"].upper()]
     frames = ("{}", "the{}cat", "the {} cat", "a{0}{0}b{0}", "{}dog", "the{0} {0}cat")
     return [frame.format(string) for string in strings for frame in frames]

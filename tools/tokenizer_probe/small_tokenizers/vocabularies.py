@@ -14,9 +14,17 @@ _LONGEST_ENTRY = 6
 
 
 def model_for(
-    settings: dict[str, Any], front: Any, texts: list[str], special: Sequence[str], is_byte_level: bool
+    settings: dict[str, Any],
+    front: Any,
+    texts: list[str],
+    special: Sequence[str],
+    is_byte_level: bool,
+    left_out: list[str],
 ) -> dict[str, Any]:
-    """`front` is the tokenizer so far: its normalizer and pre-tokenizer say what words the model will see."""
+    """`front` is the tokenizer so far: its normalizer and pre-tokenizer say what words the model will see.
+
+    The words in `left_out` are to be added tokens, which a model's own vocabulary seldom has.
+    """
     from ..meanings.unicode_forms import to_byte_alphabet  # It brings in NumPy, which would slow every command.
 
     words: Counter[str] = Counter()
@@ -25,6 +33,7 @@ def model_for(
         words.update(
             [word for word, _ in front.pre_tokenizer.pre_tokenize_str(text)] if front.pre_tokenizer else [text]
         )
+    words = Counter({word: count for word, count in words.items() if word not in left_out})
     # With the characters that the normalizer changes, so that leaving one unchanged gives other ids.
     seen = "".join([*words, *texts, unicodedata.normalize("NFD", "".join(texts))])
     letters = sorted(to_byte_alphabet(bytes(range(256))) if is_byte_level else set(seen) - {"\0"})
