@@ -5,13 +5,14 @@ import string
 
 from openvino_tokenizers.hf_parser import RegexNormalizationStep
 from openvino_tokenizers.hf_parser import TransformersTokenizerPipelineParser as Parser
-from tokenizers import Regex, normalizers
+from tokenizers import Regex, normalizers, processors
 
 from conftest import DEFAULT_SPEAKERS
-from in_process import diagnosis
+from in_process import diagnosis, session_for
 from tiny import byte_level, save
 from tokenizer_diagnostics import diagnose
 from tokenizer_diagnostics.inputs import real_text
+from tokenizer_probe.converter import digests, shortcuts
 
 
 def inputs(report):
@@ -35,6 +36,26 @@ def test_a_large_vocabulary_is_sampled_and_its_unmerged_entry_is_among_the_sampl
     report = diagnose(save(tokenizer, tmp_path), **here)
     assert tokenizer.get_vocab_size() > 4000 and 0 < inputs(report)["vocabulary_ids"] < 500
     assert ["pqr"] in [finding.texts for finding in report.findings + report.other_findings]
+
+
+def test_a_large_vocabulary_converts_to_the_same_graphs_with_the_converters_helpers_kept(tmp_path, monkeypatch):
+    letters = string.ascii_letters
+    pairs = [*itertools.product(letters, repeat=2)]
+    tokenizer = byte_level(merges=pairs + [(left + right, last) for left, right in pairs for last in "aeioustn"])
+    end = ("<end>", tokenizer.token_to_id("<end>"))
+    tokenizer.post_processor = processors.TemplateProcessing("$A <end>", "$A <end> $B", special_tokens=[end])
+    folder = save(tokenizer, tmp_path)
+    assert tokenizer.get_vocab_size() > shortcuts._FEWEST_ENTRIES
+
+    def converted():
+        session = session_for(folder)
+        variants = ({}, {"add_special_tokens": False}, {"pair": True}, {"truncation": True, "max_length": 8})
+        graphs = [session.bench(**changes).graphs for changes in variants]
+        return [(digests.of_graphs([each]), each.encoder.rt_info) for each in graphs]
+
+    kept = converted()
+    monkeypatch.setattr(shortcuts, "_FEWEST_ENTRIES", 10**9)
+    assert kept == converted() and len({digest for digest, _ in kept}) == 4
 
 
 def test_the_default_languages_show_a_fault_in_one_script(tmp_path, monkeypatch, here):

@@ -7,6 +7,7 @@ about, and any that ships, runs every line of the converter. A helper that a rel
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import json
 import marshal
@@ -47,6 +48,7 @@ class Shortcuts:
             yield module, "apply_unicode_to_bytes", functools.cache
             yield module, "transform_unigram_token_to_bytes", functools.cache
             yield module, "create_unpacked_string", _keeping_the_constants
+            yield module, "get_processor_template", _keeping_the_post_processor
 
 
 def _keeping_the_document(load: Function) -> Function:
@@ -79,6 +81,20 @@ def _keeping_the_vocabulary(get: Function) -> Function:
         return kept[tokenizer][2].copy()
 
     return vocabulary
+
+
+def _keeping_the_post_processor(read: Function) -> Function:
+    """The converter saves the whole tokenizer to read it."""
+    kept: dict[bytes | None, Any] = {}
+
+    def post_processor(tokenizer: Any) -> Any:
+        held = tokenizer.backend_tokenizer.post_processor
+        state = held.__getstate__() if held is not None else None
+        if state not in kept:
+            kept[state] = read(tokenizer)
+        return copy.deepcopy(kept[state])
+
+    return post_processor
 
 
 def _keeping_the_constants(make: Function) -> Function:
