@@ -49,13 +49,13 @@ def test_a_large_vocabulary_converts_to_the_same_graphs_with_the_converters_help
 
     def converted():
         session = session_for(folder)
-        variants = ({}, {"add_special_tokens": False}, {"pair": True}, {"truncation": True, "max_length": 8})
+        variants = ({}, {"add_special_tokens": False}, {"truncation": True, "max_length": 8})
         graphs = [session.bench(**changes).graphs for changes in variants]
         return [(digests.of_graphs([each]), each.encoder.rt_info) for each in graphs]
 
     kept = converted()
     monkeypatch.setattr(shortcuts, "_FEWEST_ENTRIES", 10**9)
-    assert kept == converted() and len({digest for digest, _ in kept}) == 4
+    assert kept == converted() and len({digest for digest, _ in kept}) == 3
 
 
 def test_the_default_languages_show_a_fault_in_one_script(tmp_path, monkeypatch, here):

@@ -196,6 +196,12 @@ def with_unknown_letters():
     return tokenizer
 
 
+def splitting_at(before, after):
+    """Every split is given more to split at, in the function that makes the op."""
+    node = "constant_node({}self.split_pattern)"
+    return lambda package: tiny.edit(package / PIPELINE, node.format(before), node.format(after))
+
+
 def unigram(pieces):
     scored = [("<unk>", 0.0), ("▁", -3.0), *pieces, *((letter, -9.0) for letter in "abcdefghijklmnopqrstuvwxyz")]
     tokenizer = Tokenizer(models.Unigram(scored, 0))
@@ -248,6 +254,8 @@ FAULTS = {
         with_an_added_word, "wool", others=("added token that Lowercase can spell",), flags={"with_detokenizer": False}
     ),
     "hiding": Fault(with_unknown_letters, "owl", replacing("str")),
+    # The second merge shows that the stock pattern takes U+180E for a space.
+    "every split": Fault(lambda: tiny.byte_level(merges=[("o", "w"), ("Ġ", "á")]), "owl", splitting_at("", '"o|" + ')),
     # In 16 bits, the first split comes to more than the second.
     "scores": Fault(
         lambda: unigram([("1", -8.0035), ("23", -8.0035), ("12", -8.0045), ("3", -8.0005)]),
@@ -331,6 +339,8 @@ FIXES = {
         "added word", adding_to_vocabularies("WordPiece", "WordLevel", condition="True"), "regressed", "TEAKETTLE"
     ),
     "uncovers an older fault of an op": Fix("hiding", replacing('__import__("re").escape'), "fixed"),
+    "leaves an older fault of the same step": Fix("every split", splitting_at('"o|" + ', ""), "fixed"),
+    "splits less often, but still": Fix("every split", splitting_at('"o|" + ', '"(?<=a)o|" + '), "improved"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
         "scores", saving(SAVING.replace(")", ", len(hf_tokenizer) > 20)")), "unchanged", test_passes=False

@@ -31,7 +31,7 @@ from ..search.words import can_be_compared
 from ..support.channel import Budget
 from . import Checked, check, was_there
 from .edit import holds, is_plain
-from .saved_findings import Retrial, found_again
+from .saved_findings import Retrial, found_again, is_a_neighbour
 from .saved_graphs import check_command
 
 _FRESH_SEED = 1
@@ -106,6 +106,8 @@ class _Fix:
         if is_about_characters(gone) and can_go_on and not (job.has_letters and can_be_compared(self.session)):
             try_every_character(trials, self.session.bench())
             self._look_for_what_is_left(now, recorded)
+        causes = trials.ledger.causes.values()
+        result.taken_for_old += sum(any(is_a_neighbour(each, cause, self.edit) for each in gone) for cause in causes)
         # The comparison has accounted for the run's own inputs, if there was a run to compare with.
         fresh = trials.ledger.tallies[in_the_run if self.before.run.is_whole else 0 :]
         if gone and (untraced := self._maybe_left + sum(tally.untraced for tally in fresh)):
@@ -130,7 +132,8 @@ class _Fix:
     def _look_for_what_is_left(self, now: Recording, recorded: set[str]) -> None:
         job, result, trials = self.job, self.result, now.trials
         for place, saved in enumerate(job.findings):
-            fate = found_again(trials, saved, result.findings[place], self._new_causes(trials, saved, recorded))
+            new = self._new_causes(trials, saved, recorded)
+            fate = found_again(trials, saved, result.findings[place], new, self.edit)
             if fate.fate == "fixed" and saved.symptom == "conversion_error" and not saved.options:
                 fate = self._once_it_converts(trials, saved, fate)
             if self.before.run.is_whole and saved.found_in:

@@ -18,7 +18,15 @@ from ..records import IN_CONVERTER, CalledWith, Case, Finding
 from ..records.comparing import Change
 from ..records.runs import PLAIN
 from ..records.verdict import verdict
-from ..records.verification import Before, SavedFindingResult, Variation, is_about_an_export, names_the_setting
+from ..records.verification import (
+    Before,
+    Edit,
+    SavedFindingResult,
+    Variation,
+    function_of,
+    is_about_an_export,
+    names_the_setting,
+)
 from ..search.ledger import Cause
 from ..search.material import Material
 from ..search.runs import try_given
@@ -118,13 +126,26 @@ class Retrial:
         return self._as("fixed", "No input fails for this cause.", passes=True)
 
 
-def found_again(searched: Trials, saved: Finding, fate: SavedFindingResult, new: Iterable[Cause]) -> SavedFindingResult:
+def is_a_neighbour(saved: Finding, cause: Cause, edit: Edit) -> bool:
+    """An older fault of the finding's step: of another function, which is as it was. Had the edit made it break an
+    input, the record would show that."""
+    fault, places = cause.fault, cause.fault.site.places
+    if not (saved.signature and saved.source and places and edit.is_known and is_same(saved, fault)):
+        return False
+    is_another = signature(fault) != saved.signature and function_of(places[0]) != function_of(saved.source)
+    return is_another and fault.layer == saved.location == "python" and fault.is_proven and not holds(edit, cause)
+
+
+def found_again(
+    searched: Trials, saved: Finding, fate: SavedFindingResult, new: Iterable[Cause], edit: Edit
+) -> SavedFindingResult:
     """A fix that spares the report's inputs may leave the cause, or put one of the `new` in its place."""
     if fate.fate != "fixed":
         return fate
     # Without a signature, one bug of an op cannot be told from its others.
     can_be_told = saved.signature or saved.location != "cpp"
-    if same := [cause for cause in searched.ledger.causes.values() if can_be_told and is_same(saved, cause.fault)]:
+    causes = [cause for cause in searched.ledger.causes.values() if not is_a_neighbour(saved, cause, edit)]
+    if same := [cause for cause in causes if can_be_told and is_same(saved, cause.fault)]:
         is_it = not saved.signature or any(signature(cause.fault) == saved.signature for cause in same)
         same.sort(key=lambda cause: signature(cause.fault) != saved.signature)
         what = "the same cause" if is_it else "another fault in the same place"
