@@ -130,12 +130,21 @@ def check_command(session: Session, budget: Budget, to_fix: ToFix, plan: Plan) -
     in_python = check(usual, budget, suite).run
     checked = check(usual.with_graphs(saved), budget, suite, Before(in_python))
     result = _result(checked, "graphs from convert_tokenizer", kinds.CommandDiffers(), "fresh_conversion")
-    for values in _stored_otherwise(usual, saved):
+    for values in [*_built_otherwise(checked)[:1], *_stored_otherwise(usual, saved)]:
         fault = _fault(kinds.CommandDiffers(), "fresh_conversion", usual.options, values)
         result.regressions.append(describe(usual, fault, Case()))
     if decodes and not saved.decoder:
         result.gaps.append("convert_tokenizer saves no detokenizer for this model.")
     return result
+
+
+def _built_otherwise(checked: Checked) -> list[tuple[str, str]]:
+    """What is worse besides inputs, such as an output's type: as it was, and as it is."""
+    return [
+        (" ".join([*change.subjects, *change.before]) or change.what, " ".join([*change.subjects, *change.after]))
+        for change in checked.delta.broke
+        if change.what != "inputs"
+    ]
 
 
 def _stored_otherwise(session: Session, saved: Graphs) -> Iterator[tuple[str, str]]:
@@ -163,11 +172,6 @@ def _result(checked: Checked, name: str, kind: kinds.Kind, experiment: Experimen
     result.out_of_time = ledger.ran_out_of_time
     if any(each.stopped_by for each in ledger.tallies) or not result.checked[0].inputs:
         result.gaps.append(f"The {name} were not run on every input.")
-    for change in checked.delta.broke:
-        if change.what != "inputs" and not result.regressions:
-            was, now = (" ".join([*change.subjects, *side]) or change.what for side in (change.before, change.after))
-            fault = _fault(kind, experiment, session.options, (was, now))
-            result.regressions.append(describe(session, fault, Case()))
     for given in checked.broken_inputs()[:1]:
         bench, case = session.bench(**given.options), min(given.cases, key=size_of)
         differences = bench.check(case).differences()
