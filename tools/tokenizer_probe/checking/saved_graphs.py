@@ -10,12 +10,11 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from .. import converter
 from ..bench.observation import TEXT_OUTPUT
-from ..bench.saved import open_export, stored_settings
+from ..bench.saved import open_export
 from ..bench.session import Session
 from ..bench.subject import Conversion
 from ..blame import kinds
@@ -130,7 +129,7 @@ def check_command(session: Session, budget: Budget, to_fix: ToFix, plan: Plan) -
     in_python = check(usual, budget, suite).run
     checked = check(usual.with_graphs(saved), budget, suite, Before(in_python))
     result = _result(checked, "graphs from convert_tokenizer", kinds.CommandDiffers(), "fresh_conversion")
-    for values in [*_built_otherwise(checked)[:1], *_stored_otherwise(usual, saved)]:
+    for values in _built_otherwise(checked):
         fault = _fault(kinds.CommandDiffers(), "fresh_conversion", usual.options, values)
         result.regressions.append(describe(usual, fault, Case()))
     if decodes and not saved.decoder:
@@ -139,22 +138,12 @@ def check_command(session: Session, budget: Budget, to_fix: ToFix, plan: Plan) -
 
 
 def _built_otherwise(checked: Checked) -> list[tuple[str, str]]:
-    """What is worse besides inputs, such as an output's type: as it was, and as it is."""
+    """What is worse besides inputs, such as an output's type or a stored setting: as it was, and as it is."""
     return [
         (" ".join([*change.subjects, *change.before]) or change.what, " ".join([*change.subjects, *change.after]))
         for change in checked.delta.broke
         if change.what != "inputs"
     ]
-
-
-def _stored_otherwise(session: Session, saved: Graphs) -> Iterator[tuple[str, str]]:
-    """The settings that GenAI reads from a graph, where a conversion stores the right one and `saved` another."""
-    fresh = session.bench().graphs.encoder
-    assert fresh and saved.encoder
-    for key, right in stored_settings(session.original, session.setup, fresh.rt_info.get("chat_template")).items():
-        theirs, ours = fresh.rt_info.get(key), saved.encoder.rt_info.get(key)
-        if theirs in right and ours not in right:
-            yield f"{key}={theirs}", f"{key}={ours}"
 
 
 def _graphs_of_the_command(session: Session, decodes: bool) -> Graphs | Failure:
