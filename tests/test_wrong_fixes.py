@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pytest
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 import tiny
 from conftest import SMALL_TOKENIZERS
@@ -102,6 +102,14 @@ def replacing(literal):
     """Neither way escapes the replacement, and the fault in the pattern hides that."""
     pattern = f'step_dict["pattern"].get("Regex") or {literal}(step_dict["pattern"]["String"])'
     handler = f'RegexNormalizationStep({pattern}, step_dict["content"])'
+    return lambda package: tiny.replace_handler(package, "Replace", handler)
+
+
+def reading_digits_as(digits):
+    pattern = f'step_dict["pattern"].get("Regex", "").replace(r"\\d", r"{digits}")'
+    literal = '__import__("re").escape(step_dict["pattern"]["String"])'
+    content = r'step_dict["content"].replace("$", "$$").replace("\\", "\\${1}")'
+    handler = f'RegexNormalizationStep("()(?:" + ({pattern} or {literal}) + ")", {content})'
     return lambda package: tiny.replace_handler(package, "Replace", handler)
 
 
@@ -241,6 +249,11 @@ FAULTS = {
     ),
     "decoder": Fault(stripped_twice, "  owl", decoder_strips('"^ "')),
     "literal": Fault(lambda: tiny.byte_level(normalizer=normalizers.Replace("...", "~")), "owl", replacing("str")),
+    "digits": Fault(
+        lambda: tiny.byte_level(normalizer=normalizers.Replace(Regex(r"(?<=ow)\d(?=l)"), "~")),
+        "ow7l",
+        reading_digits_as("[0-4]"),
+    ),
     "prepend": Fault(lambda: tiny.byte_level(normalizer=normalizers.Prepend("$$")), "owl"),
     "words": Fault(
         lambda: tiny.word_piece(pre_tokenizer=pre_tokenizers.Whitespace()),
@@ -274,6 +287,8 @@ class Fix:
     says: str = ""
     # Whether the generated test passes, where the fix bears on it.
     test_passes: bool | None = None
+    # Whether an older fault remains, which must be counted.
+    leaves_one: bool = False
 
 
 FIXES = {
@@ -308,6 +323,8 @@ FIXES = {
     ),
     "no longer strips one space": Fix("only U+180E", stripping(space=r'r"[\p{Z}\t-\r]"'), "regressed", "x85"),
     "uncovers an older fault of another setting": Fix("literal", replacing('__import__("re").escape'), "fixed"),
+    "knows every digit": Fix("digits", reading_digits_as(r"\d"), "fixed"),
+    "knows only the ASCII digits, where no sweep puts one": Fix("digits", reading_digits_as("[0-9]"), "improved"),
     "escapes all that a replacement reads": Fix("prepend", prepending(("$", "$$"), ("\\", "\\${1}")), "fixed"),
     "escapes only dollars": Fix("prepend", prepending(("$", "$$")), "improved", "prepend="),
     "changes a splitter that another step shares": Fix(
@@ -338,8 +355,8 @@ FIXES = {
     "lets the model find an added word in normalized text": Fix(
         "added word", adding_to_vocabularies("WordPiece", "WordLevel", condition="True"), "regressed", "TEAKETTLE"
     ),
-    "uncovers an older fault of an op": Fix("hiding", replacing('__import__("re").escape'), "fixed"),
-    "leaves an older fault of the same step": Fix("every split", splitting_at('"o|" + ', ""), "fixed"),
+    "uncovers an older fault of an op": Fix("hiding", replacing('__import__("re").escape'), "fixed", leaves_one=True),
+    "leaves an older fault of the same step": Fix("every split", splitting_at('"o|" + ', ""), "fixed", leaves_one=True),
     "splits less often, but still": Fix("every split", splitting_at('"o|" + ', '"(?<=a)o|" + '), "improved"),
     "saves scores whole": Fix("scores", saving(SAVING.replace(")", ", False)")), "fixed", test_passes=True),
     "saves only a small vocabulary whole": Fix(
@@ -422,9 +439,27 @@ def test_a_fix_is_judged_rightly(name, reports, monkeypatch, tmp_path):
     assert len(text) < 4000 and text.count("## Broken") <= 2
     if result.fixed:
         assert result.untested_lines == [] and "failed" not in text
+    if fix.leaves_one:
+        assert result.excused["older_fault"] > 0
     if fix.test_passes is not None:
         ran = subprocess.run([sys.executable, folder / "made_test.py"], capture_output=True, text=True, cwd=tmp_path)
         assert ran.returncode == (0 if fix.test_passes else 1), ran.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere a library is signed, or needs its neighbours.")
+def test_a_right_fix_with_a_new_library_passes_once_the_older_graphs_have_run(reports, monkeypatch, tmp_path):
+    fix = FIXES["knows every digit"]
+    folder = reports(fix.fault)
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", chosen_for(FAULTS[fix.fault]))
+    package = converter_of(folder, monkeypatch, tmp_path)
+    fix.edit(package)
+    (installed,) = package.glob("lib/*openvino_tokenizers*")
+    library = tmp_path / installed.name
+    library.write_bytes(installed.read_bytes() + bytes(16))
+    result = verify_fix(folder / "report.json", library=str(library))
+    assert result.fixed, result.description
+    (earlier,) = [each for each in result.checked if each.name == "graphs from before the edit"]
+    assert earlier.inputs and not earlier.failures
 
 
 def test_a_library_is_held_to_the_graphs_from_before_the_edit(monkeypatch, tmp_path, here):
