@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -156,7 +157,7 @@ def _has(candidate: FoundEnvironment, package: str) -> bool:
     return any(any(candidate.folder.glob(pattern)) for pattern in patterns)
 
 
-def has_converter(candidate: FoundEnvironment) -> bool:
+def _has_converter(candidate: FoundEnvironment) -> bool:
     return _has(candidate, "openvino_tokenizers*")
 
 
@@ -170,32 +171,41 @@ def only_a_runtime(candidate: FoundEnvironment, workspace: Path) -> Packages | N
 
 
 def choose(venv: Path | None, workspace: Path, for_an_export: bool = False) -> FoundEnvironment:
-    """An environment that has the converter is chosen even when it is broken: another would be the wrong code. For an
-    export, so is one that has GenAI."""
     if venv:
         return given(venv)
-    found = candidates(workspace)
-    if for_an_export and (runtime := runtime_among(found, workspace)):
+    chosen = choose_among(candidates(workspace), workspace, for_an_export, lambda each: survey(each, workspace))
+    return chosen or _our_own(workspace)
+
+
+def choose_among(
+    found: list[FoundEnvironment],
+    workspace: Path,
+    for_an_export: bool,
+    installation_of: Callable[[FoundEnvironment], Installation],
+) -> FoundEnvironment | None:
+    """An environment that has the converter is chosen even when it is broken: another would be the wrong code. For an
+    export, so is one that has GenAI."""
+    if for_an_export and (runtime := _runtime_among(found, workspace)):
         return runtime
-    if len(found) == 1 and found[0].python and has_converter(found[0]):
+    if len(found) == 1 and found[0].python and _has_converter(found[0]):
         return found[0]
     surveyed = []
     for candidate in found:
-        installation = survey(candidate, workspace)
+        installation = installation_of(candidate)
         if not installation.blockers:
             return candidate
         surveyed.append((candidate, installation))
     for candidate, installation in surveyed:
-        if installation.converter_path or has_converter(candidate):
+        if installation.converter_path or _has_converter(candidate):
             if for_an_export and candidate.python:
                 return candidate
             raise DiagnosisError(
                 f"The environment {candidate.folder} cannot be used. {' '.join(installation.blockers)}"
             )
-    return _our_own(workspace)
+    return None
 
 
-def runtime_among(found: list[FoundEnvironment], workspace: Path) -> FoundEnvironment | None:
+def _runtime_among(found: list[FoundEnvironment], workspace: Path) -> FoundEnvironment | None:
     """In a checkout it is the converter that is asked about, whichever has GenAI."""
     if converter_checkout(workspace):
         return None

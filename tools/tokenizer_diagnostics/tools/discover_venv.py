@@ -3,7 +3,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from tokenizer_probe.records import Ability
+from tokenizer_probe.records import Ability, Installation
 from tokenizer_probe.records.verdict import EXIT_CODES, Account, verdict
 
 from ..calls import environments
@@ -51,12 +51,11 @@ def discover_venv(workspace: str | None = None, venv: str | None = None) -> Disc
     """
     folder = resolve_workspace(workspace)
     found = [environments.given(locate(str(venv), folder))] if venv else environments.candidates(folder)
-    venvs = [_describe(candidate, folder) for candidate in found]
+    surveyed = {candidate: environments.survey(candidate, folder, tries_it=True) for candidate in found}
+    venvs = [_describe(candidate, installation) for candidate, installation in surveyed.items()]
     selected = next((each.path for each in venvs if each.usable), None)
-    runtime = environments.runtime_among(found, folder)
-    runs_exports = (
-        (runtime and str(runtime.folder)) or selected or next((each.path for each in venvs if each.can), None)
-    )
+    runtime = environments.choose_among(found, folder, for_an_export=True, installation_of=surveyed.__getitem__)
+    runs_exports = str(runtime.folder) if runtime and surveyed[runtime].can else None
     if selected:
         next_step = "Run diagnose in this workspace; it will use the selected environment."
     elif runs_exports:
@@ -72,8 +71,7 @@ def discover_venv(workspace: str | None = None, venv: str | None = None) -> Disc
     return Discovery(venvs=venvs, selected=selected, runs_exports=runs_exports, **steps)
 
 
-def _describe(candidate: environments.FoundEnvironment, workspace: Path) -> Venv:
-    found = environments.survey(candidate, workspace, tries_it=True)
+def _describe(candidate: environments.FoundEnvironment, found: Installation) -> Venv:
     return Venv(
         path=str(candidate.folder),
         python=str(candidate.python) if candidate.python else None,
