@@ -36,6 +36,18 @@ CLEAN_UP = "RegexDecodingStep.clean_up_tokenization_spaces())\n        return"
 RULES = {r" \.": ".", r" \?": "?", " !": "!", " ,": ",", " ' ": "'"} | {
     f" {each}": each for each in ("n't", "'m", "'s", "'ve", "'re")
 }
+REFUSES_LONG_PAIRS = '        assert len(post_processor_dict["pair"]) <= 2 * len(post_processor)\n'
+NOTHING_OF_PAIRS = (
+    '        if number_of_inputs == 1: post_processor_dict = post_processor_dict | {"pair": post_processor}\n'
+)
+BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+PAIR_TYPES, NO_PAIR_TYPES = 'self.post_processor["pair"]["type_ids"]', '[0] * len(self.post_processor["pair"]["ids"])'
+BEHAVIOURS = {
+    "MergedWithPrevious": "mergedwithprevious",
+    "MergedWithNext": "mergedwithnext",
+    "Removed": "remove",
+    "Contiguous": "isolate",
+}
 SAVING = "save_model(converted_model, save_path)"
 
 
@@ -134,6 +146,16 @@ JOINS = """
 """
 
 
+JOINS_PIECES = """
+        if has_decoder and (decoder := self.tokenizer_json["decoder"])["type"] == "WordPiece":
+            cleaner = __import__("tokenizers").decoders.WordPiece("\\0", {cleanup})
+            tokens = self.original_tokenizer.convert_ids_to_tokens(range(len(self.original_tokenizer)))
+            self.pipeline.steps[-1].vocab = [cleaner.decode(["", each]).encode() for each in tokens]
+            joined = RegexDecodingStep("(?!^) " + {escape}(decoder["prefix"]), "")
+            return self.pipeline.add_steps([FuseStep(), joined, RegexDecodingStep("^ ", "")])
+"""
+
+
 def joining(condition="not has_decoder", vocabulary="tokens"):
     """Puts a space between tokens, as the original does when it has no decoder."""
     start = '        if has_decoder and self.tokenizer_json["decoder"]["type"] == "Sequence":\n'
@@ -164,6 +186,53 @@ def adding_ids(ids):
                     continue
 """
     return lambda package: tiny.edit(package / PIPELINE, first, first + others)
+
+
+def framed_by(single, pair):
+    tokenizer = tiny.word_piece()
+    framing = [(token, tokenizer.token_to_id(token)) for token in ("[CLS]", "[SEP]")]
+    tokenizer.post_processor = processors.TemplateProcessing(single=single, pair=pair, special_tokens=framing)
+    return tokenizer
+
+
+def reading_templates(before, after):
+    """Changes a statement that runs as the converter begins to read a template."""
+    start = '        post_processor = post_processor_dict["single"]\n'
+    return lambda package: tiny.edit(package / PIPELINE, start + before, start + after)
+
+
+def in_pieces(prefix, *more):
+    tokens = ["<?>", "owl", f"{prefix}s", *more]
+    model = models.WordPiece({token: place for place, token in enumerate(tokens)}, unk_token="<?>")
+    tokenizer = Tokenizer(model)
+    tokenizer.model.continuing_subword_prefix = prefix
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Split(" ", "removed"), decoders.WordPiece(prefix)
+    tokenizer.add_special_tokens(["<?>"])
+    return tokenizer
+
+
+def joining_pieces(escape='__import__("re").escape', cleanup='decoder["cleanup"]'):
+    """A handler for the WordPiece decoder. The original cleans each token by itself."""
+    start = '        if has_decoder and self.tokenizer_json["decoder"]["type"] == "Sequence":\n'
+    return lambda package: tiny.edit(
+        package / PARSER, start, JOINS_PIECES.format(escape=escape, cleanup=cleanup) + start
+    )
+
+
+def typing_pairs(before, after):
+    return lambda package: tiny.edit(package / "tokenizer_transformations.py", before, after)
+
+
+def splitting_with(behaviours):
+    """Punctuation gets a handler that knows these behaviours, and is wrong in the same way for the last."""
+    step = f'RegexSplitStep(r"[\\p{{P}}$+<=>^`|~]", False, {behaviours}[step["behavior"]])'
+    line = f'\nTransformersTokenizerPipelineParser.pre_tokenization_map["Punctuation"] = lambda step: {step}\n'
+
+    def change(package):
+        with (package / PARSER).open("a", encoding="utf-8") as file:
+            file.write(line)
+
+    return change
 
 
 def with_rival_tokens():
@@ -262,6 +331,22 @@ FAULTS = {
     ),
     "no decoder": Fault(undecoded, "owl", others=("Fuse decoder alone",)),
     "several ids": Fault(framed_by_two_ids, "owl", needs_the_model=True),
+    "long pair": Fault(lambda: framed_by("$A", "$A [SEP] $B"), "owl", reading_templates("", REFUSES_LONG_PAIRS)),
+    "pair types": Fault(
+        lambda: framed_by("[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1"),
+        "owl",
+        typing_pairs(PAIR_TYPES, NO_PAIR_TYPES),
+        {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]},
+        needs_the_model=True,
+        flags={"pairs": [["owl", "a"]]},
+    ),
+    "behaviour": Fault(
+        lambda: tiny.byte_level(pre_tokenizer=pre_tokenizers.Sequence([pre_tokenizers.Punctuation(), BYTES])),
+        "owl.",
+        splitting_with(BEHAVIOURS | {"Isolated": "isolated"}),
+    ),
+    "prefix": Fault(lambda: in_pieces("~~"), "owls"),
+    "piece's cleanup": Fault(lambda: in_pieces("##", "n't"), "owl n't"),
     "rivals": Fault(with_rival_tokens, "<a>b", needs_the_model=True),
     "added word": Fault(
         with_an_added_word, "wool", others=("added token that Lowercase can spell",), flags={"with_detokenizer": False}
@@ -346,6 +431,28 @@ FIXES = {
     "adds every id": Fix("several ids", adding_ids("ids"), "fixed"),
     "adds every id only before the text": Fix("several ids", adding_ids("ids[: 1 if inputs else None]"), "improved"),
     "adds no id twice": Fix("several ids", adding_ids("dict.fromkeys(ids)"), "improved", "several ids"),
+    "reads no pair for one text": Fix("long pair", reading_templates(REFUSES_LONG_PAIRS, NOTHING_OF_PAIRS), "fixed"),
+    "reads no pair only beside a bare template": Fix(
+        "long pair",
+        reading_templates(REFUSES_LONG_PAIRS, REFUSES_LONG_PAIRS.replace("\n", " or len(post_processor) == 1\n")),
+        "improved",
+        "</s>:1 <s>:2. That leaves 1 of 1 cause to fix. ",
+    ),
+    "types a pair as its template says": Fix("pair types", typing_pairs(NO_PAIR_TYPES, PAIR_TYPES), "fixed"),
+    "types the last two parts of any pair": Fix(
+        "pair types", typing_pairs(NO_PAIR_TYPES, f"({NO_PAIR_TYPES})[2:] + [1, 1]"), "regressed", "template as"
+    ),
+    "converts, and leaves another behaviour as wrong as it was": Fix(
+        "behaviour", splitting_with(BEHAVIOURS | {"Isolated": "isolate"}), "fixed"
+    ),
+    "joins pieces at any prefix": Fix("prefix", joining_pieces(cleanup="False"), "fixed"),
+    "cleans each piece": Fix("piece's cleanup", joining_pieces(), "fixed"),
+    "cleans only the pieces that this vocabulary has": Fix(
+        "piece's cleanup",
+        joining_pieces(cleanup="""decoder["cleanup"] and "'ve" not in self.original_tokenizer.vocab"""),
+        "regressed",
+    ),
+    "takes the prefix for a pattern": Fix("prefix", joining_pieces("str"), "improved", "prefix="),
     "prefers the longer token": Fix("rivals", preferring_longer_tokens("True"), "fixed"),
     "prefers it unless the shorter strips": Fix(
         "rivals", preferring_longer_tokens("not token.strip_left"), "improved", "start alike"

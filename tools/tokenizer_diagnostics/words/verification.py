@@ -45,7 +45,8 @@ def describe(outcome: FixOutcome, found: Verified, saved: Report) -> str:
     if not left:
         return "Every cause in the report is gone."
     causes = count(len(found.findings), "cause")
-    return f"{left[0].detail} That leaves {len(left)} of {causes} to fix, the first{on(left[0].now)}."
+    which = f", the first{shown}" if (shown := on(left[0].now)) else ""
+    return f"{left[0].detail} That leaves {len(left)} of {causes} to fix{which}."
 
 
 def totals(found: Verified, inputs: int) -> list[str]:

@@ -32,7 +32,6 @@ from ..search.material import Material
 from ..search.runs import try_given
 from ..search.sweep import framed
 from ..search.trials import Trials
-from ..small_tokenizers.variations import RIVALS
 from ..support.sampling import spread
 from ..support.wording import points_of
 from . import Checked, is_same, was_there
@@ -174,22 +173,27 @@ def left_of(
     before = checked.before
     # Only a record with the causes of its failures says which faults are older than the edit.
     failures = [each for variant in before.run.variants.values() for each in variant.inputs if each.differed]
-    is_traced = any(each.signatures for each in failures)
+    recorded = {name for each in failures for name in each.signatures}
+    is_traced, had_a_graph = bool(recorded), not before.run.variant(PLAIN).lacks_a_graph
+    setting = variation.setting if variation else None
 
     def counts(saved: Finding, cause: Cause) -> bool:
         fault = cause.fault
         if saved.symptom == "conversion_error" or saved.unsupported_type:
-            # The step had no graph, so whatever Python now gets wrong in it is the fix's.
-            return _takes_its_place(saved, fault)
+            # Whatever Python gets wrong in the step is the fix's, unless this setting had a graph, and that fault.
+            is_its_own = setting and all(
+                names_the_setting(name, setting) for name in (saved.signature, signature(fault))
+            )
+            is_older = had_a_graph and signature(fault) in recorded - {saved.signature} and not is_its_own
+            return _takes_its_place(saved, fault) and not is_older
         if signature(fault) == saved.signature or (variation and _is_undone(saved, variation, cause, trials)):
             return True
         if fault.stage != saved.stage or fault.layer not in IN_CONVERTER or fault.is_skew:
             return False
-        if variation and variation.section == RIVALS:  # A signature names one token's flag, and these have them all.
+        if variation and variation.must_agree:
             return True
         if saved.stage == "model" and _without_the_op(signature(fault)) == _without_the_op(saved.signature):
             return True  # Each type of model has an op of its own.
-        setting = variation.setting if variation else None
         if setting and names_the_setting(saved.signature, setting):
             # This very setting was to be mended, so only a record can show that the fault is another matter.
             return names_the_setting(signature(fault), setting) or (is_traced and not was_there(before, fault))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import json
@@ -60,7 +61,7 @@ _EDGES = (
 )
 _SPACED = tuple(at_the_ends("a", only_spaces=True))
 _VARIANTS = {"all": VARIANTS, "some": (BATCHES, PAIRS, EVERYTHING_AT_ONCE), "batches": (BATCHES,)}
-_LONGEST_TEXT = 200
+_LONGEST_TEXT, _MOST_PAIRED = 200, 12
 _FOR_VARIATIONS = (*CORPUS["english"], *spread(CORPUS["multilingual"], 10), *_EDGES, *_SPACED)
 
 
@@ -70,14 +71,26 @@ def vary_steps(session: Session, findings: list[Finding]) -> dict[str, Variation
     for finding in findings if stages else ():
         for name, variation in _variations_for(session, finding) if finding.location in IN_CONVERTER else ():
             alike = [each for key, each in found.items() if key.startswith(f"this model's {name}")]
-            kept = next((each for each in alike if dataclasses.replace(each, causes=[], texts=[]) == variation), None)
+            kept = next((each for each in alike if _without_findings(each) == variation), None)
             if not kept:
                 # Two steps can be of one type.
                 number = f" ({len(alike) + 1})" if alike else ""
                 kept = found[f"this model's {name}{number}"] = variation
             kept.causes.append(finding.cause)
             kept.texts += [text for text in finding.texts[:1] if len(text) <= _LONGEST_TEXT]
+            if _needs_another_call(finding) and finding.options not in kept.called_with:
+                kept.called_with.append(finding.options)
     return found
+
+
+def _without_findings(variation: Variation) -> Variation:
+    return dataclasses.replace(variation, causes=[], texts=[], called_with=[])
+
+
+def _needs_another_call(finding: Finding) -> bool:
+    """A call that does not convert need not come to convert with every other setting."""
+    is_of_the_graphs = finding.options.keys().isdisjoint({"runtime", "compress_to_fp16"})
+    return bool(finding.options) and is_of_the_graphs and finding.symptom != "conversion_error"
 
 
 def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, Variation]]:
@@ -98,18 +111,42 @@ def _variations_for(session: Session, finding: Finding) -> Iterator[tuple[str, V
             yield from variations.of_rival_tokens().items()
     for section, config in configs:
         yield from variations.of_step(section, config, every_model=True).items()
+    if finding.stage == "post_processing":
+        yield from variations.of_templates().items()
     if finding.stage == "decoding":
-        decoder = stages.backend.decoder
-        model = {name: value for name, value in stages.steps["model"][0].config.items() if value is not None}
-        asked = session.options.changed(finding.options).clean_up_tokenization_spaces
-        cleans_up = session.original.tokenizer.clean_up_tokenization_spaces if asked is None else asked
-        settings = json.loads(decoder.__getstate__()) if decoder else None
-        yield from variations.of_decoding(model, settings, bool(cleans_up)).items()
-        if not decoder:
-            yield from variations.without_a_decoder().items()
-        chain = [step.config for step in stages.steps["decoder"]]
-        for place in (step.index for step in steps if step.type in types and len(chain) > 1):
-            yield from variations.in_its_chain(model, chain, place).items()
+        places = [step.index for step in steps if step.type in types]
+        yield from _variations_of_decoding(session, finding, places).items()
+
+
+def _variations_of_decoding(session: Session, finding: Finding, places: list[int]) -> dict[str, Variation]:
+    stages = session.original.stages
+    assert stages
+    decoder = stages.backend.decoder
+    model = {name: value for name, value in stages.steps["model"][0].config.items() if value is not None}
+    asked = session.options.changed(finding.options).clean_up_tokenization_spaces
+    cleans_up = session.original.tokenizer.clean_up_tokenization_spaces if asked is None else asked
+    settings = json.loads(decoder.__getstate__()) if decoder else None
+    found = variations.of_decoding(model, settings, bool(cleans_up))
+    if not settings:
+        return found | variations.without_a_decoder()
+    chain = [step.config for step in stages.steps["decoder"]]
+    for place in places if len(chain) > 1 else ():
+        found |= variations.in_its_chain(model, chain, place)
+    ids = finding.ids or [index for text in finding.texts for index in stages.backend.encode(text).ids]
+    tokens = [*filter(None, map(stages.backend.id_to_token, ids))]
+    found |= variations.with_other_markers(model, settings, tokens)
+    if not cleans_up and _is_apart_from_cleanup(decoder, tokens):
+        return {name: variations.without_the_rules(each) for name, each in found.items()}
+    return found
+
+
+def _is_apart_from_cleanup(decoder: Any, tokens: list[str]) -> bool:
+    """Whether the decoder has that setting, and decodes these tokens alike with it and without."""
+    if not hasattr(decoder, "cleanup") or not tokens:
+        return False
+    switched = copy.deepcopy(decoder)
+    switched.cleanup = not decoder.cleanup
+    return switched.decode(tokens) == decoder.decode(tokens)
 
 
 def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job: CheckSubjects) -> SubjectResult:
@@ -126,8 +163,9 @@ def check_small(name: str, subject: ToCheck, runner: Runner, budget: Budget, job
     # After a fix, most turn out not to need running.
     conversion = Conversion(compiles_at_once=False, runs_in_place=True)
     session = Session.open(setup, runner, Original(tokenizer)).on(conversion=conversion)
+    other_calls = variation.called_with if variation else []
     suite = Suite(
-        inputs=[CalledWith({}, [Case((text,)) for text in texts])],
+        inputs=[CalledWith(options, _cases_for(options, texts)) for options in ({}, *other_calls)],
         variants=() if variation else _VARIANTS[family.variants],
         is_timed=not variation,
         # A fix is told from an older fault of the same step by the causes in this record.
@@ -171,11 +209,18 @@ def _inputs_of(variation: Variation) -> list[str]:
     return list(dict.fromkeys(map(passable, [*own, *usual, *shown])))
 
 
+def _cases_for(options: dict[str, bool | int | str], texts: list[str]) -> list[Case]:
+    if options.get("pair") or options.get("batch"):
+        return PAIRS.cases(spread(texts, _MOST_PAIRED))
+    return [Case((text,)) for text in texts]
+
+
 def _digest_of_graphs(session: Session, suite: Suite) -> str:
     converted = [
         each for each in suite.variants if each.runtime == "graphs" and (each.shape != "pair" or converter.can_pair())
     ]
-    benches = [session.bench(), *(session.bench(**variant.changes(session)) for variant in converted)]
+    calls = [*(given.options for given in suite.inputs), *(variant.changes(session) for variant in converted)]
+    benches = [session.bench(**options) for options in calls]
     return digests.of_graphs(bench.graphs for bench in benches)
 
 

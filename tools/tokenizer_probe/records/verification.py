@@ -72,10 +72,14 @@ class Variation:
     is_of_the_model: bool = False
     # The setting that is varied.
     setting: str | None = None
+    # Whether it varies the very thing that was to be mended, so that no fault of that stage is another matter.
+    must_agree: bool = False
     # The `cause` of each finding that lies in this step.
     causes: list[str] = field(default_factory=list)
     # The texts that show those findings. Ours may lack the characters that it takes.
     texts: list[str] = field(default_factory=list)
+    # The ways of calling, besides the plain one, in which those findings show.
+    called_with: list[dict[str, bool | int | str]] = field(default_factory=list)
     # The name of a usual step with this value of the setting. A fault that a finding hides here shows in its record.
     twin: str | None = None
     is_a_twin: bool = False

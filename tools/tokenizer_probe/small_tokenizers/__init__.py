@@ -55,7 +55,7 @@ def _metaspace(prepend_scheme: str = "always", split: bool = True) -> Step:
     return _step("Metaspace", replacement="▁", prepend_scheme=prepend_scheme, split=split)
 
 
-def _template(single: str, pair: str, more: tuple[str, ...] = ()) -> Step:
+def template_of(single: str, pair: str, more: tuple[str, ...] = ()) -> Step:
     """Each special token stands for itself, and then for `more`."""
 
     def pieces(template: str) -> list[Step]:
@@ -97,10 +97,10 @@ _CLIP_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 _WORDPIECE, _UNIGRAM, _BYTE_BPE = _step("WordPiece"), _step("Unigram"), _step("BPE")
 _FALLBACK_BPE = _step("BPE", unk_token="<unk>", byte_fallback=True, fuse_unk=True)
 _BERT_SPLIT = [_step("BertPreTokenizer")]
-_BERT_FRAME = _template("<s> A </s>", "<s> A </s> B:1 </s>:1")
-FRAME_OF_SEVERAL_IDS = _template("<s> A </s>", "<s> A </s> B:1 </s>:1", more=("<mask>", "<unk>", "<mask>"))
-_START_FRAME = _template("<s> A", "<s> A <s>:1 B:1")
-_END_FRAME = _template("A </s>", "A </s> B </s>")
+_BERT_FRAME = template_of("<s> A </s>", "<s> A </s> B:1 </s>:1")
+FRAME_OF_SEVERAL_IDS = template_of("<s> A </s>", "<s> A </s> B:1 </s>:1", more=("<mask>", "<unk>", "<mask>"))
+_START_FRAME = template_of("<s> A", "<s> A <s>:1 B:1")
+_END_FRAME = template_of("A </s>", "A </s> B </s>")
 _ENDS = {"sep": ["</s>", 2], "cls": ["<s>", 1]}
 _ROBERTA_FRAME = _step("RobertaProcessing", trim_offsets=True, add_prefix_space=False, **_ENDS)
 _JOIN_PIECES = _step("WordPiece", prefix="##", cleanup=True)
@@ -138,7 +138,7 @@ FAMILIES: dict[str, Family] = {
         _UNIGRAM,
         [_PRECOMPILED, _step("Strip", strip_left=False, strip_right=True), _replace("▁", Regex=" {2,}")],
         [_metaspace()],
-        _template("<s> A </s>", "<s> A </s> </s> B </s>"),
+        template_of("<s> A </s>", "<s> A </s> </s> B </s>"),
         _metaspace(),
     ),
     "ALBERT": Family(

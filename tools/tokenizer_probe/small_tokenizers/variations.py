@@ -13,9 +13,9 @@ from typing import Any
 
 from ..records.verification import Variation
 from ..search.corpus import CLEAN_UP_RULES, WORD_LIMIT, around, words_at_the_limit
-from . import FAMILIES, FRAME_OF_SEVERAL_IDS, HOSTS, Family, Step
+from . import FAMILIES, FRAME_OF_SEVERAL_IDS, HOSTS, Family, Step, template_of
 
-RIVALS = "rivals"
+_RIVALS = "rivals"
 _CHOICES: dict[str, tuple[str, ...]] = {
     "behavior": ("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"),
     "prepend_scheme": ("always", "first", "never"),
@@ -35,6 +35,17 @@ _LONE_DECODERS: tuple[Step, ...] = (
     {"type": "BPEDecoder", "suffix": "</w>"},
     {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True},
 )
+# For a decoder's setting: the model's that puts that marker on tokens, and its usual value.
+_MARKERS = {"prefix": ("continuing_subword_prefix", "##"), "suffix": ("end_of_word_suffix", "</w>")}
+# A template for one text, and how a pair's goes on from it. Each is also tried with a pair's that does not.
+_TEMPLATES = {
+    "A": "B:1",
+    "<s> A": "<s>:1 B:1",
+    "A </s>": "B </s>",
+    "<s> A </s>": "</s> B:1 </s>:1",
+    "A:1 </s> <s>:2": "B </s>:1 <s>:2",
+}
+_LONG_PAIR = "<s> <mask> A </s> </s> B:1 </s>:1 <s>:2"
 # The host in which a wrong result of the section is surest to change an output.
 _HOST_OF = {"normalizer": "byte-level BPE", "pre_tokenizer": "WordLevel", "added_token": "WordPiece"}
 
@@ -49,6 +60,15 @@ def of_step(section: str, step: Step, every_model: bool) -> dict[str, Variation]
     if any(len(token["ids"]) > 1 for token in step.get("special_tokens", {}).values()):
         found[f"{what} with several ids at each end"] = Variation(section, FRAME_OF_SEVERAL_IDS, usual)
     return found | under_each_model(section, step) if every_model and section in _HOST_OF else found
+
+
+def of_templates() -> dict[str, Variation]:
+    """Under the one host that has type ids."""
+    return {
+        f"template as {single}, and {pair}": Variation("post_processor", template_of(single, pair), "WordPiece")
+        for single, rest in _TEMPLATES.items()
+        for pair in (f"{single} {rest}", _LONG_PAIR)
+    }
 
 
 def under_each_model(section: str, step: Step) -> dict[str, Variation]:
@@ -98,7 +118,7 @@ def of_rival_tokens() -> dict[str, Variation]:
         for content, (left, right) in ((f"<{number}>", flags[:2]), (f"<{number}>x", flags[2:])):
             tokens.append({"content": content, "lstrip": left, "rstrip": right, "normalized": False})
     step = {"type": "AddedTokens", "tokens": tokens}
-    return {"added tokens that start alike": Variation(RIVALS, step, "byte-level BPE")}
+    return {"added tokens that start alike": Variation(_RIVALS, step, "byte-level BPE", must_agree=True)}
 
 
 def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str, Variation]:
@@ -106,6 +126,11 @@ def of_decoding(model: Step, decoder: Step | None, cleans_up: bool) -> dict[str,
     name = f"{model['type']} decoding{' and clean-up' if cleans_up else ''}, rule by rule"
     step = {"type": "rules", "model": model, "decoder": decoder, "cleans_up": cleans_up}
     return {name: Variation("rules", step, "WordLevel")}
+
+
+def without_the_rules(variation: Variation) -> Variation:
+    """For a finding that no rule of the clean-up has a part in."""
+    return dataclasses.replace(variation, step=variation.step | {"type": "no rules"})
 
 
 def in_its_chain(model: Step, chain: list[Step], place: int) -> dict[str, Variation]:
@@ -117,6 +142,20 @@ def in_its_chain(model: Step, chain: list[Step], place: int) -> dict[str, Variat
         found[f"decoders, with {varied['type']}'s {name}={json.dumps(value)}"] = dataclasses.replace(
             variation, setting=name
         )
+    return found
+
+
+def with_other_markers(model: Step, decoder: Step, tokens: list[str]) -> dict[str, Variation]:
+    """For a finding on tokens with an unusual marker, which the model puts on them and its decoder takes off."""
+    found = {}
+    for name, (in_the_model, usual) in _MARKERS.items():
+        marker = decoder.get(name)
+        if marker and marker == model.get(in_the_model) != usual and any(marker in token for token in tokens):
+            for other in filter(None, _STRINGS):
+                (variation,) = of_decoding(model | {in_the_model: other}, decoder | {name: other}, False).values()
+                found[f"tokens and decoder with {name}={json.dumps(other)}"] = dataclasses.replace(
+                    variation, must_agree=True
+                )
     return found
 
 
@@ -167,7 +206,7 @@ def family_of(variation: Variation) -> Family:
     changes: dict[str, dict[str, Any]] = {
         "added_token": {"added_tokens": added},
         "cased token": {"added_tokens": added, "normalizers": [{"type": "Lowercase"}]},
-        RIVALS: {"added_tokens": step.get("tokens")},
+        _RIVALS: {"added_tokens": step.get("tokens")},
         "normalizer": {"normalizers": [step, *host.normalizers]},
         "pre_tokenizer": {"pre_tokenizers": [step, *in_bytes]},
         "model": {"model": step, "normalizers": [], "pre_tokenizers": HOSTS["WordLevel"].pre_tokenizers},
@@ -189,9 +228,9 @@ def _for_rules(step: Step) -> Family:
     return Family(model, [], [at_tabs, *then], decoder=step["decoder"], cleans_up=step["cleans_up"])
 
 
-def _texts_for_rules() -> list[str]:
-    texts = [" the cat ", "  the cat  ", "    the  cat    "]
-    for rule in CLEAN_UP_RULES:
+def _texts_for_rules(step: Step) -> list[str]:
+    texts = [" the cat ", "  the cat  ", "    the  cat    ", "the\tcaterpillar\tcat"]
+    for rule in CLEAN_UP_RULES if step["type"] == "rules" else ():
         # Within a word, as a token, and as a token for each of its words.
         texts += [*around(rule, "cat"), f"the\t{rule[1:]}\tcat", "\t".join(["the", *rule.split(), "cat"])]
     return texts
@@ -200,14 +239,14 @@ def _texts_for_rules() -> list[str]:
 def texts_for(variation: Variation) -> list[str]:
     """Each of the step's strings between words, doubled, and at both ends."""
     if variation.section == "rules":
-        return _texts_for_rules()
+        return _texts_for_rules(variation.step)
     if variation.setting == WORD_LIMIT:
         return [*words_at_the_limit(variation.step[WORD_LIMIT])]
     step = variation.step | variation.step.get("pattern", {})
     strings = [
         value for name, value in step.items() if isinstance(value, str) and name not in (*_NOT_VARIED, *_CHOICES)
     ]
-    if variation.section == RIVALS:
+    if variation.section == _RIVALS:
         strings = [token["content"] for token in step["tokens"]]
     if variation.section == "cased token":
         strings = [step["content"].upper()]
