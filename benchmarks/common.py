@@ -20,10 +20,10 @@ HERE = ("--venv", sys.executable)
 ENVIRONMENT = {**os.environ, **QUIET}
 
 
-def time_command(*command: Any, environment: Mapping[str, str] = ENVIRONMENT) -> float:
+def time_command(*command: Any, environment: Mapping[str, str] = ENVIRONMENT, exits: Sequence[int] = (0, 1)) -> float:
     start = time.perf_counter()
     finished = subprocess.run(command, env=environment, capture_output=True, check=False)
-    if finished.returncode not in (0, 1) or not finished.stdout:
+    if finished.returncode not in exits or not finished.stdout:
         raise RuntimeError(finished.stderr.decode())
     return time.perf_counter() - start
 
