@@ -73,6 +73,14 @@ def test_a_graph_that_also_truncates_when_called_directly_is_not_called_stale(tm
     assert (finding.signature, finding.evidence) == ("export:length-limit", "proven") and "16 ids" in finding.why
 
 
+def test_a_text_past_the_limit_is_shown_cut_short_with_its_words_whole(tmp_path):
+    text = "a fox in a box, " * 9
+    (finding,) = found_in(tmp_path, embedder(tmp_path, limit=16), [text]).findings
+    (shown,) = finding.texts
+    assert shown in text and len(shown) < len(text) / 2
+    assert found_in(tmp_path, tmp_path / "export", [shown[:-1]]).verdict.passed
+
+
 def test_a_model_that_was_not_trained_to_chat_needs_no_template(tmp_path):
     graphs = generator(tmp_path, template=None, stop=END + 1)
     assert found_in(tmp_path, graphs, ["an owl"]).verdict.passed

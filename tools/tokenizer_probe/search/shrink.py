@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -34,3 +35,16 @@ def shrink(
             break
         width = max(1, min(width, len(best)) // 2)
     return best, True
+
+
+def cut_short(
+    items: Sequence[Item], fails: Callable[[tuple[Item, ...]], bool], stop: Callable[[], bool]
+) -> tuple[tuple[Item, ...], bool]:
+    """Like `shrink`, but drops only the end, so it never claims that nothing else can be dropped.
+
+    >>> cut_short("a needle", lambda letters: len(letters) > 2, stop=lambda: False)
+    (('a', ' ', 'n'), False)
+    """
+    whole = tuple(items)
+    kept = bisect.bisect_left(range(len(whole)), True, key=lambda length: not stop() and fails(whole[:length]))
+    return whole[:kept], False

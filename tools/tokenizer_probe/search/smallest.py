@@ -13,14 +13,14 @@ from ..bench.session import Session
 from ..blame import explain
 from ..blame.chats import construct_again
 from ..blame.fault import Doubt, Fault
-from ..blame.kinds import TemplateConstruct, Unexplained
+from ..blame.kinds import LengthLimit, TemplateConstruct, Unexplained
 from ..blame.tracer import Tracer
 from ..engine.runner import stopped
 from ..records import Case
 from ..support.channel import Budget
 from ..templates.requests import Chat, as_case, chat_in, smaller
 from .ledger import FailingInput
-from .shrink import shrink
+from .shrink import cut_short, shrink
 
 _MOST_TRIES = 600
 # A try that needs a new engine, or a graph compiled anew, costs up to a second.
@@ -118,7 +118,9 @@ class _Problem:
             elif len(texts) == 1 and not afresh:
                 phrase = _phrase(texts[0], lambda text: not stop() and fails(Case((text,))))
                 texts = (phrase,)
-            case, minimal = _shrink_each(texts, fails, stop)
+            # A text past a limit stays long whatever is dropped, and words that are run together meet other faults.
+            shorten = cut_short if isinstance(self.fault.kind, LengthLimit) else shrink
+            case, minimal = _shorten_each(texts, shorten, fails, stop)
         return self._found(self._faults.get((case, afresh)) or self.fault, case, minimal, phrase=phrase)
 
     def shrink_chat(self) -> FailingInput:
@@ -154,11 +156,16 @@ class _Problem:
         return self._found(self.fault, Case((*needed, *start.texts)), minimal)
 
 
-def _shrink_each(texts: tuple[str, ...], fails: Callable[[Case], bool], stop: Callable[[], bool]) -> tuple[Case, bool]:
+def _shorten_each(
+    texts: tuple[str, ...],
+    shorten: Callable[..., tuple[tuple[str, ...], bool]],
+    fails: Callable[[Case], bool],
+    stop: Callable[[], bool],
+) -> tuple[Case, bool]:
     minimal = True
     for place in range(len(texts)):
         before, after = texts[:place], texts[place + 1 :]
-        letters, finished = shrink(texts[place], lambda kept: fails(Case((*before, "".join(kept), *after))), stop)  # noqa: B023
+        letters, finished = shorten(texts[place], lambda kept: fails(Case((*before, "".join(kept), *after))), stop)  # noqa: B023
         texts, minimal = (*before, "".join(letters), *after), minimal and finished
     return Case(texts), minimal
 
@@ -185,7 +192,8 @@ def _neighbours(text: str) -> Iterator[str]:
     places = range(min(len(text), 6))
     shorter = [text[:place] + text[place + 1 :] for place in places]
     replaced = [text[:place] + other + text[place + 1 :] for place in places for other in (_next(text[place]), "a")]
-    yield from (each for each in dict.fromkeys([*filter(None, shorter), *replaced, text + "a", ""]) if each != text)
+    nearby = filter(None, [*shorter, *replaced, text[:-1], text + "a"])
+    yield from (each for each in dict.fromkeys([*nearby, ""]) if each != text)
 
 
 def _next(character: str) -> str:
