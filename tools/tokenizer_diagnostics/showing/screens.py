@@ -9,7 +9,7 @@ from functools import singledispatch
 from typing import Any
 
 from tokenizer_probe.records import IN_CONVERTER, Check, Finding, NormalizerMismatch, Note, ShownSides
-from tokenizer_probe.support.wording import escaped, first_few, quote, shell_command
+from tokenizer_probe.support.wording import count, escaped, first_few, quote, shell_command
 
 from ..calls.environments import OWN
 from ..diagnosing.reporting import mapping_line
@@ -25,7 +25,7 @@ from ..tools.survey import SurveyResult
 from ..tools.trace import TraceResult
 from ..tools.verify_fix import Verification
 from ..words.effect import in_brief
-from ..words.summary import count, inputs_of, reach_of, where_it_shows
+from ..words.summary import inputs_of, reach_of, where_it_shows
 
 # The arguments as they were typed. Python's callers have none.
 Given = dict[str, Any]

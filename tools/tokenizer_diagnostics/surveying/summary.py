@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tokenizer_probe.support.wording import clip, first_few, visible
+from tokenizer_probe.support.wording import clip, count, first_few, visible
 
 from ..results.saving import without_paths
 from ..words.markdown import source_line
-from ..words.summary import count, effect, inputs_of
+from ..words.summary import effect, inputs_of
 from .causes import NO_DIAGNOSIS, GroupedCause, name_of, reason_of
 from .store import MARK, ModelRecord
 from .tasks import ConverterIdentity

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from tokenizer_probe.records import CalledWith, Check, Finding, Note, Plan, Setup, Target
 from tokenizer_probe.records.repairing import AppliedRepair, Repaired, RepairExport
 from tokenizer_probe.records.verdict import EXIT_CODES, Outcome
-from tokenizer_probe.support.wording import shell_command
+from tokenizer_probe.support.wording import count, shell_command
 
 from ..calls.call import Call
 from ..calls.command import command_for
@@ -25,7 +25,7 @@ from ..inputs.spool import find_shards, spool_rows
 from ..request import Name, Request, validate
 from ..results.advice import Step, advice_fields
 from ..results.report import Excused, Result
-from ..words.summary import bad_rows_sentence, count, reach_of
+from ..words.summary import bad_rows_sentence, reach_of
 from ..workers.keeper import KEEPER
 from ..workers.worker import WorkerLost
 from .audit import PairColumn

@@ -21,7 +21,7 @@ from tokenizer_probe.records.verification import (
     ToCheck,
     ToFix,
 )
-from tokenizer_probe.support.wording import quote
+from tokenizer_probe.support.wording import count, quote
 
 from ..calls.call import Call, resolve_workspace
 from ..calls.environments import Environment
@@ -37,7 +37,6 @@ from ..results.report import Excused, Report, Result
 from ..results.saving import is_report
 from ..results.verifying import FixOutcome, Verified
 from ..words import verification as words
-from ..words.summary import count
 from ..workers.worker import WorkerLost
 
 _NO_BASELINE = (
@@ -316,7 +315,7 @@ def _notes_on_another(saved: Report, result: SubjectResult) -> Iterator[Note]:
     if result.taken_for_old:
         yield (
             Note.grave(
-                f"It has {result.taken_for_old} fault(s) outside the edited code, which are taken to be old. To be "
+                f"It has {count(result.taken_for_old, 'fault')} outside the edited code, taken to be old. To be "
                 "sure, save a report of it before the edit, and pass that in `also`."
             )
         )

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from tokenizer_probe.records import IN_CONVERTER, Finding, Harm
 from tokenizer_probe.records.auditing import Audited, Obstacle
-from tokenizer_probe.support.wording import quote
+from tokenizer_probe.support.wording import count, quote
 
 from ..inputs.spool import Spool
 from ..results.advice import Step, repair_step
 from ..results.audit_result import Gate
 from .effect import effect_sentences, in_brief, number
-from .summary import bad_rows_sentence, cause_of, count, effect
+from .summary import bad_rows_sentence, cause_of, effect
 
 _CHANGES = {"new": "is new", "grew": "has grown in rate or in harm"}
 _OUTSIDE = {

@@ -2,8 +2,7 @@
 
 from tokenizer_probe.records.auditing import Audited
 from tokenizer_probe.records.effect import Effect
-
-from .summary import count
+from tokenizer_probe.support.wording import count
 
 _REASONS_NAMED = 2
 

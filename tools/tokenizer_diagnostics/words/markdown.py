@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from tokenizer_probe.records import Check, Finding, Source
-from tokenizer_probe.support.wording import quote, visible
+from tokenizer_probe.support.wording import count, quote, visible
 
 from ..calls.environments import Environment
 from ..results.report import Report
@@ -24,10 +24,10 @@ def to_markdown(report: Report) -> str:
     about = [f"status: {report.status}", f"model_id: {report.model_id}", environment_line(report.environment)]
     about += [f"reported_failure: {report.reported_failure}"] if report.reported_failure else []
     if original := report.original:
+        path = f"; conversion path: {original.conversion_path}" if original.conversion_path else ""
         about.append(
             f"original: {original.tokenizer_class} ({original.backend} back end) from {', '.join(original.files)}; "
-            f"chosen by: {original.chosen_by}; reference: {original.reference}; conversion path: "
-            f"{original.conversion_path}"
+            f"chosen by: {original.chosen_by}; reference: {original.reference}{path}"
         )
     return "\n".join(lines + section("Summary", [*about, f"next_step: {report.next_step}"])) + "\n"
 
@@ -98,7 +98,7 @@ def check_line(check: Check) -> str:
         return f"{check.name}: not run ({check.not_run})" if check.not_run else f"{check.name}: nothing new to try"
     unconfirmed = f", {check.unconfirmed:,} differed only once" if check.unconfirmed else ""
     gap = f" ({check.not_run})" if check.not_run else ""
-    return f"{check.name}: {check.inputs:,} inputs, {check.failures:,} failed{unconfirmed}{gap}"
+    return f"{check.name}: {count(check.inputs, 'input')}, {check.failures:,} failed{unconfirmed}{gap}"
 
 
 def environment_line(environment: Environment) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tokenizer_probe.records import HARMS, NO_ORIGINAL, Diagnosis, Finding, Harm, Impact
 from tokenizer_probe.records.auditing import BadRows
-from tokenizer_probe.support.wording import clip, first_few, quote, visible
+from tokenizer_probe.support.wording import clip, count, first_few, quote, visible
 
 from ..calls.call import Call
 from ..inputs.real_text import usual_groups
@@ -55,10 +55,6 @@ def _agreement(diagnosis: Diagnosis) -> str:
     reasons = [_EXCUSES[name] for name in diagnosis.verdict.excused if name in _EXCUSES]
     but = f", except {' and '.join(reasons)}" if reasons else ""
     return f"The sides agree on the {count(diagnosis.compared, 'input')} compared{but}."
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def bad_rows_sentence(bad: BadRows) -> str:

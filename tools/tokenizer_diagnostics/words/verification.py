@@ -3,13 +3,13 @@
 from typing import Any
 
 from tokenizer_probe.records import IN_CONVERTER, Finding, Note
-from tokenizer_probe.support.wording import clip, first_few, quote
+from tokenizer_probe.support.wording import clip, count, first_few, quote
 
 from ..calls.call import Call
 from ..results.advice import Step
 from ..results.report import Report
 from ..results.verifying import FixOutcome, Verified
-from .summary import cause_of, count, inputs_of
+from .summary import cause_of, inputs_of
 
 
 def still_failing(found: Verified) -> list[str]:

@@ -29,6 +29,7 @@ from ..search.trials import Trials
 from ..search.variants import PAIRS
 from ..search.words import can_be_compared
 from ..support.channel import Budget
+from ..support.wording import count
 from . import Checked, check, was_there
 from .edit import holds, is_plain
 from .saved_findings import Retrial, found_again, is_a_neighbour
@@ -77,7 +78,7 @@ class _Fix:
         if any(tally.was_cut_short and tally.stopped_by for tally in deciding):
             self.result.gaps += trials.ledger.gaps()[:1]
         if unconfirmed := sum(tally.states["unconfirmed"] for tally in deciding):
-            self.result.gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
+            self.result.gaps.append(f"{count(unconfirmed, 'input')} differed once, and agreed on a second run.")
 
     def _retry(self, saved: Finding) -> None:
         session = self.given if is_about_an_export([saved]) else self.session
@@ -111,7 +112,7 @@ class _Fix:
         # The comparison has accounted for the run's own inputs, if there was a run to compare with.
         fresh = trials.ledger.tallies[in_the_run if self.before.run.is_whole else 0 :]
         if gone and (untraced := self._maybe_left + sum(tally.untraced for tally in fresh)):
-            result.gaps.append(f"{untraced} input(s) of the new search failed, and were not traced to a cause.")
+            result.gaps.append(f"{count(untraced, 'input')} of the new search failed, with no cause traced.")
         self._close(trials, fresh)
 
     def _check_the_export_too(self) -> None:
@@ -155,7 +156,7 @@ class _Fix:
         if not (left := [*filter(is_of_the_fix, causes)]):
             return fate
         inputs = sum(cause.counts.total() - cause.counts["crafted"] for cause in left[:1])
-        detail = f"It converts now, but {inputs:,} ordinary input(s) differ in {left[0].fault.stage}."
+        detail = f"It converts now, but {left[0].fault.stage} differs on {count(inputs, 'ordinary input')}."
         return dataclasses.replace(fate, fate="changed", detail=detail, now=conclude(trials, left[:1])[0])
 
     def _take(self, checked: Checked, gone: list[Finding]) -> set[str]:

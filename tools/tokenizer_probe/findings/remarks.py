@@ -23,7 +23,7 @@ from ..search import pipelines
 from ..search.corpus import sentences
 from ..search.trials import Trials
 from ..support.channel import running
-from ..support.wording import clip, contrast, quote, show
+from ..support.wording import clip, contrast, count, quote, show
 from .option_effects import option_effects
 
 
@@ -54,8 +54,8 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[Note]:
     if result.normalizer_differences and "normalization" not in stages:
         notes.append(
             Note.info(
-                f"The normalizers differ on {result.normalizer_differences} input(s), but no output differs because of "
-                "it."
+                f"The normalizers differ on {count(result.normalizer_differences, 'input')}, but no output differs "
+                "because of it."
             )
         )
     ways = [tally.options for tally in trials.ledger.tallies if tally.options]
@@ -65,8 +65,8 @@ def remarks(trials: Trials, plan: Plan, result: Diagnosis) -> list[Note]:
     if accidents := session.runner.accidents:
         notes.append(
             Note.info(
-                f"The process that runs the graphs stopped {len(accidents)} time(s): {accidents[0].message}. A fresh "
-                "one then did the same work, so nobody is blamed for it."
+                f"The process that runs the graphs stopped {count(len(accidents), 'time')}: {accidents[0].message}. "
+                "A fresh one then did the same work, so nobody is blamed for it."
             )
         )
     return notes

@@ -23,7 +23,7 @@ from ..search.starting import checker_texts, corpus_texts
 from ..search.trials import Trials
 from ..search.without_original import search_without_original
 from ..support.channel import Budget
-from ..support.wording import quote
+from ..support.wording import count, quote
 
 
 def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
@@ -63,7 +63,7 @@ def run(session: Session, budget: Budget, job: Diagnose) -> Diagnosis:
         loading=loading.describe(session.setup, session.original, bench.graphs.provenance.path)
         if is_compared
         else None,
-        failures=[(list(keys), count) for keys, count in ledger.failures(whose).items()],
+        failures=[(list(keys), failed) for keys, failed in ledger.failures(whose).items()],
         compared=sum(tally.compared for tally in asked),
         real_text_ran=any(tally.check == REAL_TEXT and not tally.as_check().not_run for tally in ledger.tallies),
         not_reproduced_because=not_reproduced,
@@ -91,7 +91,7 @@ def _add_notes(trials: Trials, plan: Plan, result: Diagnosis) -> None:
         result.notes.append(_no_original(session))
     if cut_short := sum(not cause.smallest.minimal for cause in ledger.causes.values() if cause.smallest):
         result.notes.append(
-            Note.info(f"Shrinking stopped early for {cut_short} finding(s); a smaller input may exist.")
+            Note.info(f"Shrinking stopped early for {count(cut_short, 'finding')}; a smaller input may exist.")
         )
 
 

@@ -16,7 +16,7 @@ from ..records.runs import Run
 from ..records.verification import Before
 from ..search.runs import Suite
 from ..support.channel import Budget
-from ..support.wording import first_few
+from ..support.wording import count, first_few
 from .writing import Draft
 
 NO_FIX = "No fix is needed."
@@ -95,6 +95,5 @@ def left_out(did: str, delta: Delta) -> str:
     changes = delta.broke or delta.unknown
     harm = harms.get(changes[0].what, "changes the graphs' interface") if delta.broke else harms["not_run"]
     ways = first_few(list(dict.fromkeys(change.variant for change in changes)), 3)
-    return (
-        f"This repair was left out, since it mends {inputs_in(delta.mended):,} inputs and {harm} (calls: {ways}): {did}"
-    )
+    mended = count(inputs_in(delta.mended), "input")
+    return f"This repair was left out, since it mends {mended} and {harm} (calls: {ways}): {did}"

@@ -18,7 +18,7 @@ from ..bench.observation import TEXT_OUTPUT, Outputs
 from ..blame.fault import Fault
 from ..records import HARMS, Case, Check, FoundIn, Harm, Options
 from ..records.verdict import Account, Difference
-from ..support.wording import first_few
+from ..support.wording import count, first_few
 from .checks import CALLERS_OWN, FOLDER, ROWS, KnownCheck, known
 
 EVERY_INPUT: tuple[FoundIn, ...] = get_args(FoundIn)
@@ -308,12 +308,12 @@ class Ledger:
             gaps.append(f"These checks did not finish, because {cut[0].reason}: {names}.")
         deciding = [each for each in self.tallies if each.found_in in whose]
         if untraced := sum(each.untraced for each in deciding):
-            gaps.append(f"{untraced} input(s) failed, and were not traced to a cause.")
+            gaps.append(f"{count(untraced, 'input')} failed, with no cause traced.")
         unconfirmed = sum(each.states["unconfirmed"] for each in deciding)
         for cause in self.causes.values():
             unconfirmed += sum(cause.counts[each] for each in whose) if cause.did_not_recur else 0
         if unconfirmed:
-            gaps.append(f"{unconfirmed} input(s) differed once, and agreed when they were run again.")
+            gaps.append(f"{count(unconfirmed, 'input')} differed once, and agreed on a second run.")
         if self.why_unsupported:
             gaps.append(self.why_unsupported)
         elif unsupported := sum(each.states["unsupported"] for each in deciding if each.check in (*CALLERS_OWN, ROWS)):

@@ -161,6 +161,10 @@ def _window(values: Sequence[Any], index: int) -> str:
     return f"[{', '.join(items)}]"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def first_few(names: Sequence[str], most: int) -> str:
     """For example "Thai, Lao and 3 more"."""
     shown = [*names[:most], *([f"{len(names) - most} more"] if len(names) > most else [])]

@@ -11,10 +11,9 @@ from tokenizer_diagnostics.words.markdown import (
     item,
     section,
 )
-from tokenizer_diagnostics.words.summary import count
 from tokenizer_probe.records import Finding
 from tokenizer_probe.records.repairing import AppliedRepair
-from tokenizer_probe.support.wording import first_few, quote, visible
+from tokenizer_probe.support.wording import count, first_few, quote, visible
 
 from .base import lines_of
 
