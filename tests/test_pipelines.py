@@ -74,10 +74,10 @@ def test_a_graph_that_also_truncates_when_called_directly_is_not_called_stale(tm
 
 
 def test_a_text_past_the_limit_is_shown_cut_short_with_its_words_whole(tmp_path):
-    text = "a fox in a box, " * 9
+    text = "an owl, a fox in a box, and a heron by the weir"
     (finding,) = found_in(tmp_path, embedder(tmp_path, limit=16), [text]).findings
     (shown,) = finding.texts
-    assert shown in text and len(shown) < len(text) / 2
+    assert text.startswith(shown) and len(shown) < len(text) / 2
     assert found_in(tmp_path, tmp_path / "export", [shown[:-1]]).verdict.passed
 
 
