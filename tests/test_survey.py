@@ -15,7 +15,9 @@ import venvs
 from clients import COMMAND, has_ended, remote, run, stuck, wait_until
 from tiny import byte_level, edit, replace_handler, save, scratch_converter
 from tokenizer_diagnostics import DiagnosisError, handoff, survey
+from tokenizer_diagnostics.diagnosing import small_tokenizers
 from tokenizer_diagnostics.surveying.entries import read_entries
+from tokenizer_probe.small_tokenizers import FAMILIES
 
 MARKUP = "<img src=x onerror=alert(1)>`"
 
@@ -51,6 +53,25 @@ def test_a_planted_regression_is_the_only_new_cause(result):
 def test_identical_tokenizers_are_diagnosed_once_and_each_has_a_report(result):
     assert sorted(bool(model.same_as) for model in result.models[:2]) == [False, True]
     assert all(f'"{model.model_id}"' in handoff(model.report) for model in result.models[:3])
+
+
+def test_models_side_by_side_share_one_run_of_each_small_tokenizer(tmp_path, monkeypatch):
+    names, ran, together = list(FAMILIES)[:2], [], threading.Barrier(2, timeout=120)
+    subject = small_tokenizers._subject
+
+    def once_both_ask(*_):
+        together.wait()
+        return dict.fromkeys(names)
+
+    monkeypatch.setattr(small_tokenizers, "_kept", {})
+    monkeypatch.setattr(small_tokenizers, "_tokenizers", once_both_ask)
+    monkeypatch.setattr(small_tokenizers, "_subject", lambda name, *rest: ran.append(name) or subject(name, *rest))
+    save(byte_level(), tmp_path / "plain")
+    save(byte_level(normalizer=normalizers.Prepend("x")), tmp_path / "other")
+    result = survey(["plain", "other"], output="out", jobs=2, workspace=tmp_path, venv=sys.executable)
+    assert sorted(ran) == sorted(names)
+    for model in result.models:
+        assert list(json.loads(Path(model.report).read_text(encoding="utf-8"))["baseline"]["families"]) == names
 
 
 def test_the_summary_leads_with_what_changed_and_has_no_local_path(project, result):

@@ -4,11 +4,12 @@ import contextlib
 import contextvars
 import hashlib
 import itertools
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokenizer_probe.records import IN_CONVERTER, Finding, Plan, Replay, Setup
@@ -38,7 +39,33 @@ from . import kept_graphs
 _AT_A_TIME = 5
 # They depend only on the converter, so the latest results are kept, and a second call goes on from the first.
 _RESULTS_KEPT = 6
-_results: dict[str, dict[str, SubjectResult]] = {}
+
+
+@dataclass
+class _Kept:
+    """The results of one converter."""
+
+    results: dict[str, SubjectResult] = field(default_factory=dict)
+    _turns: dict[str, threading.Lock] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def turn_at(self, keys: dict[str, str], deadline: float) -> Iterator[list[str]]:
+        """The names still to run. Calls side by side, as in a survey, wait for each other's results."""
+        with contextlib.ExitStack() as held:
+            for key in sorted(keys.values()):
+                lock = self._turns.setdefault(key, threading.Lock())
+                if lock.acquire(timeout=seconds_until(deadline)):
+                    held.callback(lock.release)
+            yield [name for name, key in keys.items() if key not in self.results]
+
+    def drop_those_without_graphs(self, store: str) -> None:
+        """The cache may have been cleared since they were recorded."""
+        for key, result in list(self.results.items()):
+            if result.record and not Path(store, result.record.graphs).is_dir():
+                self.results.pop(key, None)
+
+
+_kept: dict[str, _Kept] = {}
 
 
 @dataclass
@@ -58,6 +85,12 @@ def _tokenizers(call: Call, findings: list[Finding], deadline: float) -> dict[st
         if variation.section != "rules" and variation.varies_as(other):
             variation.twin, other.is_a_twin = name, True
     return {**own, **dict.fromkeys(FAMILIES), **usual}
+
+
+def _worth_comparing(tokenizers: dict[str, Variation | None], before: Baseline | None) -> dict[str, Variation | None]:
+    if not before or before.covers_variations:
+        return tokenizers
+    return {name: each for name, each in tokenizers.items() if not each or each.causes or name in before.families}
 
 
 def _subject(
@@ -85,11 +118,7 @@ def meanwhile(
     call: Call, findings: list[Finding], before: Baseline | None, deadline: float, edit: Edit | None = None
 ) -> Iterator[Families]:
     """The results are there once the block ends. With `before`, each is compared with its record there."""
-    tokenizers = _tokenizers(call, findings, deadline)
-    if before and not before.covers_variations:
-        tokenizers = {
-            name: each for name, each in tokenizers.items() if not each or each.causes or name in before.families
-        }
+    tokenizers = _worth_comparing(_tokenizers(call, findings, deadline), before)
     families, plan = Families(tokenizers, {}), Plan(real_text=real_text())
     store = kept_graphs.folder()
     converter = call.run_until(Fingerprint(of_converter=True), deadline), call.installation.versions
@@ -99,12 +128,12 @@ def meanwhile(
         before.library,
         findings,
     )
-    kept = _results_for([converter, earlier, store])
+    kept = _kept_for([converter, earlier, store])
     keys = {name: ascii([name, variation]) for name, variation in families.tokenizers.items()}
 
     if not before:
-        _drop_those_without_graphs(kept, store)
-    waiting = deque(name for name, key in keys.items() if key not in kept)
+        kept.drop_those_without_graphs(store)
+    waiting = deque(name for name, key in keys.items() if key not in kept.results)
 
     def run(names: list[str], setup: Setup | None) -> None:
         subjects = {name: _subject(name, tokenizers[name], findings, before, edit) for name in names}
@@ -118,11 +147,13 @@ def meanwhile(
                     run([name], setup)
             elif lost.recurred:
                 results[names[0]] = SubjectResult(gaps=[f"On the small tokenizer {names[0]}: {lost.happened}"])
-        kept.update({keys[name]: result for name, result in results.items()})
+        kept.results.update({keys[name]: result for name, result in results.items()})
 
     def run_some(setup: Setup | None) -> None:
         while (names := _take(waiting)) and time.monotonic() < deadline:
-            run(names, setup)
+            with kept.turn_at({name: keys[name] for name in names}, deadline) as left:
+                if left:
+                    run(left, setup)
 
     with ThreadPoolExecutor(1) as pool:
         second_worker = pool.submit(contextvars.copy_context().run, run_some, None)
@@ -132,20 +163,14 @@ def meanwhile(
         finally:
             waiting.clear()
         second_worker.result()
-    families.results = {name: kept[key] for name, key in keys.items() if key in kept}
+    families.results = {name: kept.results[key] for name, key in keys.items() if key in kept.results}
 
 
-def _results_for(state: object) -> dict[str, SubjectResult]:
-    kept = _results.setdefault(hashlib.sha256(ascii(state).encode()).hexdigest(), {})
-    for old in list(_results)[:-_RESULTS_KEPT]:
-        _results.pop(old, None)
+def _kept_for(state: object) -> _Kept:
+    kept = _kept.setdefault(hashlib.sha256(ascii(state).encode()).hexdigest(), _Kept())
+    for old in list(_kept)[:-_RESULTS_KEPT]:
+        _kept.pop(old, None)
     return kept
-
-
-def _drop_those_without_graphs(kept: dict[str, SubjectResult], store: str) -> None:
-    """The cache may have been cleared since they were recorded."""
-    for key in [key for key, each in kept.items() if each.record and not Path(store, each.record.graphs).is_dir()]:
-        del kept[key]
 
 
 def _take(waiting: deque[str]) -> list[str]:
