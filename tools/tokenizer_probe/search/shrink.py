@@ -40,11 +40,11 @@ def shrink(
 def cut_short(
     items: Sequence[Item], fails: Callable[[tuple[Item, ...]], bool], stop: Callable[[], bool]
 ) -> tuple[tuple[Item, ...], bool]:
-    """Like `shrink`, but drops only the end, so it never claims that nothing else can be dropped.
+    """Like `shrink`, but drops only the end.
 
     >>> cut_short("a needle", lambda letters: len(letters) > 2, stop=lambda: False)
-    (('a', ' ', 'n'), False)
+    (('a', ' ', 'n'), True)
     """
     whole = tuple(items)
     kept = bisect.bisect_left(range(len(whole)), True, key=lambda length: not stop() and fails(whole[:length]))
-    return whole[:kept], False
+    return whole[:kept], not stop()
