@@ -118,6 +118,14 @@ def test_elsewhere_our_own_environment_is_used_and_named(model, tmp_path):
     assert "This ran in our own environment (openvino-tokenizers 20" in report.description
 
 
+def test_an_environment_that_has_lost_its_interpreter_is_listed_with_that_problem(tmp_path):
+    (tmp_path / ".venv/lib/python3.11/site-packages/openvino_tokenizers").mkdir(parents=True)
+    (tmp_path / ".venv/pyvenv.cfg").touch()
+    discovery = discover_venv(str(tmp_path))
+    assert "no interpreter" in discovery.venvs[0].problems[0]
+    assert (discovery.selected, discovery.runs_exports) == (None, None) and discovery.exit_code() != 0
+
+
 def test_missing_transformers(model, tmp_path):
     python = venvs.python(venvs.linked(tmp_path / ".venv", without=["transformers"]))
     expected = f"Not installed: transformers. To mend it, run `{python} -m pip install transformers`."

@@ -8,6 +8,7 @@ from tokenizer_probe.records.verdict import EXIT_CODES, Account, verdict
 
 from ..calls import environments
 from ..calls.call import resolve_workspace
+from ..errors import DiagnosisError
 from ..inputs.files import locate
 from ..results.advice import Step, advice_fields
 from ..results.report import Result
@@ -54,7 +55,10 @@ def discover_venv(workspace: str | None = None, venv: str | None = None) -> Disc
     surveyed = {candidate: environments.survey(candidate, folder, tries_it=True) for candidate in found}
     venvs = [_describe(candidate, installation) for candidate, installation in surveyed.items()]
     selected = next((each.path for each in venvs if each.usable), None)
-    runtime = environments.choose_among(found, folder, for_an_export=True, installation_of=surveyed.__getitem__)
+    try:
+        runtime = environments.choose_among(found, folder, for_an_export=True, installation_of=surveyed.__getitem__)
+    except DiagnosisError:  # The other tools would refuse it, and this one is to list why.
+        runtime = None
     runs_exports = str(runtime.folder) if runtime and surveyed[runtime].can else None
     if selected:
         next_step = "Run diagnose in this workspace; it will use the selected environment."
