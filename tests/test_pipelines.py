@@ -73,7 +73,7 @@ def test_a_graph_that_also_truncates_when_called_directly_is_not_called_stale(tm
     assert (finding.signature, finding.evidence) == ("export:length-limit", "proven") and "16 ids" in finding.why
 
 
-def test_a_text_past_the_limit_is_shown_cut_short_with_its_words_whole(tmp_path):
+def test_a_text_past_the_limit_is_shown_from_its_start_to_where_it_fails(tmp_path):
     text = "an owl, a fox in a box, and a heron by the weir"
     (finding,) = found_in(tmp_path, embedder(tmp_path, limit=16), [text]).findings
     (shown,) = finding.texts
